@@ -1,0 +1,80 @@
+"""Read a checkpoint in a local folder: its config and its safetensors headers, never weights."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from specrecipe.errors import SpecrecipeError
+from specrecipe.facts.checkpoints.checkpoint import Checkpoint
+from specrecipe.facts.checkpoints.config import Config
+from specrecipe.facts.checkpoints.digest import digest
+from specrecipe.facts.checkpoints.json_file import parse_object, read_object, stamp
+from specrecipe.facts.checkpoints.tensors import Tensor, is_mtp_tensor
+
+_INDEX = "model.safetensors.index.json"
+_LARGEST_HEADER = 100_000_000  # the safetensors format's own limit
+
+
+def read_folder(model: str, folder: Path) -> Checkpoint | None:
+    """The facts of the folder that a recipe calls `model`; None if it shows no config."""
+    config = stamp(str(folder / "config.json"))
+    return _read(model, folder, (config, stamp(str(folder)))) if config else None
+
+
+@lru_cache(maxsize=256)
+def _read(model: str, folder: Path, _stamps: object) -> Checkpoint:
+    try:
+        config = read_object(folder / "config.json")
+    except (OSError, ValueError) as error:
+        raise SpecrecipeError(
+            f"cannot read the config.json of {model}: {error}",
+            "Restore it from the checkpoint's source; vLLM cannot read it either.",
+        ) from error
+    indexed = _indexed_tensors(folder)
+    files = {folder / name for name in indexed.values()} or _loose_files(folder)
+    tensors = _read_headers(files)
+    checkpoint = digest(model, "folder", config, tensors)
+    if tensors or not indexed:
+        return checkpoint
+    has_mtp = any(is_mtp_tensor(name, checkpoint.layers) for name in indexed)
+    return checkpoint._replace(has_mtp_tensors=has_mtp)
+
+
+def _indexed_tensors(folder: Path) -> dict[str, str]:
+    try:
+        files = Config(read_object(folder / _INDEX)).section("weight_map").values
+    except (OSError, ValueError):
+        return {}
+    return {tensor: file for tensor, file in files.items() if isinstance(file, str)}
+
+
+def _loose_files(folder: Path) -> set[Path]:
+    """Mistral's consolidated files repeat the others, so they count only when alone."""
+    files = set(folder.glob("*.safetensors"))
+    return {file for file in files if not file.name.startswith("consolidated")} or files
+
+
+def _read_headers(files: set[Path]) -> dict[str, Tensor] | None:
+    """None unless all can be read: a pull request often holds only Git LFS pointers."""
+    try:
+        return {
+            name: _tensor(entry)
+            for file in sorted(files)
+            for name, entry in _read_header(file).items()
+            if name != "__metadata__"
+        }
+    except (OSError, ValueError):
+        return None
+
+
+def _read_header(file: Path) -> dict[str, Any]:
+    with file.open("rb") as stream:
+        length = int.from_bytes(stream.read(8), "little")
+        if length > _LARGEST_HEADER:
+            raise ValueError("not a safetensors file")
+        return parse_object(stream.read(length))
+
+
+def _tensor(entry: Any) -> Tensor:
+    start, end = Config(entry).indices("data_offsets")
+    return Tensor(Config(entry).indices("shape"), max(0, end - start))
