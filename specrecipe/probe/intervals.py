@@ -1,0 +1,65 @@
+"""95% intervals from the jackknife: each request is left out in turn.
+
+It needs no random numbers, so a saved result always gives the same interval again.
+"""
+
+import math
+from collections.abc import Iterable
+
+from .settings import Record
+
+_T_FOR_FEW_DEGREES = (12.706, 4.303, 3.182, 2.776)
+_WIDEST_EXPONENT = 20
+
+
+class Estimate(Record):
+    value: float
+    low: float
+    high: float
+    standard_error: float = 0
+    count: int = 0
+
+    def plus(self, offset: float) -> "Estimate":
+        moved = {name: getattr(self, name) + offset for name in ("value", "low", "high")}
+        return self.model_copy(update=moved)
+
+    def at_most(self, ceiling: float) -> "Estimate":
+        return self.model_copy(update={"high": max(self.value, min(self.high, ceiling))})
+
+
+def ratio_of_sums(pairs: Iterable[tuple[float, float]]) -> Estimate | None:
+    """Σx / Σy over requests; None unless two of them have a positive y."""
+    used = [(x, y) for x, y in pairs if y > 0]
+    count = len(used)
+    if count < 2:
+        return None
+    top, bottom = math.fsum(x for x, _ in used), math.fsum(y for _, y in used)
+    left_out = [(top - x) / (bottom - y) for x, y in used]
+    centre = math.fsum(left_out) / count
+    variance = math.fsum((value - centre) ** 2 for value in left_out) * (count - 1) / count
+    return _estimate(top / bottom, math.sqrt(variance), count)
+
+
+def quotient(top: Estimate | None, bottom: Estimate | None) -> Estimate | None:
+    """The ratio of two independent estimates."""
+    if top is None or bottom is None or bottom.value <= 0:
+        return None
+    value = top.value / bottom.value
+    error = math.hypot(top.standard_error, value * bottom.standard_error) / bottom.value
+    return _estimate(value, error, min(top.count, bottom.count))
+
+
+def _estimate(value: float, error: float, count: int) -> Estimate:
+    # Symmetric on a log scale, since rates and times are positive and skewed.
+    spread = _student_t(count - 1) * error / value if value > 0 else 0
+    factor = math.exp(min(spread, _WIDEST_EXPONENT))
+    return Estimate(
+        value=value, low=value / factor, high=value * factor, standard_error=error, count=count
+    )
+
+
+def _student_t(degrees: int) -> float:
+    """The 97.5th percentile; past the table, its Cornish-Fisher series."""
+    if degrees <= len(_T_FOR_FEW_DEGREES):
+        return _T_FOR_FEW_DEGREES[max(degrees, 1) - 1]
+    return 1.96 + 2.3723 / degrees + 2.8225 / degrees**2 + 2.556 / degrees**3

@@ -1,0 +1,84 @@
+"""A workload: prompts in a fixed, mixed order, so that any first few are a fair sample."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .text import decode_text
+from .workload_formats import FORMS, request_of, rows_of
+
+BUILT_IN = ("math", "code", "chat")
+MAX_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """`fields` are the row's own request fields, such as `tools`; `where` names the row."""
+
+    messages: list[dict[str, Any]]
+    fields: dict[str, Any] = field(default_factory=dict)
+    where: str = "a built-in prompt"
+
+    @classmethod
+    def asking(cls, text: str, where: str = "a built-in prompt") -> "Prompt":
+        return cls([{"role": "user", "content": text}], where=where)
+
+    @cached_property
+    def id(self) -> str:
+        return _digest(json.dumps([self.messages, self.fields], sort_keys=True))
+
+
+@dataclass(frozen=True)
+class Workload:
+    prompts: list[Prompt]
+
+    @property
+    def digest(self) -> str:
+        """The same for the same prompts, whatever the file's format or order."""
+        return _digest("".join(prompt.id for prompt in self.prompts))
+
+
+def load_workload(source: str | Path) -> Workload:
+    """Read a built-in workload by its name, or a file. Repeated prompts count once."""
+    path = Path(__file__).parent / "prompts" / f"{source}.txt" if source in BUILT_IN else source
+    return parse_workload(_read(Path(path)), Path(path).name)
+
+
+def parse_workload(data: bytes, name: str) -> Workload:
+    try:
+        text = decode_text(data)
+    except ValueError as error:
+        raise InputError(f"{name} is not text: {error}", "Save it as UTF-8.") from None
+    prompts: dict[str, Prompt] = {}
+    for where, row in rows_of(text, name):
+        prompt = Prompt(*request_of(row, where), where=where)
+        prompts.setdefault(prompt.id, prompt)
+    if not prompts:
+        raise InputError(f"{name} holds no prompts.", FORMS)
+    return Workload([prompts[key] for key in sorted(prompts)])
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            too_large = path.stat().st_size > MAX_BYTES
+            data = b"" if too_large else file.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The workload {path} cannot be read: {getattr(error, 'strerror', error)}.",
+            f"Name a file of prompts, or one of {', '.join(BUILT_IN)}.",
+        ) from None
+    if too_large or len(data) > MAX_BYTES:
+        raise InputError(
+            f"The workload {path} is larger than {MAX_BYTES >> 20} MiB.",
+            "Take a sample of it: a few hundred prompts are plenty.",
+        )
+    return data
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

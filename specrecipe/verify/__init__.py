@@ -1,0 +1,1 @@
+"""One trial: launch a server, probe it, stop it."""

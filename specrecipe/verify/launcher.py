@@ -1,0 +1,29 @@
+"""What `smoke` and `tune` need from a place that can run a server."""
+
+from types import TracebackType
+from typing import Protocol, Self
+
+from specrecipe.plan import Plan
+from specrecipe.probe.events import OnEvent
+from specrecipe.probe.result import Result
+
+
+class Launcher(Protocol):
+    def __enter__(self) -> Self: ...
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+
+    def measure(self, plan: Plan, baseline: Result | None, on_event: OnEvent) -> Result:
+        """Start the plan's server, probe it and stop it.
+
+        A server that dies, at launch or later, gives a result with `fault` and `log_tail` set.
+        A `SpecrecipeError` means that no plan could run here. Ctrl-C raises `KeyboardInterrupt`,
+        as `Interrupted` where there is a partial result.
+        """
+        ...
