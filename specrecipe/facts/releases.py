@@ -1,0 +1,209 @@
+"""What each vLLM release accepts, as `scripts/vllm_facts` extracted it from the released wheel."""
+
+import functools
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+FACTS_FOLDER = Path(__file__).parent / "data" / "vllm"
+
+Entry = TypeVar("Entry")
+
+
+class Setting(NamedTuple):
+    """What a flag, a variable or a key of a JSON flag takes."""
+
+    name: str
+    # boolean, integer, size (an integer, or 32k), number, text, json, json-or-text, list, mapping.
+    # Empty where vLLM's type is too mixed to check.
+    kind: str = ""
+    choices: tuple[str, ...] = ()
+    any_case: bool = False
+    suggestions: tuple[str, ...] = ()  # vLLM's own values, where a plugin can add more
+    nullable: bool = False  # the text `None` unsets it
+    ge: float | None = None
+    gt: float | None = None
+    le: float | None = None
+    lt: float | None = None
+    aliases: tuple[str, ...] = ()  # with their dashes: -tp
+    negations: tuple[str, ...] = ()  # with their dashes: --no-enable-lora, --disable-lora
+    many: bool = False  # takes several words
+    repeated: bool = False  # takes one word, and may be given several times
+    value_optional: bool = False
+    keys: Mapping[str, "Setting"] | None = None  # of a JSON flag that refuses unknown keys
+
+    @property
+    def is_boolean(self) -> bool:
+        return self.kind == "boolean"
+
+    @property
+    def takes_json(self) -> bool:
+        return self.kind in ("json", "json-or-text")
+
+
+class Architecture(NamedTuple):
+    """What the ROCm class behind an architecture name can do."""
+
+    name: str
+    aux_states: bool  # hands hidden states to EAGLE-3, DFlash and DSpark drafters
+    refuses_aux_states_over_pipeline: bool
+    pipeline_parallel: bool
+    lora: bool
+    hybrid: bool  # has linear-attention or Mamba layers
+    multimodal: bool
+    drafts_for: str | None  # the method that a drafter's class declares
+
+
+class MtpHead(NamedTuple):
+    architecture: str | None = None
+    layers: int | None = None  # where vLLM fixes the count instead of reading the config
+
+
+class AttentionBackend(NamedTuple):
+    """What a backend declares. None where that depends on the machine, or is not declared."""
+
+    name: str
+    head_sizes: tuple[int, ...] = ()  # empty: any
+    mla: bool | None = None
+    sparse: bool | None = None
+    non_causal: bool | None = None
+    sinks: bool | None = None
+    sliding_window: bool | None = None
+    adaptive_verification: bool | None = None
+
+
+class _Table(Mapping[str, Entry]):
+    """Builds an entry when it is first asked for: a recipe touches a dozen of a thousand."""
+
+    def __init__(self, rows: dict[str, Any], build: Callable[[str, Any], Entry]) -> None:
+        self._rows = rows
+        self._entry = functools.cache(lambda name: build(name, rows[name]))
+
+    def __getitem__(self, name: str) -> Entry:
+        return self._entry(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
+class Release:
+    def __init__(self, facts: dict[str, Any]) -> None:
+        self.version: str = facts["version"]
+        self.number = version_number(self.version)
+        self.flags: Mapping[str, Setting] = _Table(facts["flags"], _setting)  # without dashes
+        self.variables: Mapping[str, Setting] = _Table(facts["variables"], _setting)
+        self.refused_variables = frozenset[str](facts["refused_variables"])
+        self.speculative_keys: Mapping[str, Setting] = _Table(facts["speculative_keys"], _setting)
+        # Each name that `method` takes, and the method that it stands for.
+        self.methods: dict[str, str] = {
+            name: row.get("renamed", name) for name, row in facts["methods"].items()
+        }
+        # None for a class that could not be imported without a GPU.
+        self.architectures: Mapping[str, Architecture | None] = _Table(
+            facts["architectures"], _architecture
+        )
+        self.removed_architectures = frozenset[str](facts["removed_architectures"])
+        # By the target's `model_type` or architecture.
+        self.mtp_heads: Mapping[str, MtpHead] = _Table(
+            facts["mtp_heads"], lambda _, row: MtpHead(**row)
+        )
+        self.attention_backends: Mapping[str, AttentionBackend] = _Table(
+            facts["attention_backends"], lambda name, row: AttentionBackend(name, **_frozen(row))
+        )
+        self.speculators_types = frozenset[str](facts["speculators_types"])
+        self.quantizations = frozenset[str](facts["quantizations"])
+        self.rocm_quantizations = frozenset[str](facts["rocm_quantizations"])
+        self.tool_call_parsers = frozenset[str](facts["tool_call_parsers"])
+        self.reasoning_parsers = frozenset[str](facts["reasoning_parsers"])
+        # A server's defaults on an Instinct GPU.
+        self.default_batched_tokens: int = facts["default_batched_tokens"]
+        self.default_sequences: int = facts["default_sequences"]
+        self._flag_names: dict[str, str] = {
+            spelling: name
+            for name, row in facts["flags"].items()
+            for spelling in (f"--{name}", *row.get("aliases", ()), *row.get("negations", ()))
+        }
+
+    def flag(self, spelling: str) -> Setting | None:
+        """The flag behind a word of the command line: `-tp`, `--max_num_seqs`, `--no-enable-lora`.
+
+        The word switches it off if `normal_spelling(word) in flag.negations`.
+        """
+        name = self._flag_names.get(normal_spelling(spelling))
+        return self.flags[name] if name else None
+
+    def flags_starting(self, spelling: str) -> list[str]:
+        """The spellings that an abbreviation could mean. vLLM's parser takes it if there is one."""
+        return [known for known in self._flag_names if known.startswith(spelling)]
+
+
+def normal_spelling(spelling: str) -> str:
+    return spelling.replace("_", "-") if spelling.startswith("--") else spelling
+
+
+@functools.cache
+def version_number(version: str) -> tuple[int, int, int]:
+    """(0, 35, 0) for 0.35, v0.35.0 and 0.35.0rc1."""
+    match = re.match(r"v?(\d+)\.(\d+)(?:\.(\d+))?", version)
+    major, minor, patch = match.groups("0") if match else ("0", "0", "0")
+    return int(major), int(minor), int(patch)
+
+
+@functools.cache
+def known_versions() -> tuple[str, ...]:
+    """The releases with facts, oldest first."""
+    return tuple(sorted((path.stem for path in FACTS_FOLDER.glob("*.json")), key=version_number))
+
+
+def latest_version() -> str:
+    return known_versions()[-1]
+
+
+@functools.cache
+def release_for(version: str) -> Release:
+    """The facts of this release, or of the nearest one: compare `.version` to tell which."""
+    if version in known_versions():
+        return Release(json.loads((FACTS_FOLDER / f"{version}.json").read_bytes()))
+    wanted = version_number(version)
+
+    def distance(known: str) -> tuple[int, ...]:
+        major, minor, patch = version_number(known)
+        minors_apart = abs((major - wanted[0]) * 1000 + minor - wanted[1])
+        return minors_apart, abs(patch - wanted[2]) if not minors_apart else -patch
+
+    return release_for(min(known_versions(), key=distance))
+
+
+def _frozen(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in row.items()}
+
+
+def _setting(name: str, row: dict[str, Any]) -> Setting:
+    fields = _frozen(row)
+    if "keys" in row:
+        fields["keys"] = _Table(row["keys"], _setting)
+    return Setting(name, **fields)
+
+
+def _architecture(name: str, row: str | None) -> Architecture | None:
+    if row is None:
+        return None
+    traits = row.split()
+    return Architecture(
+        name,
+        aux_states="aux" in traits,
+        refuses_aux_states_over_pipeline="no-aux-pp" in traits,
+        pipeline_parallel="pp" in traits,
+        lora="lora" in traits,
+        hybrid="hybrid" in traits,
+        multimodal="multimodal" in traits,
+        drafts_for=next((t.removeprefix("drafts:") for t in traits if "drafts:" in t), None),
+    )
