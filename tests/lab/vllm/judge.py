@@ -1,0 +1,66 @@
+"""Ask vLLM whether it would accept a command on ROCm, from `config.json` folders alone.
+
+`--reasoning-parser` loads the model's tokenizer, so without one it is refused at stage `config`.
+"""
+
+import json
+import os
+import subprocess
+import tempfile
+import weakref
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Case:
+    """The words after `vllm serve`, and variables to set while vLLM reads them.
+
+    vLLM is already imported by then, so a variable that it reads on import has no effect.
+    """
+
+    args: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    stage: str | None = None  # where vLLM refused: "parser" or "config"
+    error: str | None = None
+    method: str | None = None
+    proposal_length: int | None = None
+    max_model_len: int | None = None
+
+    @property
+    def ok(self):
+        return self.stage is None
+
+
+class Judge:
+    def __init__(self, root, gpu):
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [root / "scripts" / "judge"],
+            env=os.environ | {"LAB_GPU": gpu},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+        )
+        weakref.finalize(self, _dismiss, self._process, self._log)
+
+    def ask(self, case):
+        if not isinstance(case, Case):
+            case = Case(case)
+        question = {"args": [str(word) for word in case.args], "env": dict(case.env)}
+        print(json.dumps(question), file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        if not answer:
+            self._log.seek(0)
+            raise RuntimeError(f"vLLM's judge ended on {case}:\n{self._log.read()[-4000:]}")
+        return Verdict(**json.loads(answer))
+
+
+def _dismiss(process, log):
+    process.kill()
+    process.communicate()
+    log.close()
