@@ -50,9 +50,7 @@ def _from_row(configs: Path, row: dict[str, str]) -> dict[str, Any]:
     return record(checkpoint, _source(row))
 
 
-def _from_stand_in(
-    configs: Path, model: str, row: dict[str, str], weight_format: str | None
-) -> dict[str, Any]:
+def _from_stand_in(configs: Path, model: str, row: dict[str, str], weight_format: str | None) -> dict[str, Any]:
     config = read_object(configs / row["model"] / "config.json")
     config["quantization_config"] = weight_format and {"quant_method": weight_format}
     checkpoint = digest(row["model"], "shipped", config, complete=False).lent_to(model)

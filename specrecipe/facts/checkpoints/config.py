@@ -54,9 +54,7 @@ class Config:
     def language_model(self) -> "Config":
         """The language model's keys, laid over those of any wrapper around it."""
         outer = self.section("thinker_config") or self
-        inner = outer.section(
-            "transformer_layer_config", "text_config", "llm_config", "language_config"
-        )
+        inner = outer.section("transformer_layer_config", "text_config", "llm_config", "language_config")
         stated = {key: value for key, value in inner.values.items() if value is not None}
         return Config(self.values | stated)
 

@@ -20,9 +20,7 @@ _LENGTH_KEYS = (
     "max_seq_length",
     "seq_len",
 )
-_ROPE_WITH_FACTOR_INCLUDED = frozenset(
-    {"su", "longrope", "llama3", "yarn", "deepseek_yarn", "deepseek_llama_scaling"}
-)
+_ROPE_WITH_FACTOR_INCLUDED = frozenset({"su", "longrope", "llama3", "yarn", "deepseek_yarn", "deepseek_llama_scaling"})
 _MTP_KEYS = (
     "mtp_num_hidden_layers",
     "num_mtp_modules",
@@ -89,9 +87,7 @@ def _shape(text: Config, complete: bool) -> dict[str, Any]:
         "kv_heads": kv_heads,
         "head_dim": head_dim,
         "vocab_size": text.count("vocab_size"),
-        "experts": text.count(
-            "num_experts", "n_routed_experts", "num_local_experts", "moe_num_experts"
-        ),
+        "experts": text.count("num_experts", "n_routed_experts", "num_local_experts", "moe_num_experts"),
     }
 
 
@@ -103,9 +99,7 @@ def _context(text: Config, complete: bool) -> dict[str, Any]:
     factor = rope.number("factor")
     lengths = [length for key in _LENGTH_KEYS if (length := text.count(key))]
     context = text.count("model_max_length") or min(lengths, default=None)
-    already_scaled = rope_type in _ROPE_WITH_FACTOR_INCLUDED or "gemma3" in (
-        text.text("model_type") or ""
-    )
+    already_scaled = rope_type in _ROPE_WITH_FACTOR_INCLUDED or "gemma3" in (text.text("model_type") or "")
     if context and factor and not already_scaled:
         context = int(context * factor)
     return {

@@ -9,9 +9,14 @@ from specrecipe.facts.checkpoints.checkpoint import Checkpoint
 from specrecipe.facts.checkpoints.config import Config
 from specrecipe.facts.checkpoints.digest import digest
 from specrecipe.facts.checkpoints.json_file import parse_object, read_object, stamp
-from specrecipe.facts.checkpoints.tensors import Tensor, is_mtp_tensor
+from specrecipe.facts.checkpoints.tensors import (
+    INDEX,
+    Tensor,
+    files_by_tensor,
+    is_mtp_tensor,
+    weight_files,
+)
 
-_INDEX = "model.safetensors.index.json"
 _LARGEST_HEADER = 100_000_000  # the safetensors format's own limit
 
 
@@ -31,8 +36,8 @@ def _read(model: str, folder: Path, _stamps: object) -> Checkpoint:
             "Restore it from the checkpoint's source; vLLM cannot read it either.",
         ) from error
     indexed = _indexed_tensors(folder)
-    files = {folder / name for name in indexed.values()} or _loose_files(folder)
-    tensors = _read_headers(files)
+    names = weight_files(indexed, (file.name for file in folder.glob("*.safetensors")))
+    tensors = _read_headers([folder / name for name in names])
     checkpoint = digest(model, "folder", config, tensors)
     if tensors or not indexed:
         return checkpoint
@@ -42,24 +47,17 @@ def _read(model: str, folder: Path, _stamps: object) -> Checkpoint:
 
 def _indexed_tensors(folder: Path) -> dict[str, str]:
     try:
-        files = Config(read_object(folder / _INDEX)).section("weight_map").values
+        return files_by_tensor(read_object(folder / INDEX))
     except (OSError, ValueError):
         return {}
-    return {tensor: file for tensor, file in files.items() if isinstance(file, str)}
 
 
-def _loose_files(folder: Path) -> set[Path]:
-    """Mistral's consolidated files repeat the others, so they count only when alone."""
-    files = set(folder.glob("*.safetensors"))
-    return {file for file in files if not file.name.startswith("consolidated")} or files
-
-
-def _read_headers(files: set[Path]) -> dict[str, Tensor] | None:
+def _read_headers(files: list[Path]) -> dict[str, Tensor] | None:
     """None unless all can be read: a pull request often holds only Git LFS pointers."""
     try:
         return {
             name: _tensor(entry)
-            for file in sorted(files)
+            for file in files
             for name, entry in _read_header(file).items()
             if name != "__metadata__"
         }

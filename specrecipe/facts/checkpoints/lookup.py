@@ -1,22 +1,20 @@
 """Find the facts of a recipe's checkpoints: a folder, then the lock, then the shipped ones."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
 from specrecipe.facts.checkpoints.lock import lock_for, lock_key
 from specrecipe.facts.checkpoints.shipped import shipped
+from specrecipe.recipe import LoadedRecipe
+from specrecipe.recipe.values import is_folder
 
-if TYPE_CHECKING:
-    from specrecipe.recipe import LoadedRecipe
 
-
-def target_of(loaded: "LoadedRecipe") -> Checkpoint | None:
+def target_of(loaded: LoadedRecipe) -> Checkpoint | None:
     target = loaded.recipe.target
     return find(loaded.folder, target.model, target.revision, target.shapes_from)
 
 
-def drafter_of(loaded: "LoadedRecipe") -> Checkpoint | None:
+def drafter_of(loaded: LoadedRecipe) -> Checkpoint | None:
     """None if nothing is known of the drafter, and also if the recipe names none."""
     speculation = loaded.recipe.speculation
     if speculation.drafter is None:
@@ -24,7 +22,7 @@ def drafter_of(loaded: "LoadedRecipe") -> Checkpoint | None:
     return find(loaded.folder, speculation.drafter, speculation.revision, speculation.shapes_from)
 
 
-def pinned_revision(loaded: "LoadedRecipe", model: str) -> str | None:
+def pinned_revision(loaded: LoadedRecipe, model: str) -> str | None:
     """The commit that the lock holds for the model, at the revision that the recipe asks for."""
     if is_folder(model):
         return None
@@ -34,19 +32,13 @@ def pinned_revision(loaded: "LoadedRecipe", model: str) -> str | None:
     return entry.revision if entry else None
 
 
-def find(
-    folder: Path, model: str, revision: str | None = None, shapes_from: str | None = None
-) -> Checkpoint | None:
+def find(folder: Path, model: str, revision: str | None = None, shapes_from: str | None = None) -> Checkpoint | None:
     """The model's own facts, or failing those the shapes that it borrows."""
     own = _own_facts(folder, model, revision)
     if own or not shapes_from:
         return own
     lender = _own_facts(folder, shapes_from, None)
     return lender.lent_to(model) if lender else None
-
-
-def is_folder(model: str) -> bool:
-    return model.startswith(("./", "../", "/")) or model in (".", "..")
 
 
 def _own_facts(folder: Path, model: str, revision: str | None) -> Checkpoint | None:

@@ -1,8 +1,12 @@
 """What the safetensors headers show that a config cannot."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+
+from specrecipe.facts.checkpoints.config import Config
+
+INDEX = "model.safetensors.index.json"
 
 
 class Tensor(NamedTuple):
@@ -16,6 +20,20 @@ _MTP_NAME = re.compile(r"(^|[._])(mtp|nextn)([._]|$)", re.IGNORECASE)
 _ENCODER_NAME = re.compile(r"visual|vision|audio|multi_modal|mm_projector")
 _EMBEDDING_NAME = re.compile(r"(^|\.)(embed_tokens|lm_head)\.")
 _LAYER_NUMBER = re.compile(r"(?:^|\.)layers\.(\d{1,9})\.")
+
+
+def files_by_tensor(index: dict[str, Any]) -> dict[str, str]:
+    files = Config(index).section("weight_map").values
+    return {tensor: file for tensor, file in files.items() if isinstance(file, str)}
+
+
+def weight_files(indexed: Mapping[str, str], names: Iterable[str]) -> list[str]:
+    """The files that vLLM loads: those of the index, or else all at the top of the checkpoint."""
+    if indexed:
+        return sorted(set(indexed.values()))
+    loose = sorted(name for name in names if name.endswith(".safetensors") and "/" not in name)
+    # Mistral's consolidated files repeat the others.
+    return [name for name in loose if not name.startswith("consolidated")] or loose
 
 
 def tensor_facts(tensors: Tensors, layers: int | None) -> dict[str, Any]:

@@ -1,0 +1,6 @@
+recipe: 1
+base: true
+extends: qwen-hybrid.yaml
+
+target:
+  model: Qwen/Qwen3.5-27B

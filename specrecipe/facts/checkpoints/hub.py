@@ -1,0 +1,105 @@
+"""Read a checkpoint's config and safetensors headers from the hub, without its weights."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from huggingface_hub import HfApi, errors, get_session, hf_hub_url
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, httpx
+
+from specrecipe.errors import NoVerdictError, SpecrecipeError
+from specrecipe.facts.checkpoints.checkpoint import Checkpoint
+from specrecipe.facts.checkpoints.digest import digest
+from specrecipe.facts.checkpoints.json_file import parse_object
+from specrecipe.facts.checkpoints.tensors import INDEX, Tensor, files_by_tensor, weight_files
+
+_TIMEOUT_SECONDS = 30
+_PARALLEL_READS = 8
+_LOG_IN = "set HF_TOKEN or run `hf auth login`"
+
+
+def fetch(model: str, revision: str | None = None) -> Checkpoint:
+    """The facts at the commit that `revision` names now; the default branch's without one."""
+    api = HfApi()
+    try:
+        return _fetch(api, model, revision)
+    except (OSError, ValueError, TypeError, httpx.HTTPError, errors.SafetensorsParsingError) as error:
+        raise _explained(error, model, revision, api.endpoint) from error
+
+
+def _fetch(api: HfApi, model: str, revision: str | None) -> Checkpoint:
+    info = api.model_info(model, revision=revision, timeout=_TIMEOUT_SECONDS)
+    if not info.sha:
+        raise ValueError("the answer names no commit")
+    commit = info.sha
+    names = [file.rfilename for file in info.siblings or ()]
+    config = _read_json(api, model, commit, "config.json")
+    index = _read_json(api, model, commit, INDEX) if INDEX in names else {}
+
+    def read_header(file: str) -> dict[str, Tensor]:
+        header = api.parse_safetensors_file_metadata(model, file, revision=commit, timeout=_TIMEOUT_SECONDS)
+        return {
+            name: Tensor(tuple(tensor.shape), tensor.data_offsets[1] - tensor.data_offsets[0])
+            for name, tensor in header.tensors.items()
+        }
+
+    tensors: dict[str, Tensor] = {}
+    with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+        for header in pool.map(read_header, weight_files(files_by_tensor(index), names)):
+            tensors |= header
+    return digest(model, "hub", config, tensors)._replace(revision=commit)
+
+
+def _read_json(api: HfApi, model: str, commit: str, name: str) -> dict[str, Any]:
+    """Not `hf_hub_download`, which retries for minutes and leaves a part of the model cached."""
+    url = hf_hub_url(model, name, revision=commit, endpoint=api.endpoint)
+    response = get_session().get(url, headers=build_hf_headers(), timeout=_TIMEOUT_SECONDS, follow_redirects=True)
+    hf_raise_for_status(response)
+    try:
+        return parse_object(response.content)
+    except ValueError as error:
+        raise ValueError(f"{name} is not valid: {error}") from None
+
+
+def _explained(error: Exception, model: str, revision: str | None, hub: str) -> SpecrecipeError:
+    if isinstance(error, errors.HfHubHTTPError):
+        return _refusal(error, model, revision, hub)
+    if isinstance(error, errors.HFValidationError):
+        return SpecrecipeError(f"{model} is not a hub id", "Write OWNER/NAME, or start a folder's path with ./ or /.")
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return NoVerdictError(f"cannot read {model}: HF_HUB_OFFLINE is set", "Unset it for this command.")
+    if isinstance(error, OSError | httpx.HTTPError):
+        return NoVerdictError(
+            f"cannot reach the hub for {model}: {error}",
+            "Check the network, HTTPS_PROXY and HF_ENDPOINT, then try again.",
+        )
+    return SpecrecipeError(
+        f"cannot read {model}: {error}",
+        "Check its files on the hub, and that HF_ENDPOINT, if set, names a hub.",
+    )
+
+
+def _refusal(error: errors.HfHubHTTPError, model: str, revision: str | None, hub: str) -> SpecrecipeError:
+    status = error.response.status_code
+    if isinstance(error, errors.GatedRepoError):
+        return SpecrecipeError(f"{model} is gated", f"Accept its terms at {hub}/{model}, then {_LOG_IN}.")
+    if isinstance(error, errors.RevisionNotFoundError):
+        return SpecrecipeError(
+            f"{model} has no revision {revision or 'main'}",
+            "Name one of its branches, tags or commits as `revision`.",
+        )
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return SpecrecipeError(
+            f"{model} has no {error.response.url.path.rpartition('/')[2]}",
+            "Name a whole checkpoint in the Hugging Face format.",
+        )
+    if isinstance(error, errors.RepositoryNotFoundError) or status == 404:
+        return SpecrecipeError(
+            f"{model} is not on the hub, or is private",
+            f"Check the spelling. For a private repository, {_LOG_IN}.",
+        )
+    if status in (401, 403):
+        return SpecrecipeError(
+            f"the hub refused access to {model} (HTTP {status})",
+            f"With a token that may read it, {_LOG_IN}.",
+        )
+    return NoVerdictError(f"the hub answered HTTP {status} for {model}", "Try again later.")
