@@ -1,0 +1,17 @@
+"""What a recipe needs of each GPU's memory, as a lower bound. docs/memory.md has the formulas."""
+
+from specrecipe.plan.memory.estimate import COMFORTABLE_SHARE, Estimate, Part, estimate, gibibytes
+from specrecipe.plan.memory.layouts import smallest_layout
+from specrecipe.plan.memory.serving import Layout, Serving, serving_of
+
+__all__ = [
+    "COMFORTABLE_SHARE",
+    "Estimate",
+    "Layout",
+    "Part",
+    "Serving",
+    "estimate",
+    "gibibytes",
+    "serving_of",
+    "smallest_layout",
+]
