@@ -1,0 +1,3 @@
+from specrecipe.cli import main
+
+main()
