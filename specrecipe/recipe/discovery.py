@@ -1,0 +1,82 @@
+"""Finding the recipes in a folder that also holds manifests, workflows and other YAML."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from specrecipe.errors import UsageError
+from specrecipe.probe.text import encoding_of
+from specrecipe.recipe.reader import MAX_FILE_BYTES, read_source
+from specrecipe.recipe.source import RecipeError, Source
+from specrecipe.recipe.values import closest
+
+_SUFFIXES = (".yaml", ".yml")
+_SECTIONS = {"extends", "base", "target", "speculation", "hardware", "vllm", "kubernetes", "smoke", "tune", "distill"}
+_BLOCK_KEY = re.compile(r"""^( *)["']?([\w-]+)["']? *:(.{0,200})""", re.MULTILINE)
+_FLOW_RECIPE = re.compile(r"""^(--- *)?\{\s*["']?recipe["']? *:""", re.MULTILINE)
+
+
+class RecipeFiles:
+    """The files that some paths name. A file named outright is always taken; one in a folder, if it is a recipe."""
+
+    def __init__(self, paths: Iterable[Path], site: Path | None = None) -> None:
+        self.paths = list(paths)
+        self.site = site
+        self.passed_over = 0
+        for path in self.paths:
+            if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
+                raise UsageError(f"{path} does not exist.", "Name a recipe, or a folder of recipes.")
+
+    def __iter__(self) -> Iterator[Source | RecipeError]:
+        seen = {os.path.realpath(self.site)} if self.site else set()
+        for given in self.paths:
+            in_folder = given.is_dir()
+            for path in _yaml_files(given) if in_folder else [given]:
+                if (real := os.path.realpath(path)) not in seen:
+                    seen.add(real)
+                    source = _read(path)
+                    if not in_folder or looks_like_recipe(source.text if isinstance(source, Source) else _head(path)):
+                        yield source
+                    else:
+                        self.passed_over += 1
+
+
+def _read(path: Path) -> Source | RecipeError:
+    try:
+        return read_source(path)
+    except RecipeError as error:
+        return error
+
+
+def _head(path: Path) -> str:
+    """As much as can be made of a file that is too large or wrongly encoded. An unreadable one may be a recipe."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_FILE_BYTES // 16)
+    except OSError:
+        return "recipe: 1"
+    return data.decode(encoding_of(data), errors="replace")
+
+
+def _yaml_files(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
+        paths = (Path(parent, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
+        yield from (path for path in paths if path.is_file())
+
+
+def looks_like_recipe(text: str) -> bool:
+    """Judged from the text, so that a recipe with broken YAML or a misspelt first key is still reported."""
+    keys = _BLOCK_KEY.findall(text)
+    top = {key: value for indent, key, value in keys if indent == keys[0][0]}
+    if "apiVersion" in top:
+        return False
+    if re.match(r"""\s*["']?\d""", top.get("recipe", "")) or "speculation" in top or _FLOW_RECIPE.search(text):
+        return True
+    sections = _SECTIONS.intersection(top)
+    return bool(
+        (sections and closest("recipe", list(top)[:50]))
+        or ("target" in top and len(sections) > 1)
+        or "catalogue:" in top.get("extends", "")
+    )

@@ -1,0 +1,120 @@
+"""The files that make up one recipe: its bases, itself and a site file."""
+
+import os
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from specrecipe.files import bundled
+from specrecipe.recipe.merge import value_at
+from specrecipe.recipe.model import format_version
+from specrecipe.recipe.reader import duplicate_key, parse, read_source
+from specrecipe.recipe.sections.vllm import flag_name
+from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Source
+from specrecipe.recipe.values import Invalid, closest, shown
+
+MAX_EXTENDS_DEPTH = 16
+CATALOGUE_PREFIX = "catalogue:"
+
+# vLLM reads hyphens and underscores alike, so files that spell a key differently must still merge.
+_SPELLINGS: tuple[tuple[str, str, Callable[[str], str]], ...] = (
+    ("vllm", "args", flag_name),
+    ("speculation", "options", lambda option: option.replace("-", "_")),
+)
+
+
+class Layer(NamedTuple):
+    tree: MappingNode
+    start: Location
+    problems: tuple[Problem, ...]
+
+
+def layers_of(source: Source) -> list[Layer]:
+    """The file and all that it extends, the furthest base first."""
+    chain = [_layer(source.path, source.text)]
+    while (base := _base_of(chain[-1])) is not None:
+        place = chain[-1].tree.places["extends"]
+        if any(os.path.abspath(base) == os.path.abspath(layer.start.file) for layer in chain):  # noqa: PTH100
+            circle = " -> ".join([*(layer.start.file.name for layer in chain), base.name])
+            _refuse(place, f"extends goes round in a circle: {circle}.", "Remove one of these extends.")
+        if len(chain) > MAX_EXTENDS_DEPTH:
+            message = f"extends is over the limit of {MAX_EXTENDS_DEPTH} bases."
+            _refuse(place, message, "Fold some of the bases into one.", "over-limit")
+        chain.append(_layer(base, read_source(base).text))
+    return chain[::-1]
+
+
+def catalogue_names() -> list[str]:
+    return sorted(path.stem for path in bundled("recipes").glob("*.yaml"))
+
+
+def _refuse(place: Location, message: str, remedy: str, rule: str = "invalid-extends") -> NoReturn:
+    raise RecipeError(Problem(place, message, remedy, rule))
+
+
+def _base_of(layer: Layer) -> Path | None:
+    name = layer.tree.get("extends")
+    if name is None:
+        return None
+    place = layer.tree.places["extends"]
+    if not isinstance(name, str):
+        _refuse(place, f"extends must name one file, not {shown(name)}.", "Let each base extend the next.")
+    if name.startswith(CATALOGUE_PREFIX):
+        return _catalogue_file(name.removeprefix(CATALOGUE_PREFIX).strip().removesuffix(".yaml"), place)
+    path = place.file.parent / name
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+        remedy = f"The path starts from the folder of {place.file.name}. For a shipped recipe, write catalogue:NAME."
+        _refuse(place, f"extends names {shown(name)}, which is not a file.", remedy)
+    return Path(os.path.realpath(path)) if ".." in path.parts else path
+
+
+def _catalogue_file(name: str, place: Location) -> Path:
+    bases = (f"bases/{path.stem}" for path in bundled("recipes").glob("bases/*.yaml"))
+    names = catalogue_names()
+    if name not in names and name not in bases:
+        match = closest(name, names)
+        remedy = f"Did you mean catalogue:{match}?" if match else f"Choose from: {', '.join(names)}."
+        _refuse(place, f"The catalogue has no recipe {shown(name)}.", remedy)
+    return bundled("recipes") / f"{name}.yaml"
+
+
+@lru_cache(maxsize=64)
+def _layer(path: Path, text: str) -> Layer:
+    """Cached, since many recipes share a few bases. Nothing may change the tree afterwards."""
+    source = Source(path, text)
+    documents = parse(source)
+    if not documents:
+        _refuse(Location(source), "The file is empty.", "`specrecipe init` starts a recipe.", "yaml-syntax")
+    if len(documents) > 1:
+        message = "A second YAML document starts here."
+        _refuse(documents[1].start, message, "Keep one recipe in each file.", "yaml-syntax")
+    tree, start, problems = documents[0]
+    if not isinstance(tree, MappingNode):
+        remedy = "Start with 'recipe: 1'. To convert a `vllm serve` command, use `specrecipe import`."
+        _refuse(start, "A recipe is a mapping of keys, and this file is not.", remedy, "yaml-syntax")
+    _check_format_version(tree)
+    return Layer(tree, start, problems + _respell(tree))
+
+
+def _check_format_version(tree: MappingNode) -> None:
+    """In a file of another format, every further complaint would be noise."""
+    try:
+        format_version(tree.get("recipe") or 1)
+    except Invalid as error:
+        _refuse(tree.places["recipe"], f"recipe {error.message}.", error.remedy, "invalid-value")
+
+
+def _respell(tree: MappingNode) -> tuple[Problem, ...]:
+    problems = []
+    for section, key, spelling in _SPELLINGS:
+        written = value_at(tree, (section, key))
+        if isinstance(written, MappingNode):
+            respelt = MappingNode()
+            for name, place in written.places.items():
+                if spelling(name) in respelt:
+                    problems.append(duplicate_key(name, place, respelt.places[spelling(name)]))
+                respelt.put(spelling(name), written[name], place)
+            tree[section] = tree[section].copy()
+            tree[section][key] = respelt
+    return tuple(problems)

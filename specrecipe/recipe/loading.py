@@ -1,0 +1,141 @@
+"""From files to a validated recipe that still knows where each value was written."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from specrecipe.recipe.layers import Layer, layers_of
+from specrecipe.recipe.merge import merge_recipes, removed, value_at
+from specrecipe.recipe.model import Recipe
+from specrecipe.recipe.reader import read_source
+from specrecipe.recipe.sections.speculation import method_name
+from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Route, Source, dotted, locate
+from specrecipe.recipe.values import as_boolean
+from specrecipe.recipe.wording import problems_of
+
+_NEVER_INHERITED = ("name", "base", "extends")
+_ONLY_WITH_SPECULATION = (
+    ("smoke", "baseline"),
+    ("smoke", "expect", "min_accepted_length"),
+    ("smoke", "expect", "min_acceptance_rate"),
+    ("smoke", "expect", "min_speedup"),
+    ("vllm", "args", "per-request-spec-decode-metrics"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedRecipe:
+    recipe: Recipe
+    tree: MappingNode
+    start: Location
+    layers: tuple[Layer, ...]
+    remarks: tuple[Problem, ...]
+
+    @property
+    def path(self) -> Path:
+        return self.start.file
+
+    @property
+    def folder(self) -> Path:
+        """Where the recipe's relative paths start."""
+        return self.path.parent
+
+    def locate(self, route: Route) -> Location:
+        return locate(self.tree, route, self.start)
+
+    def changed(self, partial: Mapping[str, Any]) -> "LoadedRecipe":
+        """This recipe with a partial one merged over it, as a site file is."""
+        return _validated(merge_recipes(self.tree, partial), self.start, self.layers, [])
+
+    def without_speculation(self) -> "LoadedRecipe":
+        return self.changed({"speculation": {"method": "none"}})
+
+
+def load_recipe(path: str | os.PathLike[str], site: str | os.PathLike[str] | None = None) -> LoadedRecipe:
+    """Read a recipe with its bases and an optional site file. Raises RecipeError with every mistake in their form."""
+    loaded = load_source(read_source(Path(path)), site_layers(site))
+    if loaded is None:
+        remedy = "Name a recipe that extends it."
+        raise RecipeError(Problem(Location(Source(Path(path))), "This is a base, not a whole recipe.", remedy))
+    return loaded
+
+
+def site_layers(site: str | os.PathLike[str] | None) -> list[Layer]:
+    return layers_of(read_source(Path(site))) if site else []
+
+
+def load_source(source: Source, site: list[Layer]) -> LoadedRecipe | None:
+    """None for a sound base, which may be incomplete."""
+    *bases, own = layers_of(source)
+    layers = [*bases, own, *site]
+    problems = [problem for layer in layers for problem in layer.problems]
+    tree = MappingNode()
+    for layer in layers:
+        if layer is own:
+            problems += _removals_of_nothing(tree, own)
+        tree = merge_recipes(tree, layer.tree if layer is own else _inheritable(layer.tree))
+    is_base = as_boolean(tree.get("base"))
+    tree.setdefault("name", "base" if is_base else re.sub(r"[._ ]", "-", source.path.stem.lower()))
+    try:
+        loaded = _validated(tree, own.start, tuple(layers), problems)
+    except RecipeError as error:
+        if not is_base:
+            raise
+        if faults := [one for one in error.problems if one.rule != "missing-key" and one.severity == "error"]:
+            raise RecipeError(*faults) from None
+        return None
+    return None if is_base else loaded
+
+
+def _inheritable(tree: MappingNode) -> MappingNode:
+    rest = tree.copy()
+    for key in _NEVER_INHERITED:
+        rest.pop(key, None)
+    return rest
+
+
+def _removals_of_nothing(inherited: MappingNode, layer: Layer) -> Iterator[Problem]:
+    """`enforce-eager:` looks like a switch, but is null."""
+    args = value_at(layer.tree, ("vllm", "args"))
+    for flag, value in args.items() if isinstance(args, MappingNode) else ():
+        if value is None and value_at(inherited, ("vllm", "args", flag)) is None:
+            message = f"vllm.args.{flag} has no value, so the flag is left out."
+            yield Problem(args.places[flag], message, "Write true to turn a switch on.", "empty-value", "warning")
+
+
+def _validated(tree: MappingNode, start: Location, layers: tuple[Layer, ...], known: list[Problem]) -> LoadedRecipe:
+    effective, problems = tree, list(known)
+    missing: list[Route] = []
+    method = value_at(tree, ("speculation", "method"))
+    if method is not None and method_name(method) == "none":
+        effective, ignored = _speculation_off(tree)
+        if ignored:
+            message = f"Speculation is off, so this is ignored: {', '.join(ignored)}."
+            place = locate(tree, ("speculation", "method"), start)
+            problems.append(
+                Problem(place, message, "It applies again when the method is back.", "speculation-off", "note")
+            )
+    elif method is not None and "proposal_length" not in tree["speculation"]:
+        missing.append(("speculation", "proposal_length"))
+    try:
+        recipe = Recipe.model_validate(effective, context={"folder": start.file.parent})
+    except ValidationError as error:
+        raise RecipeError(*problems, *problems_of(error, missing, tree, start)) from None
+    problems += problems_of(None, missing, tree, start)
+    if any(problem.severity == "error" for problem in problems):
+        raise RecipeError(*problems)
+    return LoadedRecipe(recipe, tree, start, layers, tuple(problems))
+
+
+def _speculation_off(tree: MappingNode) -> tuple[MappingNode, list[str]]:
+    """Leftovers go before validation, so that a broken one cannot stand in the way of turning speculation off."""
+    leftovers = [("speculation", key) for key in tree["speculation"] if key != "method"]
+    routes = [route for route in (*leftovers, *_ONLY_WITH_SPECULATION) if value_at(tree, route) is not None]
+    for route in routes:
+        tree = removed(tree, route)
+    return tree, [dotted(route) for route in routes]

@@ -1,0 +1,199 @@
+"""YAML in, with positions and within limits.
+
+The tree is built from the C parser's events. Its own composer recurses, and crashes the process on deep nesting.
+"""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from _ruamel_yaml import CParser
+from ruamel.yaml import events
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from specrecipe.probe.text import UndecodableTextError, decode_text
+from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Scalar, SequenceNode, Source
+
+MAX_FILE_BYTES = 1024 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 20_000
+
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_TEXT_TAGS = {"!", "tag:yaml.org,2002:str"}
+_CORE_TAGS = {None, *_TEXT_TAGS, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "map", "seq"))}
+_SYNTAX_REMEDIES = {
+    "mapping values are not allowed": "Check the indentation, and quote a value that contains ': '.",
+    "undefined alias": "Define the anchor above, or quote a value that starts with '*'.",
+    "cannot start any token": "Quote a value that starts with '@', '`' or '%'.",
+    "escape": "Use single quotes around text with backslashes.",
+    "could not find expected ':'": "Write 'key: value', with a space after the colon.",
+}
+
+
+class Document(NamedTuple):
+    root: Any
+    start: Location
+    problems: tuple[Problem, ...]
+
+
+def read_source(path: Path) -> Source:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        _refuse(Location(Source(path)), f"Cannot read {path}: {reason}.", "Check the path.", "unreadable-file")
+    return source_of(data, path)
+
+
+def source_of(data: bytes, path: Path) -> Source:
+    if len(data) > MAX_FILE_BYTES:
+        remedy = "Move long text, such as prompts or a chat template, to a file of its own."
+        _refuse(Location(Source(path)), "The file is over the limit of 1 MiB.", remedy, "over-limit")
+    try:
+        return Source(path, decode_text(data))
+    except UndecodableTextError as error:
+        _refuse(Location(Source(path), error.line), f"The file's {error}.", "Save it as UTF-8.", "unreadable-file")
+
+
+def parse(source: Source) -> list[Document]:
+    """Every document that is not empty. Raises RecipeError where the text is not YAML or is past a limit."""
+    try:
+        return _Composer(source).documents()
+    except MarkedYAMLError as error:
+        raise RecipeError(_syntax_problem(source, error)) from None
+    except ReaderError as error:
+        line = source.text.encode().count(b"\n", 0, error.position) + 1
+        _refuse(Location(source, line), "The line holds a control character.", "Remove it, or save the file as UTF-8.")
+    except UnicodeDecodeError:
+        _refuse(Location(source), "A tag holds an escape that is not UTF-8.", "Quote a value that starts with '!'.")
+
+
+def _refuse(place: Location, message: str, remedy: str, rule: str = "yaml-syntax") -> NoReturn:
+    raise RecipeError(Problem(place, message, remedy, rule)) from None
+
+
+def _syntax_problem(source: Source, error: MarkedYAMLError) -> Problem:
+    problem = str(error.problem)
+    unfinished = "end of stream" in problem or "expected ':'" in problem or "expected ','" in problem
+    mark = error.context_mark if unfinished and error.context_mark else error.problem_mark
+    place = Location(source, mark.line + 1, mark.column + 1)
+    stopped = Location(source, error.problem_mark.line + 1, error.problem_mark.column + 1)
+    if re.match(r"[ -]*\t", stopped.text):
+        return Problem(stopped, "The line is indented with a tab.", "YAML indents with spaces only.", "yaml-syntax")
+    remedies = (remedy for symptom, remedy in _SYNTAX_REMEDIES.items() if symptom in problem)
+    remedy = next(remedies, "Check the indentation, and that quotes and brackets are closed.")
+    return Problem(place, f"Not valid YAML: {problem}.", remedy, "yaml-syntax")
+
+
+class _Anchored(NamedTuple):
+    node: Any
+    values: int
+    characters: int
+    height: int
+
+
+class _Composer:
+    """Counts what an alias stands for each time that it is used, so the limits hold for the expanded document."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.next_event = CParser(source.text.encode()).get_event
+        self.anchors: dict[str, _Anchored] = {}
+        self.problems: list[Problem] = []
+        self.values = self.characters = self.deepest = 0
+
+    def documents(self) -> list[Document]:
+        documents = []
+        while not isinstance(event := self.next_event(), events.StreamEndEvent):
+            if isinstance(event, events.DocumentStartEvent):
+                self.problems = []
+                first = self.next_event()
+                if (root := self.node(first, 0)) is not None:
+                    documents.append(Document(root, self.place(first), tuple(self.problems)))
+        return documents
+
+    def place(self, event: Any) -> Location:
+        mark = event.start_mark
+        return Location(self.source, mark.line + 1, mark.column + 1)
+
+    def node(self, event: Any, depth: int) -> Any:
+        if type(event) is events.AliasEvent:
+            return self.alias(event, depth)
+        if event.anchor is None:
+            return self.content(event, depth)
+        values, characters, deepest = self.values, self.characters, self.deepest
+        self.deepest = depth
+        node = self.content(event, depth)
+        height = self.deepest - depth
+        self.anchors[event.anchor] = _Anchored(node, self.values - values, self.characters - characters, height)
+        self.deepest = max(self.deepest, deepest)
+        return node
+
+    def alias(self, event: Any, depth: int) -> Any:
+        anchored = self.anchors.get(event.anchor)
+        if anchored is None:
+            remedy = _SYNTAX_REMEDIES["undefined alias"]
+            _refuse(self.place(event), f"*{event.anchor} refers to no finished anchor above it.", remedy)
+        self.count(event, anchored.values, anchored.characters, depth + anchored.height)
+        return anchored.node
+
+    def count(self, event: Any, values: int, characters: int, depth: int) -> None:
+        self.values += values
+        self.characters += characters
+        if depth > self.deepest:
+            self.deepest = depth
+        if depth > MAX_DEPTH:
+            _refuse(self.place(event), f"Nesting is over the limit of {MAX_DEPTH} levels.", "Flatten it.", "over-limit")
+        if self.values > MAX_VALUES or self.characters > MAX_FILE_BYTES:
+            message = f"With aliases expanded, the file is over the limit of {MAX_VALUES:,} values or 1 MiB of text."
+            _refuse(self.place(event), message, "Use fewer values or aliases.", "over-limit")
+
+    def content(self, event: Any, depth: int) -> Any:
+        tag = event.ctag and str(event.ctag)
+        if tag not in _CORE_TAGS:
+            _refuse(self.place(event), f"The tag {tag} is not supported.", "Quote a value that starts with '!'.")
+        if type(event) is events.ScalarEvent:
+            self.count(event, 1, len(event.value), depth)
+            quoted = bool(event.style) or tag in _TEXT_TAGS
+            if not quoted and event.value in _NULLS:
+                return None
+            scalar = Scalar(event.value)
+            scalar.quoted, scalar.source = quoted, self.source
+            return scalar
+        self.count(event, 1, 0, depth)
+        return self.mapping(depth + 1) if type(event) is events.MappingStartEvent else self.sequence(depth + 1)
+
+    def sequence(self, depth: int) -> SequenceNode:
+        items = SequenceNode()
+        while type(event := self.next_event()) is not events.SequenceEndEvent:
+            items.places[len(items)] = self.place(event)
+            items.append(self.node(event, depth))
+        return items
+
+    def mapping(self, depth: int) -> MappingNode:
+        entries = MappingNode()
+        merged: list[tuple[Any, Location]] = []
+        while type(event := self.next_event()) is not events.MappingEndEvent:
+            place, key = self.place(event), self.node(event, depth)
+            if not isinstance(key, Scalar):
+                _refuse(place, "A key must be a word.", "Quote a value that starts with '{' or '['.")
+            value = self.node(self.next_event(), depth)
+            if key == "<<" and not key.quoted:
+                merged += [(one, place) for one in (value if isinstance(value, list) else [value])]
+            elif key in entries:
+                self.problems.append(duplicate_key(key, place, entries.places[key]))
+            else:
+                entries.put(str(key), value, place)
+        for other, place in merged:
+            if not isinstance(other, MappingNode):
+                _refuse(place, "'<<' merges mappings only.", "Point it at an anchored mapping, as in '<<: *common'.")
+            for name in other:
+                if name not in entries:
+                    entries.put(name, other[name], other.places[name])
+        return entries
+
+
+def duplicate_key(key: str, place: Location, first: Location) -> Problem:
+    return Problem(place, f"Duplicate key {key}: line {first.line} sets it too.", "Keep one of them.", "duplicate-key")

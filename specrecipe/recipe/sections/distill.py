@@ -1,0 +1,5 @@
+from specrecipe.recipe.values import Section
+
+
+class Distill(Section):
+    pass

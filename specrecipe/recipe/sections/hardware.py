@@ -1,0 +1,29 @@
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from specrecipe.recipe.values import Count, Invalid, Section, shown, suggestion, text
+
+GPU_NAMES = ("MI300X", "MI325X", "MI350X", "MI355X", "cpu")
+
+
+def gpu_name(value: object) -> str:
+    spelling = text(value).lower().replace("amd", "").replace("instinct", "").replace("-", "").strip(" _")
+    for name in GPU_NAMES:
+        if name.lower() == spelling:
+            return name
+    raise Invalid(f"cannot be {shown(value)}", suggestion(spelling, GPU_NAMES))
+
+
+class Hardware(Section):
+    gpu: Annotated[str, BeforeValidator(gpu_name)] = Field(
+        description="The GPU model, or cpu for trying things out.", examples=list(GPU_NAMES)
+    )
+    tensor_parallel: Count = Field(1, description="GPUs that share each layer.")
+    pipeline_parallel: Count = Field(1, description="Stages that the layers are split into.")
+    data_parallel: Count = Field(1, description="Engines behind one server.")
+    nodes: Count = Field(1, description="Machines that one server spans.")
+
+    @property
+    def world_size(self) -> int:
+        return self.tensor_parallel * self.pipeline_parallel * self.data_parallel
