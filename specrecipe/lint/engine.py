@@ -1,0 +1,90 @@
+"""Running every rule over one recipe, or over all those that some paths name."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from specrecipe.errors import SpecrecipeError
+from specrecipe.lint.finding import Finding, display_path, finding_of
+from specrecipe.lint.rule import all_rules
+from specrecipe.lint.subject import Subject
+from specrecipe.lint.suppression import Suppression, suppressions_in
+from specrecipe.plan import build_plan
+from specrecipe.recipe import LoadedRecipe, RecipeError
+from specrecipe.recipe.discovery import RecipeFiles
+from specrecipe.recipe.loading import load_source, site_layers
+from specrecipe.recipe.source import Problem, Source
+
+
+def lint_loaded(loaded: LoadedRecipe) -> list[Finding]:
+    """What every rule says about one recipe, less what its comments suppress."""
+    comments = [comment for layer in loaded.layers for comment in suppressions_in(layer)]
+    problems = [*loaded.remarks, *(comment for comment in comments if isinstance(comment, Problem))]
+    findings = {finding_of(problem) for problem in problems}
+    try:
+        subject = Subject(build_plan(loaded))
+    except SpecrecipeError as error:
+        findings.add(finding_of(Problem(loaded.start, error.message, error.remedy, "unreadable-file")))
+    else:
+        findings.update(_apply_rules(subject, [comment for comment in comments if isinstance(comment, Suppression)]))
+    return sorted(findings)
+
+
+def _apply_rules(subject: Subject, suppressions: list[Suppression]) -> Iterator[Finding]:
+    for rule in all_rules().values():
+        for fault in rule.check(subject) if rule.check else ():
+            if any(suppression.covers(rule.name, fault.route) for suppression in suppressions):
+                continue
+            severity = fault.severity or rule.severity
+            if severity == "error" and rule.by_release and not subject.release_is_certain:
+                severity = "warning"
+            problem = Problem(subject.loaded.locate(fault.route), fault.message, fault.remedy, rule.name, severity)
+            yield finding_of(problem, hide_source=fault.hide_source)
+
+
+def has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+class LintRun:
+    """Lints files one at a time, and keeps only their findings. A set, so that one in a shared base counts once."""
+
+    def __init__(self, paths: Iterable[Path], site: Path | None = None) -> None:
+        self.files = RecipeFiles(paths, site)
+        self.findings: set[Finding] = set()
+        self.recipes = 0
+        self.bases = 0
+        self._file_by_name: dict[str, Path] = {}
+
+    def loaded_recipes(self) -> Iterator[LoadedRecipe]:
+        """Lints each file as it goes, and yields the recipes whose form is sound."""
+        for source in self.files:
+            try:
+                loaded = self._load(source)
+            except RecipeError as error:
+                self.recipes += 1
+                self.findings.update(map(finding_of, error.problems))
+                continue
+            if loaded is None:
+                self.bases += 1
+                continue
+            self.recipes += 1
+            self.findings.update(lint_loaded(loaded), self._collisions(loaded))
+            yield loaded
+
+    def finish(self) -> "LintRun":
+        for _ in self.loaded_recipes():
+            pass
+        return self
+
+    def _load(self, source: Source | RecipeError) -> LoadedRecipe | None:
+        if isinstance(source, RecipeError):
+            raise source
+        return load_source(source, site_layers(self.files.site))
+
+    def _collisions(self, loaded: LoadedRecipe) -> Iterator[Finding]:
+        name = loaded.recipe.name
+        first = self._file_by_name.setdefault(name, loaded.path)
+        if first != loaded.path:
+            message = f"{display_path(first)} is named {name} too, so one would replace the other."
+            remedy = "Give one of them another 'name:'. Recipes for different clusters can be linted apart."
+            yield finding_of(Problem(loaded.locate(("name",)), message, remedy, "name-collision"))

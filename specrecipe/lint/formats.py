@@ -1,0 +1,108 @@
+"""Findings for a terminal, for GitHub's annotations, as SARIF and as JSON."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from specrecipe import __version__
+from specrecipe.lint.finding import Finding
+from specrecipe.lint.rule import all_rules
+
+_COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_KEY_AND_VALUE = re.compile(r"""(?:"[^"]*"|'[^']*'|\{[^{}]*\}|\[[^\]]*\]|(?!\s#)[^,}\]])*""")
+
+
+def as_text(findings: Sequence[Finding], colour: bool = False) -> str:
+    return "".join(_paragraph(finding, colour) + "\n\n" for finding in findings)
+
+
+def _paragraph(finding: Finding, colour: bool) -> str:
+    def painted(text: str) -> str:
+        return f"\x1b[{_COLOURS[finding.severity]}m{text}\x1b[0m" if colour else text
+
+    def printable(text: str) -> str:
+        return _CONTROL_CHARACTERS.sub(" ", text).replace("\n", "\n    ")
+
+    place = printable(f"{finding.file}:{finding.line}:{finding.column}")
+    lines = [f"{place}: {painted(f'{finding.severity}[{finding.rule}]')} {printable(finding.message)}"]
+    if finding.excerpt:
+        lines.append(f"{finding.line:>5} | {printable(finding.excerpt)}")
+        if marked := _KEY_AND_VALUE.findall(finding.excerpt[finding.column - 1 :])[0].rstrip():
+            lines.append(f"      | {' ' * (finding.column - 1)}{painted('^' * len(marked))}")
+    if finding.remedy:
+        lines.append(f"      = {printable(finding.remedy)}")
+    return "\n".join(lines)
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    return (
+        ", ".join(counted(counts[kind], kind) for kind in ("error", "warning", "note") if counts[kind]) or "no findings"
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def as_github(findings: Sequence[Finding]) -> str:
+    return "".join(map(_annotation, findings))
+
+
+def _annotation(finding: Finding) -> str:
+    def data(text: str) -> str:
+        return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+    level = "notice" if finding.severity == "note" else finding.severity
+    file = data(finding.file).replace(":", "%3A").replace(",", "%2C")
+    place = f"file={file},line={finding.line},col={finding.column}"
+    return f"::{level} {place},title={finding.rule}::{data(_sentences(finding))}\n"
+
+
+def _sentences(finding: Finding) -> str:
+    return f"{finding.message}\n{finding.remedy}".rstrip()
+
+
+def as_json(findings: Sequence[Finding]) -> str:
+    return json.dumps({"findings": [asdict(finding) for finding in findings]}, indent=2) + "\n"
+
+
+def as_sarif(findings: Sequence[Finding]) -> str:
+    rules = [
+        {
+            "id": rule.name,
+            "shortDescription": {"text": rule.summary},
+            "help": {"text": rule.why or rule.summary},
+            "defaultConfiguration": {"level": rule.severity},
+        }
+        for rule in all_rules().values()
+    ]
+    run = {
+        "tool": {"driver": {"name": "specrecipe", "version": __version__, "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "results": [_sarif_result(finding) for finding in findings],
+    }
+    return json.dumps({"version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _sarif_result(finding: Finding) -> dict[str, Any]:
+    path = Path(finding.file)
+    location = {
+        "artifactLocation": {"uri": path.as_uri() if path.is_absolute() else quote(bytes(path))},
+        "region": {"startLine": finding.line, "startColumn": finding.column},
+    }
+    return {
+        "ruleId": finding.rule,
+        "level": finding.severity,
+        "message": {"text": _sentences(finding)},
+        "locations": [{"physicalLocation": location}],
+    }
+
+
+FOR_MACHINES: dict[str, Callable[[Sequence[Finding]], str]] = {"github": as_github, "json": as_json, "sarif": as_sarif}

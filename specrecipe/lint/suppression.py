@@ -1,0 +1,53 @@
+"""`# specrecipe: ignore[RULE] reason`: on or above a key, it covers that key and all below it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from specrecipe.lint.rule import all_rules
+from specrecipe.recipe.layers import Layer
+from specrecipe.recipe.source import Location, Problem, Route
+from specrecipe.recipe.values import closest
+
+_COMMENT = re.compile(r"(?:^|(?<=\s))#\s*specrecipe:\s*ignore\b(?:\[([^\]]*)\])?(.*)")
+_WHOLE_RECIPE = {("recipe",), ("name",), ("extends",), ("base",)}
+
+
+class Suppression(NamedTuple):
+    rule: str
+    route: Route
+
+    def covers(self, rule: str, route: Route) -> bool:
+        return rule == self.rule and tuple(map(str, route[: len(self.route)])) == self.route
+
+
+def suppressions_in(layer: Layer) -> Iterator[Suppression | Problem]:
+    source = layer.start.source
+    if "specrecipe:" not in source.text:
+        return
+    keys = sorted(_keys(layer.tree, ()))
+    for number, line in enumerate(source.lines, start=1):
+        if comment := _COMMENT.search(line):
+            names = [name.strip() for name in (comment[1] or "").split(",")]
+            if complaint := _complaint(names, reason=comment[2]):
+                yield Problem(Location(source, number, comment.start() + 1), *complaint, "bad-suppression", "warning")
+            else:
+                route = next((route for key_line, _, route in keys if key_line >= number), ())
+                yield from (Suppression(name, () if route in _WHOLE_RECIPE else route) for name in names)
+
+
+def _complaint(names: list[str], reason: str) -> tuple[str, str] | None:
+    for name in names:
+        if name not in all_rules():
+            match = closest(name, all_rules())
+            remedy = f"Did you mean {match}?" if match else "Write '# specrecipe: ignore[RULE] the reason'."
+            return "This suppression names no rule that exists, so it has no effect.", remedy
+    if not re.search(r"\w", reason):
+        return "This suppression gives no reason, so it has no effect.", "Say why, after the closing bracket."
+    return None
+
+
+def _keys(tree: Any, route: Route) -> Iterator[tuple[int, int, Route]]:
+    for key, place in getattr(tree, "places", {}).items():
+        yield place.line, place.column, (*route, str(key))
+        yield from _keys(tree[key], (*route, str(key)))
