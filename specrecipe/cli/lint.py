@@ -1,0 +1,37 @@
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from specrecipe.cli.options import PathsArgument, SiteOption, require_recipes, wants_colour
+from specrecipe.lint.engine import LintRun
+from specrecipe.lint.formats import FOR_MACHINES, as_text, counted, tally
+
+
+def command(
+    paths: PathsArgument,
+    site: SiteOption = None,
+    format_: Annotated[
+        Literal["text", "github", "sarif", "json"], typer.Option("--format", help="How to print the findings.")
+    ] = "text",
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+) -> None:
+    """Check recipes offline, against their checkpoints and vLLM release.
+
+    Examples:
+      specrecipe lint recipes/
+      specrecipe lint recipes/ --site prod.yaml --strict --format github
+    """
+    run = LintRun(paths, site).finish()
+    require_recipes(run, bases_count=True)
+    findings = sorted(run.findings)
+    sys.stdout.write(
+        as_text(findings, wants_colour(sys.stdout)) if format_ == "text" else FOR_MACHINES[format_](findings)
+    )
+    sys.stdout.flush()
+    bases = f" and {counted(run.bases, 'base')}" if run.bases else ""
+    others = f" Passed over {counted(run.files.passed_over, 'other YAML file')}." if run.files.passed_over else ""
+    typer.echo(f"Checked {counted(run.recipes, 'recipe')}{bases}: {tally(findings)}.{others}", err=True)
+    failing = ("error", "warning") if strict else ("error",)
+    if any(finding.severity in failing for finding in findings):
+        raise typer.Exit(1)

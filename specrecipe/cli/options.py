@@ -1,0 +1,57 @@
+"""What several commands share: their common parameters, and lint as the gate before them."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+
+from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.lint.engine import LintRun, has_errors
+from specrecipe.lint.finding import Finding
+from specrecipe.lint.formats import as_text, counted, tally
+from specrecipe.plan import Plan, build_plan
+from specrecipe.recipe import LoadedRecipe
+
+RecipeArgument = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe.", exists=True, dir_okay=False)]
+PathsArgument = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Recipes, or folders of them.")]
+SiteOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A partial recipe, merged last.", exists=True, dir_okay=False),
+]
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def complain(findings: Iterable[Finding]) -> None:
+    sys.stderr.write(as_text(sorted(findings), wants_colour(sys.stderr)))
+
+
+def require_recipes(run: LintRun, *, bases_count: bool = False) -> None:
+    if run.recipes or (bases_count and run.bases):
+        return
+    where = ", ".join(map(str, run.files.paths))
+    if run.bases:
+        raise UsageError(f"{where}: a base is not a whole recipe.", "Name a recipe that extends it.")
+    others = f", only {counted(run.files.passed_over, 'other YAML file')}" if run.files.passed_over else ""
+    raise UsageError(f"There is no recipe in {where}{others}.", "A recipe is a YAML file that starts with 'recipe: 1'.")
+
+
+def checked_recipes(paths: Iterable[Path], site: Path | None) -> list[LoadedRecipe]:
+    """Lint's errors stop the command and its warnings are shown. Of its notes, only "speculation is off" is."""
+    run = LintRun(paths, site)
+    recipes = list(run.loaded_recipes())
+    require_recipes(run)
+    shown = [finding for finding in run.findings if finding.severity != "note" or finding.rule == "speculation-off"]
+    complain(shown)
+    if has_errors(shown):
+        raise SpecrecipeError(f"Lint found {tally(shown)}, so nothing was written or started.")
+    return recipes
+
+
+def checked_plan(path: Path, site: Path | None) -> Plan:
+    return build_plan(checked_recipes([path], site)[0])

@@ -1,0 +1,1 @@
+"""A Plan as files and commands."""
