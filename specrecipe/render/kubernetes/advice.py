@@ -1,0 +1,62 @@
+"""What the reader of the manifests should know, and what a closed cluster needs a copy of."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from specrecipe.plan import Plan
+from specrecipe.recipe.sections.kubernetes import CACHE_PATH
+from specrecipe.recipe.values import is_folder
+from specrecipe.render.kubernetes.container import image
+from specrecipe.render.kubernetes.server_pod import scheme
+
+
+def notes(plan: Plan) -> list[str]:
+    return [*_unseen_folders(plan), *_demands_on_the_cluster(plan)]
+
+
+def mirror_list(plan: Plan) -> list[str]:
+    """`image SOURCE DESTINATION` and `model ID REVISION`. A model that nothing pins is listed at main."""
+    models = [f"model {model} {revision or 'main'}" for model, revision in hub_models(plan).items()]
+    return [f"image {plan.image} {image(plan)}", *models]
+
+
+def hub_models(plan: Plan) -> dict[str, str | None]:
+    models = [
+        (plan.recipe.target.model, plan.target_revision),
+        (plan.recipe.speculation.drafter, plan.drafter_revision),
+    ]
+    return {model: revision for model, revision in models if model and not is_folder(model) and "://" not in model}
+
+
+def local_folders(plan: Plan) -> list[str]:
+    """Models that lie beside the recipe, where no pod can see them."""
+    return [model for model in _folders(plan) if not model.startswith("/")]
+
+
+def _folders(plan: Plan) -> list[str]:
+    models = (plan.recipe.target.model, plan.recipe.speculation.drafter)
+    return [model for model in models if model and is_folder(model)]
+
+
+def _unseen_folders(plan: Plan) -> Iterator[str]:
+    mounted = [CACHE_PATH, *(volume.path for volume in plan.recipe.kubernetes.volumes.values())]
+    for folder in _folders(plan):
+        if folder in local_folders(plan):
+            yield (
+                f"A pod cannot see the folder {folder}. To deploy it, copy it to a claim, mount that with "
+                "kubernetes.volumes, and name the folder by its path in the pod."
+            )
+        elif not any(PurePosixPath(folder).is_relative_to(path) for path in mounted):
+            yield f"No volume in kubernetes.volumes holds {folder}, so the image or an overlay must."
+
+
+def _demands_on_the_cluster(plan: Plan) -> Iterator[str]:
+    site = plan.recipe.kubernetes
+    if plan.recipe.hardware.nodes > 1:
+        yield "A server that spans nodes needs the LeaderWorkerSet controller in the cluster."
+    if site.security.profile == "vendor":
+        yield "The vendor security profile needs a namespace at the privileged Pod Security level."
+    if site.monitoring and site.network_policy:
+        yield "kubernetes.network_policy must allow Prometheus, or no alert can fire."
+    if scheme(plan) == "https":
+        yield "The smoke Job reaches each pod by address, so it cannot verify the certificate in ssl-certfile."

@@ -1,0 +1,142 @@
+"""The alerts, as PromQL for each pod. docs/alerts.md gives the reasoning and the runbooks."""
+
+from specrecipe.facts.releases import version_number
+from specrecipe.plan import Plan
+from specrecipe.recipe.sections.speculation import Speculation
+from specrecipe.render.kubernetes.metadata import Object
+
+RECIPE_LABEL = "recipe"
+LOOKUP_METHODS = ("ngram", "ngram_gpu", "suffix")
+_RUNBOOKS = "docs/alerts.md"
+_BY_POD = f"by (namespace, pod, {RECIPE_LABEL})"
+_DRAFTS = "spec_decode_num_drafts_total"
+_PROPOSED = "spec_decode_num_draft_tokens_total"
+_VERIFIED = "spec_decode_num_verified_tokens_total"
+_ACCEPTED = "spec_decode_num_accepted_tokens_total"
+_FINISHED = "request_success_total"
+_COUNTS_VERIFIED_SINCE = (0, 35, 0)
+_MIN_REQUESTS = 20
+
+
+def alert_rules(plan: Plan) -> list[Object]:
+    alerts = _Alerts(plan)
+    rules = [alerts.no_drafts(), alerts.stuck_repeating(), alerts.empty_replies()]
+    # What a lookup method accepts depends on the traffic alone, so it has no normal level to fall from.
+    if plan.recipe.speculation.method not in LOOKUP_METHODS:
+        rules = [alerts.collapsed(), alerts.decaying(), *rules]
+    if floor := accepted_length_floor(plan):
+        rules = [alerts.under_floor(floor), *rules]
+    return rules
+
+
+def accepted_length_floor(plan: Plan) -> float | None:
+    speculation = plan.recipe.speculation
+    default = None if speculation.method in LOOKUP_METHODS else min(1.5, 1 + 0.3 * longest_draft(speculation))
+    return plan.recipe.kubernetes.alerts.min_accepted_length or default
+
+
+def longest_draft(speculation: Speculation) -> int:
+    scheduled = max((row.length for row in speculation.schedule or ()), default=0)
+    return min(scheduled or speculation.proposal_length, speculation.proposal_length)
+
+
+def _drafting_batch_sizes(speculation: Speculation) -> tuple[int, int | None]:
+    """The first run of batch sizes at which the schedule drafts; None where it has no end."""
+    rows = sorted(speculation.schedule or ())
+    first = next((row.first for row in rows if row.length), 1)
+    return first, next((row.first - 1 for row in rows if row.first > first and not row.length), None)
+
+
+class _Alerts:
+    def __init__(self, plan: Plan) -> None:
+        site, speculation = plan.recipe.kubernetes, plan.recipe.speculation
+        self._settings, self._speculation = site.alerts, speculation
+        self._scope = [f'{RECIPE_LABEL}="{plan.name}"', *([f'namespace="{site.namespace}"'] if site.namespace else [])]
+        adaptive = bool(speculation.options.get("enable_adaptive_verification"))
+        counts_verified = version_number(plan.recipe.vllm.version) >= _COUNTS_VERIFIED_SINCE
+        self._tried = _VERIFIED if adaptive and counts_verified else _PROPOSED
+        self._shortens = adaptive or bool(speculation.schedule)
+        self._longest = longest_draft(speculation)
+
+    def under_floor(self, floor: float) -> Object:
+        limit = f"{floor:g}"
+        if self._shortens:
+            # Early positions are accepted most, so a healthy shorter draft keeps at least its share of the floor.
+            limit = f"1 + {floor - 1:g} * {self._per_draft(self._tried)} / {self._longest}"
+        text = f'Accepted length is {{{{ $value | printf "%.2f" }}}}; the floor for full drafts is {floor:g}.'
+        return self._rule("AcceptedLengthLow", "15m", [f"{self._length()} < {limit}", self._busy()], text)
+
+    def collapsed(self) -> Object:
+        text = 'Almost no draft is accepted (length {{ $value | printf "%.2f" }}). Check the replies themselves.'
+        return self._rule("AcceptanceCollapsed", "5m", [f"{self._length()} < 1.1", self._busy()], text, "critical")
+
+    def decaying(self) -> Object:
+        comparable = [self._length("1h"), f"{self._increase(_DRAFTS, '1h')} >= {6 * self._settings.min_drafts}"]
+        if self._shortens:
+            comparable.append(f"{self._per_draft(self._tried, '1h')} >= {0.98 * self._longest:g}")
+        hourly = f"({_all_of(comparable)})"
+        decay = f"1 - {hourly}\n/ quantile_over_time(0.9, {hourly}[24h:15m])"
+        text = "Accepted length is {{ $value | humanizePercentage }} below this pod's good hours of the last day."
+        return self._rule("AcceptedLengthDecaying", "1h", [f"{decay} > {self._settings.max_decay:g}"], text)
+
+    def no_drafts(self) -> Object:
+        # A request's first token comes from its prompt, with no draft.
+        decoded = f"{self._increase('generation_tokens_total')} - {self._increase(_FINISHED)}"
+        conditions = [f"{decoded} >= {self._settings.min_drafts}"]
+        first, last = _drafting_batch_sizes(self._speculation)
+        running = f"{self._series('num_requests_running')}[10m]"
+        if first > 1:
+            conditions.append(f"min {_BY_POD} (min_over_time({running})) >= {first}")
+        if last is not None:
+            conditions.append(f"max {_BY_POD} (max_over_time({running})) <= {last}")
+        text = "The pod generates tokens and drafts none, although its recipe speculates."
+        return self._rule("NoDrafts", "15m", conditions, text, unless=f"{self._increase(_DRAFTS)} > 0")
+
+    def stuck_repeating(self) -> Object:
+        accepted = f"{self._increase(_ACCEPTED)} / {self._increase(_PROPOSED)} > 0.97"
+        stopped = self._increase(_FINISHED, only='finished_reason="stop"')
+        replies_end = f"{stopped} / {self._increase(_FINISHED)} > 0.5"
+        text = "{{ $value | humanizePercentage }} of draft tokens are accepted, and most replies never reach an end."
+        return self._rule("StuckRepeating", "15m", [accepted, self._busy()], text, unless=replies_end)
+
+    def empty_replies(self) -> Object:
+        one_token = self._increase("request_generation_tokens_bucket", only='le="1.0"')
+        cut_short = self._increase(_FINISHED, only='finished_reason!="stop"')
+        finished = self._increase(_FINISHED)
+        conditions = [f"({one_token} - {cut_short}) / {finished} > 0.5", f"{finished} >= {_MIN_REQUESTS}"]
+        text = "At least {{ $value | humanizePercentage }} of replies stop at their first token."
+        return self._rule("EmptyReplies", "5m", conditions, text, "critical")
+
+    def _rule(
+        self, name: str, lasting: str, conditions: list[str], text: str, severity: str = "warning", unless: str = ""
+    ) -> Object:
+        alert = f"Speculation{name}"
+        return {
+            "alert": alert,
+            "expr": _all_of(conditions) + (f"\nunless {unless}" if unless else ""),
+            "for": lasting,
+            "labels": {"severity": severity},
+            "annotations": {
+                "summary": f"{{{{ $labels.namespace }}}}/{{{{ $labels.pod }}}}: {text}",
+                "runbook_url": f"{self._settings.runbook_url or _RUNBOOKS}#{alert.lower()}",
+            },
+        }
+
+    def _busy(self) -> str:
+        return f"{self._increase(_DRAFTS)} >= {self._settings.min_drafts}"
+
+    def _length(self, window: str = "10m") -> str:
+        return f"1 + {self._per_draft(_ACCEPTED, window)}"
+
+    def _per_draft(self, metric: str, window: str = "10m") -> str:
+        return f"{self._increase(metric, window)} / {self._increase(_DRAFTS, window)}"
+
+    def _increase(self, metric: str, window: str = "10m", only: str = "") -> str:
+        return f"sum {_BY_POD} (increase({self._series(metric, only)}[{window}]))"
+
+    def _series(self, metric: str, only: str = "") -> str:
+        return f"vllm:{metric}{{{','.join([*self._scope, only] if only else self._scope)}}}"
+
+
+def _all_of(conditions: list[str]) -> str:
+    return "\nand ".join(conditions)

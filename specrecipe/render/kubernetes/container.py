@@ -1,0 +1,66 @@
+"""What the server's pod and the smoke test's have in common: image, variables and mounted claims."""
+
+from specrecipe.plan import Plan
+from specrecipe.recipe.sections.kubernetes import SecretKey
+from specrecipe.render.kubernetes.metadata import Object, present
+
+Mount = tuple[Object, Object]
+"""A pod's volume, and the container's mount of it."""
+
+
+def literal(text: str) -> str:
+    """Kubernetes expands `$(NAME)` and collapses `$$`, in arguments and variables alike."""
+    return text.replace("$", "$$")
+
+
+def image(plan: Plan) -> str:
+    mirror = (plan.recipe.kubernetes.image_mirror or "").rstrip("/")
+    if not mirror or plan.image.startswith(f"{mirror}/"):
+        return plan.image
+    first, slash, rest = plan.image.partition("/")
+    names_a_registry = slash and ("." in first or ":" in first or first == "localhost")
+    return f"{mirror}/{rest if names_a_registry else plan.image}"
+
+
+def variables(values: dict[str, str], secrets: dict[str, SecretKey | None]) -> list[Object]:
+    references = {name: {"name": secret.name, "key": secret.key} for name, secret in secrets.items() if secret}
+    return [
+        *({"name": name, "value": literal(value)} for name, value in values.items() if name not in references),
+        *({"name": name, "valueFrom": {"secretKeyRef": source}} for name, source in references.items()),
+    ]
+
+
+def mount(name: str, path: str, source: Object, **options: object) -> Mount:
+    return {"name": name, **source}, present({"name": name, "mountPath": path, **options})
+
+
+def claim_mounts(plan: Plan) -> list[Mount]:
+    """One volume for each claim, since a pod that names a claim twice never starts."""
+    volumes = plan.recipe.kubernetes.volumes.values()
+    claims = list(dict.fromkeys(volume.claim for volume in volumes))
+    cache = plan.recipe.kubernetes.cache.claim
+    return [
+        mount(
+            "cache" if volume.claim == cache else f"claim-{claims.index(volume.claim) + 1}",
+            volume.path,
+            {"persistentVolumeClaim": {"claimName": volume.claim}},
+            subPath=volume.sub_path,
+            readOnly=volume.read_only,
+        )
+        for volume in volumes
+    ]
+
+
+def pod_of(plan: Plan, container: Object, mounts: list[Mount], fields: Object) -> Object:
+    """The spec of a pod with this one container."""
+    volumes = {volume["name"]: volume for volume, _ in mounts}
+    spec = {
+        "automountServiceAccountToken": False,
+        # A Service named vllm would otherwise put a URL in VLLM_PORT, which vLLM refuses.
+        "enableServiceLinks": False,
+        "imagePullSecrets": [{"name": name} for name in plan.recipe.kubernetes.secrets.image_pull],
+        **fields,
+        "containers": [present(container | {"volumeMounts": [each for _, each in mounts]})],
+        "volumes": list(volumes.values()),
+    }
+    return present(spec)

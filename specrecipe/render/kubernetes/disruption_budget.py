@@ -1,0 +1,16 @@
+"""The budget that lets a node drain take one server at a time."""
+
+from specrecipe.plan import Plan
+from specrecipe.render.kubernetes.metadata import Object, new_object, selector
+
+
+def disruption_budget(plan: Plan) -> Object:
+    nodes = plan.recipe.hardware.nodes
+    # Kubernetes would count a group's workers by their StatefulSets, which vanish while the group restarts.
+    budget = {"minAvailable": plan.recipe.kubernetes.replicas * nodes - 1} if nodes > 1 else {"maxUnavailable": 1}
+    spec = {
+        **budget,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "selector": {"matchLabels": selector(plan.name, "server")},
+    }
+    return new_object(plan, "policy/v1", "PodDisruptionBudget") | {"spec": spec}

@@ -1,0 +1,58 @@
+"""Names and labels, which tie the objects together."""
+
+import hashlib
+import json
+from typing import Any
+
+from specrecipe.plan import Plan
+
+Object = dict[str, Any]
+
+PORT = 8000
+PORT_NAME = "http"
+REVISION_LABEL = "specrecipe/revision"
+_WORKER_INDEX_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
+
+
+def digest(content: object, length: int = 8) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def derived_name(name: str, suffix: str, limit: int = 63) -> str:
+    """`name-suffix` within the limit. A name that must be cut keeps a digest, so that two cannot collide."""
+    room = limit - len(suffix) - 1
+    if len(name) > room:
+        name = f"{name[: room - 7].rstrip('-')}-{digest(name, 6)}"
+    return f"{name}-{suffix}"
+
+
+def selector(instance: str, component: str) -> dict[str, str]:
+    return {
+        "app.kubernetes.io/name": "vllm",
+        "app.kubernetes.io/instance": instance,
+        "app.kubernetes.io/component": component,
+    }
+
+
+def http_selector(plan: Plan) -> dict[str, str]:
+    """The pods that answer requests. Of a group that spans nodes, only the leader does."""
+    leader = {_WORKER_INDEX_LABEL: "0"} if plan.recipe.hardware.nodes > 1 else {}
+    return selector(plan.name, "server") | leader
+
+
+def labels(plan: Plan, own: dict[str, str]) -> dict[str, str]:
+    return own | {"app.kubernetes.io/managed-by": "specrecipe"} | plan.recipe.kubernetes.labels
+
+
+def new_object(plan: Plan, api_version: str, kind: str, name: str = "", own: dict[str, str] | None = None) -> Object:
+    metadata = {
+        "name": name or plan.name,
+        "namespace": plan.recipe.kubernetes.namespace,
+        "labels": labels(plan, own or selector(plan.name, "server")),
+    }
+    return {"apiVersion": api_version, "kind": kind, "metadata": present(metadata)}
+
+
+def present(fields: Object) -> Object:
+    """The fields that have something to say."""
+    return {key: value for key, value in fields.items() if value not in (None, {}, [])}

@@ -1,0 +1,27 @@
+"""The PodMonitor and the PrometheusRule, for the Prometheus Operator."""
+
+from specrecipe.plan import Plan
+from specrecipe.render.kubernetes.alerts import RECIPE_LABEL, alert_rules
+from specrecipe.render.kubernetes.metadata import PORT_NAME, Object, http_selector, new_object
+from specrecipe.render.kubernetes.server_pod import scheme
+
+API_VERSION = "monitoring.coreos.com/v1"
+KINDS = ("PodMonitor", "PrometheusRule")
+
+
+def pod_monitor(plan: Plan) -> Object:
+    endpoint = {
+        "port": PORT_NAME,
+        "path": "/metrics",
+        "scheme": scheme(plan),
+        "interval": "30s",
+        "relabelings": [{"action": "replace", "targetLabel": RECIPE_LABEL, "replacement": plan.name}],
+    }
+    spec = {"selector": {"matchLabels": http_selector(plan)}, "podMetricsEndpoints": [endpoint]}
+    return new_object(plan, API_VERSION, "PodMonitor") | {"spec": spec}
+
+
+def prometheus_rule(plan: Plan) -> Object:
+    """Emptied rather than left out when speculation is off, since `kubectl apply` would keep the old alerts."""
+    groups = [{"name": "speculation", "rules": alert_rules(plan)}] if plan.recipe.speculation.enabled else []
+    return new_object(plan, API_VERSION, "PrometheusRule") | {"spec": {"groups": groups}}

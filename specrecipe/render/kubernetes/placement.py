@@ -1,0 +1,51 @@
+"""Which nodes a pod may run on."""
+
+from specrecipe.facts.gpus import GPUS
+from specrecipe.plan import Plan
+from specrecipe.recipe.sections.kubernetes import GPU_RESOURCE, Toleration
+from specrecipe.render.kubernetes.metadata import Object, present
+
+DEVICE_ID_LABEL = "amd.com/gpu.device-id"
+COMPUTE_UNITS_LABEL = "amd.com/gpu.cu-count"
+_PARTITIONS = (2, 4, 8)
+
+
+def gpu_requirements(plan: Plan) -> list[Object]:
+    placement = plan.recipe.kubernetes.placement
+    if not (plan.gpus_per_node and placement.match_device_id):
+        return []
+    gpu = GPUS[plan.recipe.hardware.gpu]
+    requirements = [{"key": DEVICE_ID_LABEL, "operator": "In", "values": list(gpu.device_ids)}]
+    if placement.gpu_resource == GPU_RESOURCE:
+        # A partitioned node keeps its device id and offers each slice under the name of a whole GPU.
+        slices = [str(gpu.compute_units // parts) for parts in _PARTITIONS]
+        requirements.append({"key": COMPUTE_UNITS_LABEL, "operator": "NotIn", "values": slices})
+    return requirements
+
+
+def node_affinity(expressions: list[Object], node: str | None = None) -> Object:
+    by_name = [{"key": "metadata.name", "operator": "In", "values": [node]}] if node else []
+    term = present({"matchExpressions": expressions, "matchFields": by_name})
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    return {"nodeAffinity": required} if term else {}
+
+
+def beside(pod_labels: dict[str, str]) -> Object:
+    """Prefer a node that runs such a pod, and so holds the image already."""
+    term = {"labelSelector": {"matchLabels": pod_labels}, "topologyKey": "kubernetes.io/hostname"}
+    preferred = [{"weight": 100, "podAffinityTerm": term}]
+    return {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
+
+
+def site_placement(plan: Plan) -> Object:
+    placement = plan.recipe.kubernetes.placement
+    gpu_taints = dict.fromkeys([GPU_RESOURCE, placement.gpu_resource] if plan.gpus_per_node else [])
+    tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in gpu_taints]
+    tolerations += [each for each in map(_toleration, placement.tolerations) if each not in tolerations]
+    return {"nodeSelector": placement.node_selector, "tolerations": tolerations}
+
+
+def _toleration(toleration: Toleration) -> Object:
+    operator = toleration.operator or ("Exists" if toleration.value is None else "Equal")
+    fields = {"key": toleration.key, "operator": operator, "value": toleration.value, "effect": toleration.effect}
+    return present(fields)

@@ -1,0 +1,34 @@
+"""The three security profiles."""
+
+from specrecipe.plan import Plan
+from specrecipe.render.kubernetes.metadata import Object, present
+
+POD_SECURITY_LEVELS = {"baseline": "baseline", "restricted": "restricted", "vendor": "privileged"}
+
+
+def pod_security(plan: Plan, *, uses_gpus: bool) -> Object:
+    security = plan.recipe.kubernetes.security
+    context: Object = {"supplementalGroups": list(security.groups)}
+    if security.profile == "restricted":
+        context |= {
+            "runAsNonRoot": True,
+            "runAsUser": security.user,
+            "runAsGroup": security.user,
+            "fsGroup": security.user,
+            # The default walks every file of every checkpoint at each start.
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }
+    if security.profile == "vendor" and uses_gpus:
+        return {"hostIPC": True, "securityContext": present(context | {"seccompProfile": {"type": "Unconfined"}})}
+    return {"securityContext": present(context)}
+
+
+def container_security(plan: Plan, *, uses_gpus: bool) -> Object:
+    profile = plan.recipe.kubernetes.security.profile
+    if profile == "restricted":
+        return {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    if profile == "vendor" and uses_gpus:
+        pinned_memory_for_rdma = ["IPC_LOCK"] if plan.recipe.hardware.nodes > 1 else []
+        return {"capabilities": {"add": ["SYS_PTRACE", *pinned_memory_for_rdma]}}
+    return {}

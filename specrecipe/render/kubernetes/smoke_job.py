@@ -1,0 +1,67 @@
+"""The smoke Job, the ConfigMap that holds its code, and the Service through which it finds each server."""
+
+from specrecipe.plan import Plan
+from specrecipe.render.kubernetes.deployment import replacement_seconds
+from specrecipe.render.kubernetes.metadata import (
+    PORT,
+    REVISION_LABEL,
+    Object,
+    derived_name,
+    digest,
+    http_selector,
+    labels,
+    new_object,
+    selector,
+)
+from specrecipe.render.kubernetes.server_pod import revision, scheme
+from specrecipe.render.kubernetes.service import PORTS
+from specrecipe.render.kubernetes.smoke_pod import measuring_seconds, smoke_spec
+from specrecipe.render.probe_bundle import ProbeBundle, probe_bundle
+
+TEST_LABEL = "specrecipe/smoke"
+_KEPT_SECONDS = 7 * 24 * 3600
+_GITOPS = {
+    "argocd.argoproj.io/hook": "PostSync",
+    "argocd.argoproj.io/hook-delete-policy": "BeforeHookCreation",
+}
+_ROOM_FOR_KUSTOMIZE = len("-0123456789")
+
+
+def smoke_objects(plan: Plan) -> list[Object]:
+    """They are named after their content: a Job cannot be changed, and a new name is in nobody's DNS cache."""
+    bundle = probe_bundle(plan)
+    return _objects(plan, bundle, digest(_objects(plan, bundle, "")))
+
+
+def smoke_job_name(plan: Plan) -> str:
+    return str(smoke_objects(plan)[-1]["metadata"]["name"])
+
+
+def _objects(plan: Plan, bundle: ProbeBundle, stamp: str) -> list[Object]:
+    name = derived_name(plan.name, f"smoke-{stamp}", limit=63 - _ROOM_FOR_KUSTOMIZE)
+    own = selector(plan.name, "smoke") | {TEST_LABEL: stamp}
+    new_pods = http_selector(plan) | {REVISION_LABEL: revision(plan)}
+    headless = {"clusterIP": "None", "selector": new_pods, "ports": PORTS}
+    return [
+        new_object(plan, "v1", "ConfigMap", name, own) | {"immutable": True, "data": bundle.files},
+        new_object(plan, "v1", "Service", name, own) | {"spec": headless},
+        _job(plan, bundle, name, own),
+    ]
+
+
+def _job(plan: Plan, bundle: ProbeBundle, name: str, own: dict[str, str]) -> Object:
+    replicas = plan.recipe.kubernetes.replicas
+    wait = replicas * replacement_seconds(plan)
+    arguments = ["--url", f"{scheme(plan)}://{name}:{PORT}", "--replicas", str(replicas), "--wait", str(wait)]
+    job = new_object(plan, "batch/v1", "Job", name, own)
+    job["metadata"]["annotations"] = _GITOPS
+    job["spec"] = {
+        "backoffLimit": 0,
+        "activeDeadlineSeconds": wait + replicas * measuring_seconds(plan),
+        "ttlSecondsAfterFinished": _KEPT_SECONDS,
+        "template": {
+            "metadata": {"labels": labels(plan, own)},
+            "spec": smoke_spec(plan, bundle, name, plan.name, [*arguments, "--print-result"]),
+        },
+    }
+    return job

@@ -1,0 +1,54 @@
+"""The pod that runs the probe from a ConfigMap, in the serving image and without a GPU."""
+
+from pathlib import PurePosixPath
+
+from specrecipe.plan import Plan
+from specrecipe.plan.smoke import smoke_settings
+from specrecipe.recipe.sections.kubernetes import PROBE_PATH
+from specrecipe.render.kubernetes.container import claim_mounts, image, mount, pod_of, variables
+from specrecipe.render.kubernetes.metadata import Object, selector
+from specrecipe.render.kubernetes.placement import beside, site_placement
+from specrecipe.render.kubernetes.security import container_security, pod_security
+from specrecipe.render.probe_bundle import ProbeBundle
+
+_PACKAGE = "specrecipe_probe"
+_SETUP_SECONDS = 1800
+_SLOWEST_TOKENS_PER_SECOND = 5
+
+
+def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, arguments: list[str]) -> Object:
+    site = plan.recipe.kubernetes
+    container = {
+        "name": "smoke",
+        "image": image(plan),
+        "command": ["python3", "-m", _PACKAGE],
+        "args": arguments,
+        "workingDir": PROBE_PATH,
+        "env": variables({"PYTHONUNBUFFERED": "1"}, {"VLLM_API_KEY": site.secrets.api_key}),
+        # No CPU limit: a throttled client would understate the server's throughput.
+        "resources": {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "1Gi"}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": container_security(plan, uses_gpus=False),
+    }
+    mounts = [mount("probe", f"{PROBE_PATH}/{_PACKAGE}", {"configMap": {"name": config_map}}, readOnly=True)]
+    mounts += [
+        (volume, where | {"readOnly": True})
+        for volume, where in claim_mounts(plan)
+        if any(PurePosixPath(path).is_relative_to(where["mountPath"]) for path in bundle.pod_paths)
+    ]
+    fields = {
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 5,
+        **pod_security(plan, uses_gpus=False),
+        **site_placement(plan),
+        "affinity": beside(selector(instance, "server")),
+    }
+    return pod_of(plan, container, mounts, fields)
+
+
+def measuring_seconds(plan: Plan) -> int:
+    """A generous bound on testing one server, which grows with the load. The probe ends a stall long before."""
+    settings = smoke_settings(plan)
+    load = settings.load
+    waves = sum(-(-load.requests_at(level) // level) for level in load.concurrency)
+    return _SETUP_SECONDS + waves * load.max_tokens // _SLOWEST_TOKENS_PER_SECOND
