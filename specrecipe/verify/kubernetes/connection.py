@@ -1,0 +1,47 @@
+"""Finds the cluster and the credentials, in the order that kubectl does."""
+
+import os
+from pathlib import Path
+
+import yaml
+from kubernetes import client, config
+
+from specrecipe.errors import UsageError
+
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_REMEDY = "Name a working kubeconfig with --kubeconfig, and one of its contexts with --context."
+
+
+def connect(kubeconfig: Path | None, context: str | None) -> tuple[client.ApiClient, str]:
+    """A client of our own, and the namespace that its credentials default to."""
+    files = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+    settings = client.Configuration()
+    settings.retries = 0
+    try:
+        if any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
+            namespace = _load_kubeconfig(files, context, settings)
+        elif not (kubeconfig or context) and _OWN_NAMESPACE.exists():
+            config.load_incluster_config(settings)
+            namespace = _OWN_NAMESPACE.read_text().strip()
+        else:
+            raise UsageError(f"There is no kubeconfig at {files}.", _REMEDY)
+    except yaml.YAMLError:
+        # The parser's own message quotes the file, which holds credentials.
+        raise UsageError(f"The kubeconfig {files} is not valid YAML.", _REMEDY) from None
+    except (config.ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
+        raise UsageError(f"The kubeconfig {files} cannot be used: {error}", _REMEDY) from None
+    return client.ApiClient(settings), namespace
+
+
+def _load_kubeconfig(files: str, context: str | None, settings: client.Configuration) -> str:
+    merged = config.kube_config.KubeConfigMerger(files).config
+    if merged is None:
+        raise ValueError("it is empty.")
+    names = [entry["name"] for entry in merged["contexts"]] if merged.safe_get("contexts") else []
+    if (context or merged.safe_get("current-context")) not in names:
+        problem = f"has no context {context!r}" if context else "has no current context"
+        remedy = f"Choose with --context: {', '.join(names)}." if names else _REMEDY
+        raise UsageError(f"The kubeconfig {files} {problem}.", remedy)
+    loader = config.kube_config.KubeConfigLoader(merged, context, config_base_path=None)
+    loader.load_and_set(settings)
+    return str(loader.current_context["context"].get("namespace") or "default")

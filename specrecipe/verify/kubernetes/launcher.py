@@ -1,0 +1,65 @@
+"""Runs trials on a cluster, one after another and all on the same node."""
+
+from pathlib import Path
+from typing import Self
+
+from specrecipe.errors import NoVerdictError
+from specrecipe.plan import Plan
+from specrecipe.probe.events import Note, OnEvent, Stage
+from specrecipe.probe.result import Result
+from specrecipe.render.kubernetes.scratch import ScratchObjects
+from specrecipe.render.probe_bundle import probe_bundle
+from specrecipe.verify.kubernetes.cluster import Cluster
+from specrecipe.verify.kubernetes.connection import connect
+from specrecipe.verify.kubernetes.preflight import preflight
+from specrecipe.verify.kubernetes.scratch import Scratch
+from specrecipe.verify.kubernetes.trial import Trial
+from specrecipe.verify.kubernetes.watcher import Patience
+
+PATIENCE = Patience()
+
+
+class KubernetesLauncher:
+    """Two nodes differ by more than many a speed-up, so every launch goes where the first one went."""
+
+    def __init__(
+        self, kubeconfig: Path | None = None, context: str | None = None, namespace: str | None = None
+    ) -> None:
+        self._api, self._default_namespace = connect(kubeconfig, context)
+        self._namespace = namespace
+        self._nodes: dict[int, str] = {}
+        self._current: Scratch | None = None
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Also stops a launch that another thread is waiting on."""
+        self._closed = True
+        if scratch := self._current:
+            scratch.remove()
+
+    def measure(self, plan: Plan, baseline: Result | None, on_event: OnEvent) -> Result:
+        cluster = Cluster(self._api, self._namespace or plan.recipe.kubernetes.namespace or self._default_namespace)
+        on_event(Stage(f"Checking namespace {cluster.namespace} at {cluster.address}"))
+        preflight(cluster, plan, on_event)
+        bundle = probe_bundle(plan, baseline)
+        for text in bundle.notes:
+            on_event(Note(text))
+        self._current = scratch = Scratch(cluster, plan.name)
+        try:
+            if self._closed:
+                scratch.remove()
+            return Trial(scratch, ScratchObjects(plan, bundle, scratch.name), self._nodes, PATIENCE, on_event).run()
+        finally:
+            self._remove(scratch, on_event)
+
+    def _remove(self, scratch: Scratch, on_event: OnEvent) -> None:
+        """A failure here must not take the place of the result, or of the error that ended the trial."""
+        on_event(Stage(f"Removing {scratch.name}"))
+        try:
+            scratch.remove()
+        except NoVerdictError as error:
+            on_event(Note(f"{error.message} {error.remedy}"))
+        self._current = None

@@ -1,0 +1,90 @@
+"""What can be known before anything is created. Every problem is reported at once."""
+
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+
+from specrecipe.errors import NoVerdictError
+from specrecipe.plan import Plan
+from specrecipe.probe.events import Note, OnEvent
+from specrecipe.render.kubernetes import leader_worker_set, monitoring
+from specrecipe.render.kubernetes.advice import local_folders
+from specrecipe.verify.kubernetes.cluster import RBAC_REMEDY, Cluster, RefusedError
+from specrecipe.verify.kubernetes.nodes import node_problems
+
+Problem = tuple[str, str]
+"""What is wrong, and the remedy."""
+
+
+def preflight(cluster: Cluster, plan: Plan, on_event: OnEvent) -> None:
+    checks: dict[str, Callable[[], Iterator[Problem]]] = {
+        "permissions": lambda: _permissions(cluster, plan),
+        "nodes": lambda: node_problems(cluster.nodes(), plan),
+        "Secrets": lambda: _secrets(cluster, plan),
+        "claims": lambda: _claims(cluster, plan),
+        "CRDs": lambda: _custom_resources(cluster, plan),
+    }
+    problems = list(_folders(plan))
+    for subject, check in checks.items():
+        try:
+            problems += check()
+        except RefusedError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            on_event(Note(f"The {subject} were not checked: these credentials may not read them."))
+    if len(problems) == 1:
+        raise NoVerdictError(*problems[0])
+    if problems:
+        listed = "".join(f"\n- {message} {remedy}" for message, remedy in problems)
+        raise NoVerdictError(f"{plan.name} cannot run on this cluster yet:{listed}", "Nothing was created.")
+
+
+def _folders(plan: Plan) -> Iterator[Problem]:
+    for folder in local_folders(plan):
+        remedy = "Mount it with kubernetes.volumes and name it by its path in the pod, or use --launch local."
+        yield f"A pod cannot see the folder {folder}.", remedy
+
+
+def _permissions(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
+    """Asked first, so that nothing is created that could not be removed."""
+    groups = {"pods": "", "configmaps": ""}
+    if plan.recipe.kubernetes.network_policy:
+        groups["networkpolicies"] = "networking.k8s.io"
+    needed = [(verb, resource, group) for resource, group in groups.items() for verb in ("create", "get", "delete")]
+    needed.append(("get", "pods/log", ""))
+    if denied := [
+        f"{verb} {resource}" for verb, resource, group in needed if not cluster.allows(verb, resource, group)
+    ]:
+        yield f"These credentials are forbidden to {', '.join(denied)} in namespace {cluster.namespace}.", RBAC_REMEDY
+
+
+def _secrets(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
+    secrets = plan.recipe.kubernetes.secrets
+    wanted: list[tuple[str, str | None]] = [(name, None) for name in secrets.image_pull]
+    wanted += [(secret.name, secret.key) for secret in (secrets.hub_token, secrets.api_key) if secret]
+    for name, key in wanted:
+        found = cluster.read("Secret", name)
+        if found is None:
+            form = f"generic {name} --from-file={key}=FILE" if key else f"docker-registry {name} ..."
+            remedy = f"Create it: kubectl -n {cluster.namespace} create secret {form}"
+            yield f"There is no Secret {name} in namespace {cluster.namespace}.", remedy
+        elif key and key not in (keys := found.get("data", {})):
+            remedy = f"In kubernetes.secrets, write {{name: {name}, key: ...}}; it has {', '.join(keys) or 'no keys'}."
+            yield f"The Secret {name} has no key {key}.", remedy
+
+
+def _claims(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
+    site = plan.recipe.kubernetes
+    for name in dict.fromkeys([site.cache.claim, *(volume.claim for volume in site.volumes.values())]):
+        if name and cluster.read("PersistentVolumeClaim", name) is None:
+            remedy = "Create it, or correct kubernetes.cache or kubernetes.volumes."
+            yield f"There is no PersistentVolumeClaim {name} in namespace {cluster.namespace}.", remedy
+
+
+def _custom_resources(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
+    """The trial uses none of them, but the deployment that it stands for would be refused."""
+    if plan.recipe.hardware.nodes > 1 and not cluster.serves(leader_worker_set.API_VERSION, leader_worker_set.KIND):
+        yield "The cluster has no LeaderWorkerSet CRD, which hardware.nodes needs.", "Install kubernetes-sigs/lws."
+    kinds = monitoring.KINDS if plan.recipe.kubernetes.monitoring else ()
+    if missing := [kind for kind in kinds if not cluster.serves(monitoring.API_VERSION, kind)]:
+        remedy = "Install the Prometheus Operator, or set kubernetes.monitoring to false."
+        yield f"The cluster has no {' or '.join(missing)} CRD.", remedy

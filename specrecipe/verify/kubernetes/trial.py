@@ -1,0 +1,143 @@
+"""One server, from its pods' creation to the probe's result."""
+
+import time
+from collections.abc import Callable
+
+from specrecipe.errors import NoVerdictError
+from specrecipe.plan.smoke import smoke_settings
+from specrecipe.probe.errors import InputError
+from specrecipe.probe.events import OnEvent, Stage, event_from_line
+from specrecipe.probe.result import Check, Result, failed_launch, results_in_log
+from specrecipe.recipe.secrets import redact
+from specrecipe.render.kubernetes.deployment import replacement_seconds
+from specrecipe.render.kubernetes.scratch import ScratchObjects
+from specrecipe.render.kubernetes.smoke_pod import measuring_seconds
+from specrecipe.verify.kubernetes.pod_state import PodState
+from specrecipe.verify.kubernetes.scratch import Scratch
+from specrecipe.verify.kubernetes.watcher import Patience, Watcher
+
+_TAIL_LINES = 100
+_ANY_ADDRESS = "127.0.0.1"
+_SLOW_START = "Raise kubernetes.startup_timeout, or keep downloads in kubernetes.cache.claim."
+
+
+class _ServerFailedError(Exception):
+    def __init__(self, pod: str, message: str, remedy: str) -> None:
+        super().__init__(message)
+        self.pod, self.message, self.remedy = pod, message, remedy
+
+
+class Trial:
+    """`nodes` maps each rank to the node that it must run on, and learns the ranks that it lacks."""
+
+    def __init__(
+        self, scratch: Scratch, objects: ScratchObjects, nodes: dict[int, str], patience: Patience, on_event: OnEvent
+    ) -> None:
+        self._scratch, self._objects, self._nodes = scratch, objects, nodes
+        self._patience, self._on_event, self._plan = patience, on_event, objects.plan
+        self._watcher = Watcher(scratch, patience)
+        self._servers: list[str] = []
+        self._said, self._said_at, self._lines_read = "", 0.0, 0
+
+    def run(self) -> Result:
+        # A probe that the namespace would refuse should not cost a model's load first.
+        for pod in (self._objects.leader(None), self._objects.probe(_ANY_ADDRESS)):
+            self._scratch.cluster.create(pod, dry_run=True)
+        for body in self._objects.supporting():
+            self._scratch.create(body)
+        try:
+            return self._probe(self._start_server())
+        except _ServerFailedError as failure:
+            settings = smoke_settings(self._plan)
+            return failed_launch(settings, failure.message, failure.remedy, self._tail(failure.pod))
+
+    def _start_server(self) -> str:
+        self._servers.append(self._scratch.create(self._objects.leader(self._nodes.get(0))))
+        for rank in range(1, self._plan.recipe.hardware.nodes):
+            address = self._wait_for_leader(lambda leader: bool(leader.address)).address
+            self._servers.append(self._scratch.create(self._objects.worker(rank, self._nodes.get(rank), address)))
+        return self._wait_for_leader(lambda leader: leader.is_ready).address
+
+    def _wait_for_leader(self, has_arrived: Callable[[PodState], bool]) -> PodState:
+        timeout, running_since = self._plan.recipe.kubernetes.startup_timeout, None
+        for servers in self._watcher.poll(self._servers, replacement_seconds(self._plan)):
+            leader = servers[0]
+            self._nodes.update({rank: server.node for rank, server in enumerate(servers) if server.node})
+            if leader.has_started and not leader.is_ready:
+                running_since = running_since or time.monotonic()
+                if time.monotonic() - running_since > timeout:
+                    raise _ServerFailedError(leader.name, f"vLLM was not ready after {timeout} s.", _SLOW_START)
+            if failure := _first_death(servers):
+                raise failure
+            if has_arrived(leader):
+                return leader
+            self._report_start(leader)
+        raise NoVerdictError(f"Pod {self._servers[0]} did not start in time. Last seen: {self._said}", _SLOW_START)
+
+    def _report_start(self, leader: PodState) -> None:
+        state, now = f"Pod {leader.name} is {leader.doing}", time.monotonic()
+        if state != self._said:
+            self._on_event(Stage(state))
+        elif now - self._said_at < self._patience.startup_report:
+            return
+        elif line := self._watcher.log(leader.name, 1).strip():
+            self._on_event(Stage(f"vLLM is starting: {redact(line.splitlines()[-1])[:160]}"))
+        self._said, self._said_at = state, now
+
+    def _probe(self, address: str) -> Result:
+        self._on_event(Stage("vLLM is ready; starting the probe's pod"))
+        name = self._scratch.create(self._objects.probe(address))
+        for probe, *servers in self._watcher.poll([name, *self._servers], measuring_seconds(self._plan)):
+            if probe.has_ended:
+                return self._explained(self._result_of(probe))
+            if probe.has_started:
+                self._relay(self._watcher.log(name))
+            elif failure := _first_death(servers):
+                raise failure
+        raise NoVerdictError(f"Pod {name} did not finish in time.", "Lower smoke.requests or smoke.max_tokens.")
+
+    def _relay(self, log: str) -> None:
+        *whole_lines, _ = log.split("\n")
+        for event in map(event_from_line, whole_lines[self._lines_read :]):
+            if event:
+                self._on_event(event)
+        self._lines_read = max(self._lines_read, len(whole_lines))
+
+    def _result_of(self, probe: PodState) -> Result:
+        log = self._whole_log(probe.name)
+        self._relay(log)
+        try:
+            results = results_in_log(log)
+        except InputError as error:
+            raise NoVerdictError(error.message, "If the node cut the log short, lower smoke.requests.") from None
+        if not results:
+            tail = "\n".join(line[:300] for line in log.splitlines()[-20:])
+            message = f"The probe left no result. Pod {probe.name} {probe.ending}. Its log ends:\n{tail}"
+            raise NoVerdictError(message, "The image needs python3 with vLLM's own dependencies on its PATH.")
+        return results[0]
+
+    def _whole_log(self, name: str) -> str:
+        """The measurement is paid for, so a hiccup must not lose it."""
+        for _ in self._watcher.poll([name], self._patience.obstacle):
+            if log := self._watcher.log(name):
+                return log
+        return self._scratch.cluster.log(name)
+
+    def _explained(self, result: Result) -> Result:
+        """The probe sees only that the server went away. The pod's status, a moment later, says why."""
+        if result.fault is None:
+            return result
+        polls = self._watcher.poll(self._servers, 5 * self._patience.poll)
+        failure = next(filter(None, map(_first_death, polls)), None)
+        if failure is None:
+            return result.model_copy(update={"log_tail": self._tail(self._servers[0])})
+        cause = Check(name="launch", status="fail", message=failure.message, remedy=failure.remedy)
+        changes = {"verdict": "fail", "checks": [*result.checks, cause], "log_tail": self._tail(failure.pod)}
+        return result.model_copy(update=changes)
+
+    def _tail(self, pod: str) -> str:
+        return redact(self._watcher.log(pod, _TAIL_LINES))
+
+
+def _first_death(servers: list[PodState]) -> _ServerFailedError | None:
+    return next((_ServerFailedError(each.name, *death) for each in servers if (death := each.death())), None)
