@@ -20,9 +20,7 @@ def run(*command, cwd=None, **variables):
     """Run an install step and return its output, which a failure shows instead."""
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
     words = [str(word) for word in command]
-    done = subprocess.run(
-        words, cwd=cwd, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
+    done = subprocess.run(words, cwd=cwd, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     if done.returncode:
         raise RuntimeError(f"installing the vLLM lab failed at {words}:\n{done.stdout[-4000:]}")
     return done.stdout

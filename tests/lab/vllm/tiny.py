@@ -55,9 +55,7 @@ def _gemma(layers, **extra):
 
 
 def _block_drafter(architecture, block_size, **extra):
-    return _dense(
-        architecture, "qwen3", 1, block_size=block_size, num_target_layers=TARGET_LAYERS, **extra
-    )
+    return _dense(architecture, "qwen3", 1, block_size=block_size, num_target_layers=TARGET_LAYERS, **extra)
 
 
 TAPS = {"mask_token_id": MASK_TOKEN, "target_layer_ids": TAPPED_LAYERS}
@@ -69,9 +67,7 @@ TARGETS = {
 DRAFTERS = {
     "eagle3": _dense("LlamaForCausalLMEagle3", "llama", 1, draft_vocab_size=VOCABULARY),
     "dflash": _block_drafter("DFlashDraftModel", 8, dflash_config=TAPS),
-    "dspark": _block_drafter(
-        "Qwen3DSparkModel", 7, markov_rank=16, enable_confidence_head=False, **TAPS
-    ),
+    "dspark": _block_drafter("Qwen3DSparkModel", 7, markov_rank=16, enable_confidence_head=False, **TAPS),
     "gemma4-assistant": {
         "architectures": ["Gemma4AssistantForCausalLM"],
         "model_type": "gemma4_assistant",

@@ -17,7 +17,7 @@ XGMI = 2
 AmdSmiMemoryType = SimpleNamespace(VRAM=0)
 
 
-class AmdSmiException(Exception):  # noqa: N818
+class AmdSmiException(Exception):
     pass
 
 

@@ -54,9 +54,7 @@ def configure(args):
     from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.usage.usage_lib import UsageContext
 
-    config = AsyncEngineArgs.from_cli_args(args).create_engine_config(
-        UsageContext.OPENAI_API_SERVER
-    )
+    config = AsyncEngineArgs.from_cli_args(args).create_engine_config(UsageContext.OPENAI_API_SERVER)
     resolved = {"max_model_len": config.model_config.max_model_len}
     if speculation := config.speculative_config:
         resolved["method"] = speculation.method
@@ -88,4 +86,5 @@ def main():
     os._exit(0)  # Unloading torch takes seconds.
 
 
-main()
+if __name__ == "__main__":
+    main()

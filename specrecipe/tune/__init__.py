@@ -1,0 +1,1 @@
+"""Find the best drafter and proposal length in few launches."""

@@ -1,0 +1,102 @@
+"""Rank the settings that were measured, allowing for noise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from specrecipe.tune.belief import Belief, believe, variance_of
+from specrecipe.tune.step_cost import Array
+from specrecipe.tune.sweep import Lengths, Readings, Sweep, is_schedule
+
+TIE = 0.43
+"""Standard errors. A smaller lead leaves the odds that it is real under two to one."""
+SCHEDULE_MISFIT = 0.03
+"""How far a schedule's row may be from the same length fixed, before its reading says otherwise."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measured setting's log speedup at each load. No drafter means speculation off."""
+
+    drafter: str | None
+    lengths: Lengths
+    mean: Array
+    errors: Array
+    """Each load's error as a sum of independent unit errors, which a sweep's settings share."""
+    quirk: float = 0.0
+
+    def overall(self, loads: slice = slice(None)) -> float:
+        return float(self.mean[loads].mean())
+
+    def standard_error(self, loads: slice = slice(None)) -> float:
+        """Wider than what the ranking uses, in case the quirks of this launch and the baseline's do not recur."""
+        errors = self.errors[loads]
+        return float(np.hypot(_standard_error(errors), self.quirk * np.sqrt(2 / len(errors))))
+
+    def lead_error(self, other: "Estimate", loads: slice = slice(None)) -> float:
+        """The standard error of the difference from `other`."""
+        if self.drafter == other.drafter:
+            return _standard_error(self.errors[loads] - other.errors[loads])
+        return float(np.hypot(_standard_error(self.errors[loads]), _standard_error(other.errors[loads])))
+
+
+def estimates(sweeps: Mapping[str, Sweep]) -> list[Estimate]:
+    """Speculation off, and every setting that ran soundly."""
+    loads = len(next(iter(sweeps.values())).batch_sizes)
+    found = [Estimate(None, (0,) * loads, np.zeros(loads), np.zeros((loads, 1)))]
+    for drafter, sweep in sweeps.items():
+        if sweep.measured_fixed:
+            found += _estimates(drafter, sweep, believe(sweep))
+    return found
+
+
+def winner(among: Sequence[Estimate], loads: slice = slice(None)) -> Estimate:
+    """The simplest setting that ties with the fastest, over some loads or all of them equally."""
+    fastest = max(among, key=lambda each: each.overall(loads))
+
+    def ties(each: Estimate) -> bool:
+        lead = fastest.overall(loads) - each.overall(loads)
+        return lead <= TIE * fastest.lead_error(each, loads)
+
+    def simplicity(each: Estimate) -> tuple[bool, int, float]:
+        return is_schedule(each.lengths), max(each.lengths[loads]), -each.overall(loads)
+
+    return min(filter(ties, among), key=simplicity)
+
+
+def _estimates(drafter: str, sweep: Sweep, belief: Belief) -> list[Estimate]:
+    spread, directions = np.linalg.eigh(belief.covariance)
+    unit_errors = directions * np.sqrt(np.maximum(spread, 0))[:, None, :]
+    # One more independent error for each trial: a schedule's own reading needs it.
+    unit_errors = np.pad(unit_errors, ((0, 0), (0, 0), (0, len(sweep.measured))))
+    loads = np.arange(len(sweep.batch_sizes))
+    found = []
+    for trial, (lengths, readings) in enumerate(sweep.measured.items(), start=1):
+        columns = sweep.columns(lengths)
+        mean, errors = belief.mean[loads, columns], unit_errors[loads, columns]
+        if is_schedule(lengths):
+            mean, errors = _with_own_reading(mean, errors, sweep, readings, -trial)
+        found.append(Estimate(drafter, lengths, mean, errors - unit_errors[:, 0], belief.quirk))
+    return found
+
+
+def _with_own_reading(mean: Array, errors: Array, sweep: Sweep, readings: Readings, slot: int) -> tuple[Array, Array]:
+    """Move a schedule from what its fixed lengths predict towards what it measured.
+
+    The two can differ for good: vLLM still runs the drafter in a row of length 0.
+    """
+    pairs = zip(readings, sweep.baseline, strict=True)
+    surprise = np.log([reading.speed / baseline.speed for reading, baseline in pairs]) - mean
+    noise = np.array([variance_of(reading) for reading in readings])
+    predicted = (errors**2).sum(axis=1)
+    misfit = np.maximum(SCHEDULE_MISFIT**2, surprise**2 - predicted - noise)
+    trust = (predicted + misfit) / (predicted + misfit + noise)
+    errors = errors * (1 - trust)[:, None]
+    errors[:, slot] = np.sqrt(trust**2 * noise + (1 - trust) ** 2 * misfit)
+    return mean + trust * surprise, errors
+
+
+def _standard_error(errors: Array) -> float:
+    """Of the mean over loads, whose errors are taken to be independent."""
+    return float(np.sqrt((errors**2).sum()) / len(errors))
