@@ -1,0 +1,103 @@
+"""Rules about the pods. Service links and the grace period need none: the renderer cannot get them wrong."""
+
+from collections.abc import Iterator
+
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.subject import Subject
+from specrecipe.recipe.sections.kubernetes import size_in_bytes
+from specrecipe.recipe.values import as_boolean, is_folder
+
+
+@rule("no-drain", "warning", "A rollout would abort running requests.", source="vllm/config/vllm.py")
+def no_drain(subject: Subject) -> Iterator[Fault]:
+    """With a shutdown timeout of 0, vLLM drops every running request as soon as its pod is told to stop.
+
+    The manifests give it two minutes unless the recipe says otherwise, and a grace period to match.
+    """
+    if subject.recipe.vllm.args.get("shutdown-timeout") == "0":
+        yield Fault(
+            ("vllm", "args", "shutdown-timeout"),
+            "A shutdown timeout of 0 aborts running requests at every rollout and node drain.",
+            "Remove it, or give the seconds that your longest replies take.",
+        )
+
+
+@rule(
+    "api-key-alone",
+    "note",
+    "An API key without a NetworkPolicy leaves inference open.",
+    source="vllm/entrypoints/serve/middleware/authenticate.py",
+)
+def api_key_alone(subject: Subject) -> Iterator[Fault]:
+    """vLLM asks for its key under /v1 and a few other prefixes. /invocations runs the model without it.
+
+    The Service is internal, so this is a note. Whatever exposes it should pass on /v1 alone.
+    """
+    site = subject.recipe.kubernetes
+    if site.secrets.api_key and not site.network_policy:
+        yield Fault(
+            ("kubernetes", "secrets", "api_key"),
+            "Any pod in the cluster can run the model through /invocations, which the API key does not guard.",
+            "Name the clients in kubernetes.network_policy.allow, and expose only /v1 beyond the cluster.",
+        )
+
+
+@rule("offline-without-checkpoints", "error", "An offline pod has nowhere to find its checkpoints.")
+def offline_without_checkpoints(subject: Subject) -> Iterator[Fault]:
+    """A pod's cache starts empty, so without the hub a model's id leads nowhere and the server never starts."""
+    recipe = subject.recipe
+    models = [model for model in (recipe.target.model, recipe.speculation.drafter) if model]
+    from_hub = [model for model in models if not is_folder(model) and "://" not in model]
+    has_cache = recipe.kubernetes.cache.claim or {"HF_HOME", "HF_HUB_CACHE"} & recipe.vllm.env.keys()
+    if recipe.kubernetes.offline and from_hub and not has_cache:
+        yield Fault(
+            ("kubernetes", "offline"),
+            f"The pod cannot download {' or '.join(from_hub)}, and has no cache that could hold a copy.",
+            "Set kubernetes.cache.claim, or point HF_HUB_CACHE in vllm.env at a volume. "
+            "`specrecipe render --as mirror` lists what to put there.",
+        )
+
+
+@rule("gpu-groups-missing", "warning", "A pod that is not root may be unable to open its GPUs.")
+def gpu_groups_missing(subject: Subject) -> Iterator[Fault]:
+    """/dev/kfd and /dev/dri belong to the node's render and video groups, whose numbers differ between systems."""
+    security = subject.recipe.kubernetes.security
+    if security.profile == "restricted" and subject.plan.gpus_per_node and not security.groups:
+        yield Fault(
+            ("kubernetes", "security", "profile"),
+            f"User {security.user} is in no group that may open the GPUs' device files.",
+            "Put the numbers from `getent group video render` on a GPU node in kubernetes.security.groups.",
+        )
+
+
+@rule("shared-memory-over-limit", "warning", "The pod's memory limit leaves less than its /dev/shm.")
+def shared_memory_over_limit(subject: Subject) -> Iterator[Fault]:
+    """/dev/shm is memory: Kubernetes shrinks it to the pod's limit, and counts what it holds against that limit."""
+    resources = subject.recipe.kubernetes.resources
+    if resources.memory and size_in_bytes(resources.shared_memory) > size_in_bytes(resources.memory):
+        yield Fault(
+            ("kubernetes", "resources", "memory"),
+            f"The limit of {resources.memory} cannot hold the {resources.shared_memory} of shared memory.",
+            "Raise kubernetes.resources.memory, or lower shared_memory.",
+        )
+
+
+@rule("alerts-cannot-work", "error", "The alerts would never fire, or never stop.")
+def alerts_cannot_work(subject: Subject) -> Iterator[Fault]:
+    """Alerts read vLLM's counters, and accepted length is at most the proposal length plus one."""
+    recipe = subject.recipe
+    if not (recipe.kubernetes.monitoring and recipe.speculation.enabled):
+        return
+    if as_boolean(recipe.vllm.args.get("disable-log-stats")):
+        yield Fault(
+            ("vllm", "args", "disable-log-stats"),
+            "Without statistics vLLM counts nothing, so no alert can fire.",
+            "Remove disable-log-stats.",
+        )
+    floor, ceiling = recipe.kubernetes.alerts.min_accepted_length, recipe.speculation.proposal_length + 1
+    if floor and floor >= ceiling:
+        yield Fault(
+            ("kubernetes", "alerts", "min_accepted_length"),
+            f"Accepted length cannot pass {ceiling} at this proposal length, so a floor of {floor:g} always alerts.",
+            "Set the floor well under what live traffic reaches.",
+        )
