@@ -77,7 +77,8 @@ class _Alerts:
         hourly = f"({_all_of(comparable)})"
         decay = f"1 - {hourly}\n/ quantile_over_time(0.9, {hourly}[24h:15m])"
         text = "Accepted length is {{ $value | humanizePercentage }} below this pod's good hours of the last day."
-        return self._rule("AcceptedLengthDecaying", "1h", [f"{decay} > {self._settings.max_decay:g}"], text)
+        conditions = [f"{decay} > {self._settings.max_decay:g}", self._busy()]
+        return self._rule("AcceptedLengthDecaying", "1h", conditions, text)
 
     def no_drafts(self) -> Object:
         # A request's first token comes from its prompt, with no draft.

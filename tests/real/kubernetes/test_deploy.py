@@ -1,0 +1,165 @@
+"""The rendered folder, applied with kubectl and scheduled by the real scheduler."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.lab.control_plane import wait_for
+from tests.lab.node import node_object
+from tests.support.cluster import GEMMA, MI300X, MI355X
+from tests.support.paths import ROOT
+
+GPU_TAINT = {"key": "amd.com/gpu", "value": "present", "effect": "NoSchedule"}
+
+
+@pytest.fixture
+def apply(control_plane, namespace):
+    def run(mode, folder):
+        done = control_plane.kubectl(
+            "-n", namespace, "apply", "--validate=strict", "--warnings-as-errors", mode, folder
+        )
+        return dict(line.split() for line in done.stdout.splitlines())
+
+    return run
+
+
+@pytest.fixture
+def render(cli, write_recipe, tmp_path):
+    def run(name="gemma4-mtp", **changes):
+        path = write_recipe({"recipe": 1, "name": name, "extends": str(GEMMA), **changes})
+        result = cli("render", path, "--out", tmp_path / "k8s")
+        assert result.exit_code == 0, result.stderr
+        return tmp_path / "k8s" / name
+
+    return run
+
+
+@pytest.fixture
+def servers(control_plane, namespace):
+    def find(name="gemma4-mtp"):
+        wanted = {"app.kubernetes.io/instance": name, "app.kubernetes.io/component": "server"}
+        return [
+            pod for pod in control_plane.items("pods", namespace) if wanted.items() <= pod["metadata"]["labels"].items()
+        ]
+
+    return find
+
+
+def verdicts(pods):
+    """Each pod's node, or why it has none; nothing until the scheduler has judged them all."""
+    conditions = [pod["status"].get("conditions") for pod in pods]
+    if all(conditions):
+        return [pod["spec"].get("nodeName") or each[0]["message"] for pod, each in zip(pods, conditions, strict=True)]
+    return []
+
+
+def outcomes(applied, kind):
+    return [outcome for name, outcome in applied.items() if name.startswith(kind)]
+
+
+@pytest.mark.parametrize("mode", ["-f", "-k"])
+def test_the_folder_applies_twice_and_with_speculation_off_and_on_again(control_plane, namespace, apply, render, mode):
+    def deployed_arguments():
+        deployment = control_plane.request("GET", f"/apis/apps/v1/namespaces/{namespace}/deployments/gemma4-mtp")
+        return deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+
+    first = apply(mode, render())
+    assert list(first.values()) == ["created"] * 5
+    assert apply(mode, render()) == dict.fromkeys(first, "unchanged")
+
+    off = apply(mode, render(speculation={"method": "none"}))
+    assert (off["deployment.apps/gemma4-mtp"], off["service/gemma4-mtp"]) == ("configured", "unchanged")
+    assert outcomes(off, "job") == ["created"]
+    assert "--speculative-config" not in deployed_arguments()
+
+    assert apply(mode, render()).keys() == first.keys()
+    assert "--speculative-config" in deployed_arguments()
+
+
+def test_a_new_threshold_runs_a_new_job_and_leaves_the_servers_alone(apply, render):
+    apply("-f", render())
+    applied = apply("-f", render(smoke={"expect": {"min_accepted_length": 3.7}}))
+    assert (outcomes(applied, "deployment"), outcomes(applied, "job")) == (["unchanged"], ["created"])
+
+
+def test_an_overlay_that_changes_the_image_does_not_trip_over_the_job(apply, render, tmp_path):
+    apply("-k", render())
+    overlay = tmp_path / "bare-overlay"
+    overlay.mkdir()
+    for tag in ("one", "two"):
+        images = [{"name": "vllm/vllm-openai-rocm", "newTag": tag}]
+        (overlay / "kustomization.yaml").write_text(json.dumps({"resources": ["../k8s/gemma4-mtp"], "images": images}))
+        assert outcomes(apply("-k", overlay), "job") == ["created"]
+    assert outcomes(apply("-k", overlay), "job") == ["unchanged"]
+
+
+def test_the_example_overlay_points_the_job_at_its_own_pods(control_plane, namespace, apply, render, servers, tmp_path):
+    apply("-k", render())
+    apply("-k", shutil.copytree(ROOT / "k8s" / "overlay", tmp_path / "k8s" / "overlay"))
+    (headless,) = (each for each in control_plane.items("services", namespace) if each["spec"]["clusterIP"] == "None")
+
+    def selected():
+        return [pod for pod in servers() if headless["spec"]["selector"].items() <= pod["metadata"]["labels"].items()]
+
+    images = [pod["spec"]["containers"][0]["image"] for pod in wait_for(selected, "the overlay's pod")]
+    assert images == ["registry.example.com/ml/vllm-rocm:v0.35.0-build7"]
+
+
+def test_the_scheduler_binds_the_mi300x_pod_and_leaves_the_mi355x_pod_pending(add_bare_node, apply, render, servers):
+    add_bare_node(node_object("no-gpus"))
+    add_bare_node(node_object("partitioned", MI300X, gpus=64, labels={"amd.com/gpu.cu-count": "38"}))
+    add_bare_node(node_object("mi300x", MI300X, labels={"amd.com/gpu.cu-count": "304"}, taints=[GPU_TAINT]))
+    apply("-f", render(kubernetes={"replicas": 4}))
+    apply("-f", render("newer", hardware={"gpu": "MI355X"}))
+
+    assert wait_for(lambda: len(servers()) == 4 and verdicts(servers()), "the MI300X pods") == ["mi300x"] * 4
+    (refusal,) = wait_for(lambda: verdicts(servers("newer")), "the MI355X pod")
+    assert "3 node(s) didn't match Pod's node affinity" in refusal
+
+    add_bare_node(node_object("mi355x", MI355X))
+    wait_for(lambda: verdicts(servers("newer")) == ["mi355x"], "the MI355X pod to bind")
+
+
+@pytest.mark.parametrize("rollout", ["replace", "surge"])
+def test_only_replace_gets_a_rollout_through_a_full_node(
+    control_plane, namespace, add_bare_node, apply, render, servers, rollout
+):
+    add_bare_node(node_object("full", MI300X, gpus=2))
+    apply("-f", render(kubernetes={"rollout": rollout}))
+    wait_for(lambda: verdicts(servers()) == ["full"], "the first pod")
+    (old,) = (pod["metadata"]["name"] for pod in servers())
+    path = f"/api/v1/namespaces/{namespace}/pods/{old}"
+    ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    control_plane.request("PATCH", f"{path}/status", {"status": ready})
+
+    apply("-f", render(kubernetes={"rollout": rollout}, speculation={"proposal_length": 4}))
+    if rollout == "replace":
+        wait_for(lambda: "deletionTimestamp" in control_plane.request("GET", path)["metadata"], "the old pod's end")
+        control_plane.request("DELETE", path, {"gracePeriodSeconds": 0})
+        wait_for(lambda: verdicts(servers()) == ["full"], "the new pod")
+    else:
+        wait_for(lambda: "Insufficient amd.com/gpu" in str(verdicts(servers())), "the new pod to be refused")
+        assert "deletionTimestamp" not in control_plane.request("GET", path)["metadata"]
+
+
+def test_the_budget_lets_a_drain_take_one_replica_and_not_two(
+    control_plane, namespace, add_bare_node, apply, render, servers
+):
+    add_bare_node(node_object("mi300x", MI300X))
+    apply("-f", render(kubernetes={"replicas": 2}))
+    wait_for(lambda: verdicts(servers()) == ["mi300x"] * 2, "both pods")
+    names = [pod["metadata"]["name"] for pod in servers()]
+    ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    for name in names:
+        control_plane.request("PATCH", f"/api/v1/namespaces/{namespace}/pods/{name}/status", {"status": ready})
+    budget = f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets/gemma4-mtp"
+    wait_for(lambda: control_plane.request("GET", budget)["status"]["disruptionsAllowed"] == 1, "the budget")
+
+    def evict(name):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        control_plane.request("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", eviction)
+
+    evict(names[0])
+    with pytest.raises(ConnectionError, match="disruption budget"):
+        evict(names[1])

@@ -1,0 +1,113 @@
+"""Every shipped recipe in every security profile, before a real API server."""
+
+import json
+
+import pytest
+
+from specrecipe.render.kubernetes import manifests
+from specrecipe.render.kubernetes.scratch import ScratchObjects
+from specrecipe.render.kubernetes.security import POD_SECURITY_LEVELS
+from specrecipe.render.probe_bundle import probe_bundle
+from specrecipe.yaml_text import yaml_text
+from tests.support.cluster import GEMMA, SITE, TWO_NODES, plan_of
+from tests.support.paths import ROOT
+
+RECIPES = sorted((ROOT / "recipes").glob("*.yaml"))
+STRICT = ["create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-"]
+
+
+def objects_of(plan):
+    return [each for file, objects in manifests(plan).items() if file != "Kustomization" for each in objects]
+
+
+def bare_pods(objects):
+    """Pod Security only warns about a Deployment, and a CRD's schema checks little of a pod."""
+    for each in objects:
+        group = each.get("spec", {}).get("leaderWorkerTemplate", {})
+        templates = [each.get("spec", {}).get("template"), group.get("leaderTemplate"), group.get("workerTemplate")]
+        for number, template in enumerate(filter(None, templates)):
+            metadata = template["metadata"] | {"name": f"{each['metadata']['name']}-{number}"}
+            yield {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+
+
+def trial_objects(plan):
+    scratch = ScratchObjects(plan, probe_bundle(plan), f"{plan.name[:40]}-trial")
+    workers = [scratch.worker(1, "node", "127.0.0.1")] if plan.recipe.hardware.nodes > 1 else []
+    return [*scratch.supporting()[1:], scratch.leader("node"), *workers, scratch.probe("127.0.0.1")]
+
+
+def admit(plane, namespace, objects, *, check=True):
+    done = plane.kubectl("-n", namespace, *STRICT, stdin=yaml_text(objects), check=check)
+    if check:
+        assert (done.stderr, len(done.stdout.splitlines())) == ("", len(objects))
+    return done
+
+
+@pytest.mark.parametrize("profile", POD_SECURITY_LEVELS)
+def test_every_recipe_passes_strict_validation_and_its_pod_security_level(control_plane, crds, new_namespace, profile):
+    site = {"namespace": None, "security": {"profile": profile}}
+    objects = []
+    for path in RECIPES:
+        plan = plan_of(path, SITE, kubernetes=site)
+        objects += [*objects_of(plan), *bare_pods(objects_of(plan)), *trial_objects(plan)]
+    assert len({each["kind"] for each in objects}) == 10
+    admit(control_plane, new_namespace(POD_SECURITY_LEVELS[profile]), objects)
+
+
+def test_without_a_site_file_a_recipe_on_one_node_needs_no_crd(control_plane, namespace):
+    objects = [each for path in RECIPES if path != TWO_NODES for each in objects_of(plan_of(path))]
+    assert {each["apiVersion"] for each in objects} == {"v1", "apps/v1", "batch/v1"}
+    admit(control_plane, namespace, [*objects, *bare_pods(objects)])
+
+
+@pytest.mark.parametrize(("profile", "level"), [("vendor", "baseline"), ("baseline", "restricted")])
+def test_a_stricter_level_refuses_the_profile(control_plane, new_namespace, profile, level):
+    server, _ = bare_pods(objects_of(plan_of(kubernetes={"security": {"profile": profile}})))
+    assert "violates PodSecurity" in admit(control_plane, new_namespace(level), [server], check=False).stderr
+
+
+@pytest.mark.parametrize("path", [GEMMA, TWO_NODES], ids=lambda path: path.stem)
+def test_the_longest_name_and_the_oddest_settings_are_valid(control_plane, crds, namespace, path):
+    site = {
+        "replicas": 3,
+        "monitoring": True,
+        "startup_timeout": 1,
+        "labels": {"on": "0.30", "example.com/empty": ""},
+        "cache": {"claim": "all.in-one"},
+        "volumes": {
+            "a": {"claim": "all.in-one", "path": "/a", "sub_path": "x/y"},
+            "cache": {"claim": "other", "path": "/b/", "read_only": False},
+            "c": {"claim": "other", "path": "/cache/huggingface/hub"},
+        },
+        "network_policy": {"allow": []},
+        "placement": {"gpu_resource": "amd.com/spx_nps1", "tolerations": [{"key": "k"}, {"key": "k", "value": ""}]},
+        "resources": {"cpu": "500m", "memory": "1.5Ti"},
+        "secrets": {"hub_token": "hub", "api_key": {"name": "keys", "key": "a.b"}},
+    }
+    plan = plan_of(path, name="x" * 63, kubernetes=site, vllm={"env": {"HF_HOME": "/a", "HF_TOKEN": ""}})
+    objects = objects_of(plan)
+    pods = [pod | {"metadata": pod["metadata"] | {"name": f"pod-{n}"}} for n, pod in enumerate(bare_pods(objects))]
+    admit(control_plane, namespace, [*objects, *pods])
+
+
+def test_values_come_back_from_the_api_server_as_they_were_written(control_plane, namespace):
+    values = [
+        "on",
+        "0.30",
+        "1e3",
+        "0o17",
+        "~",
+        "",
+        " a ",
+        "a\nb\n",
+        "'\"\\",
+        "\u2028\x85\U0001f600",
+        "<<",
+        "12:30",
+        "#x",
+    ]
+    env = {f"V{number}": value for number, value in enumerate(values)}
+    deployment = objects_of(plan_of(vllm={"env": env}))[0]
+    stored = control_plane.kubectl("-n", namespace, *STRICT, "-o", "json", stdin=yaml_text([deployment])).stdout
+    (container,) = json.loads(stored)["spec"]["template"]["spec"]["containers"]
+    assert env.items() <= {each["name"]: each.get("value", "") for each in container["env"]}.items()
