@@ -37,7 +37,7 @@ def ratio_of_sums(pairs: Iterable[tuple[float, float]]) -> Estimate | None:
     left_out = [(top - x) / (bottom - y) for x, y in used]
     centre = math.fsum(left_out) / count
     variance = math.fsum((value - centre) ** 2 for value in left_out) * (count - 1) / count
-    return _estimate(top / bottom, math.sqrt(variance), count)
+    return estimate_from(top / bottom, math.sqrt(variance), count)
 
 
 def quotient(top: Estimate | None, bottom: Estimate | None) -> Estimate | None:
@@ -46,19 +46,17 @@ def quotient(top: Estimate | None, bottom: Estimate | None) -> Estimate | None:
         return None
     value = top.value / bottom.value
     error = math.hypot(top.standard_error, value * bottom.standard_error) / bottom.value
-    return _estimate(value, error, min(top.count, bottom.count))
+    return estimate_from(value, error, min(top.count, bottom.count))
 
 
-def _estimate(value: float, error: float, count: int) -> Estimate:
+def estimate_from(value: float, standard_error: float, count: int) -> Estimate:
     # Symmetric on a log scale, since rates and times are positive and skewed.
-    spread = _student_t(count - 1) * error / value if value > 0 else 0
+    spread = student_t(count - 1) * standard_error / value if value > 0 else 0
     factor = math.exp(min(spread, _WIDEST_EXPONENT))
-    return Estimate(
-        value=value, low=value / factor, high=value * factor, standard_error=error, count=count
-    )
+    return Estimate(value=value, low=value / factor, high=value * factor, standard_error=standard_error, count=count)
 
 
-def _student_t(degrees: int) -> float:
+def student_t(degrees: int) -> float:
     """The 97.5th percentile; past the table, its Cornish-Fisher series."""
     if degrees <= len(_T_FOR_FEW_DEGREES):
         return _T_FOR_FEW_DEGREES[max(degrees, 1) - 1]

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from .errors import FaultError, InputError
 from .intervals import Estimate
@@ -53,11 +53,12 @@ class Level(Record):
     time_per_token_ms: Estimate | None = None
     accepted_length: Estimate | None = None
     acceptance_rate: Estimate | None = None
-    acceptance_by_position: list[float] = []
+    acceptance_by_position: list[float] = Field(default_factory=list)
     acceptance_source: Literal["requests", "counters"] | None = None
+    flawed_share: float = 0
     other_traffic: bool = False
     client_bound: bool = False
-    samples: list[Sample] = []
+    samples: list[Sample] = Field(default_factory=list)
 
 
 class Answer(Record):
@@ -100,10 +101,10 @@ class Result(Record):
     load: Load
     started_at: str | None = None
     server: Server | None = None
-    levels: list[Level] = []
-    checks: list[Check] = []
+    levels: list[Level] = Field(default_factory=list)
+    checks: list[Check] = Field(default_factory=list)
     known_answers: float | None = None
-    answers: list[Answer] = []
+    answers: list[Answer] = Field(default_factory=list)
     fault: str | None = None
     log_tail: str = ""
 

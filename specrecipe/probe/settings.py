@@ -6,12 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 # Each key of `smoke.expect` that holds per level is "min_" or "max_" and a field of `Level`.
 ACCEPTANCE_LIMITS = ("min_accepted_length", "min_acceptance_rate")
-SPEED_LIMITS = (
-    "min_tokens_per_second",
-    "min_speedup",
-    "max_time_to_first_token_ms",
-    "max_time_per_token_ms",
-)
+JOB_FILE = "job.json"
 
 
 class Record(BaseModel):
@@ -72,8 +67,13 @@ class Settings(Record):
     skip: list[str] = []
     long_prompt_tokens: int = 32768
     tie_margin: float = 1.0
-    ready_timeout: float = 3600
     stall_timeout: float = 300
+
+    @property
+    def remembers_answers(self) -> bool:
+        """Suffix decoding drafts from earlier answers, so a repeated prompt is accepted whole."""
+        speculation = self.deployment.speculation
+        return speculation is not None and speculation.method == "suffix"
 
     def batch_size_at(self, concurrency: int) -> int:
         per_engine = -(-concurrency // self.deployment.layout.get("data_parallel", 1))
@@ -83,3 +83,12 @@ class Settings(Record):
         """0 where nothing is drafted: speculation is off, or its schedule stops it."""
         speculation = self.deployment.speculation
         return speculation.length_at(self.batch_size_at(concurrency)) if speculation else 0
+
+
+class Job(Record):
+    """The paths start from this folder, unless they are absolute."""
+
+    settings: Settings
+    workload: str
+    baseline: str | None = None
+    notes: list[str] = []

@@ -12,16 +12,16 @@ from .errors import InputError
 
 MAX_DEPTH = 64
 FORMS = (
-    "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, "
-    "or has a `prompt` or `question`."
+    "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
 )
 # Any other field of a row is the data set's own (an id, an answer), not the request's.
-REQUEST_FIELDS = (
+_REQUEST_FIELD_NAMES = (
     "tools tool_choice parallel_tool_calls response_format structured_outputs documents "
     "chat_template_kwargs continue_final_message add_generation_prompt reasoning_effort "
     "temperature top_p top_k min_p seed stop logit_bias presence_penalty frequency_penalty "
     "repetition_penalty min_tokens max_tokens max_completion_tokens ignore_eos"
-).split()
+)
+REQUEST_FIELDS = _REQUEST_FIELD_NAMES.split()
 _PROMPT_KEYS = ("messages", "conversations", "prompt", "question")
 _SPEAKERS = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant"}
 

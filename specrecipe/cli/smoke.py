@@ -1,0 +1,153 @@
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, NamespaceOption
+from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
+from specrecipe.cli.options import RecipeArgument, SiteOption, checked_plan, complain
+from specrecipe.cli.outputs import check_outputs
+from specrecipe.cli.progress import progress_display
+from specrecipe.cli.verdict import print_verdict
+from specrecipe.errors import UsageError
+from specrecipe.files import write_atomically
+from specrecipe.lint.engine import has_errors, lint_loaded
+from specrecipe.plan import Plan, build_plan
+from specrecipe.plan.smoke import baseline_plan, saved_baseline
+from specrecipe.probe.result import Interrupted, Result
+from specrecipe.recipe import RecipeError, load_recipe
+
+
+def _file(help_text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="FILE", help=help_text, dir_okay=False)
+    return option
+
+
+def command(
+    recipe: RecipeArgument,
+    url: Annotated[str | None, typer.Option(metavar="URL", help="The root of a running server.")] = None,
+    launch: Annotated[Launch | None, typer.Option(help="Start the servers: without speculation, then with it.")] = None,
+    site: SiteOption = None,
+    baseline: Annotated[Path | None, _file("A saved result without speculation, to compare with.")] = None,
+    no_baseline: Annotated[bool, typer.Option("--no-baseline", help="Neither launch nor read a baseline.")] = False,
+    baseline_only: Annotated[
+        bool, typer.Option("--baseline-only", help="Measure the recipe with speculation off, and stop.")
+    ] = False,
+    save_baseline: Annotated[Path | None, _file("Save the baseline that this run measures.")] = None,
+    out: Annotated[Path | None, _file("Save the result as JSON.")] = None,
+    junit: Annotated[Path | None, _file("Save the checks as JUnit XML.")] = None,
+    write_floors: Annotated[
+        bool, typer.Option("--write-floors", help="Set the recipe's floors a little under what is measured.")
+    ] = False,
+    wait: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", min=0, help="The wait for the server: 60 with --url, 3600 with --launch local."
+        ),
+    ] = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    namespace: NamespaceOption = None,
+) -> None:
+    """Measure a server, and judge its acceptance, speed and output against the recipe.
+
+    The server's API key is read from VLLM_API_KEY.
+
+    Examples:
+      specrecipe smoke gemma.yaml --url http://127.0.0.1:8000
+      specrecipe smoke gemma.yaml --launch local --save-baseline off.json --write-floors
+      specrecipe smoke gemma.yaml --launch kubernetes --out result.json --junit smoke.xml
+    """
+    from specrecipe.probe.run import interruptible
+    from specrecipe.verify.trial import measure_running, measure_with_baseline
+
+    _check_usage(url, launch, baseline, no_baseline, baseline_only, save_baseline, write_floors)
+    check_outputs([recipe, site, baseline], [out, junit, save_baseline])
+    uses_named_baseline = bool(url) and not (baseline or no_baseline or baseline_only)
+    plan = checked_plan(recipe, site) if uses_named_baseline else _plan_without_named_baseline(recipe, site)
+    plan = baseline_plan(plan) if baseline_only else plan
+    saved = saved_baseline(plan, baseline)
+
+    def keep_baseline(result: Result) -> None:
+        if save_baseline and result.complete and not result.deployment.speculation:
+            write_atomically(save_baseline, result.to_json())
+
+    try:
+        with interruptible(), progress_display() as on_event:
+            if launch is None:
+                refuse_cluster_options(kubeconfig, context, namespace)
+                result = measure_running(str(url), plan, saved, on_event, wait)
+            else:
+                with open_launcher(launch, kubeconfig, context, namespace, wait) as launcher:
+                    if saved or no_baseline or not plan.recipe.speculation.enabled:
+                        result = launcher.measure(plan, saved, on_event)
+                    else:
+                        result = measure_with_baseline(launcher, plan, on_event, keep_baseline)
+    except Interrupted as interrupt:
+        _publish(interrupt.result, out, junit)
+        raise
+    _publish(result, out, junit)
+    keep_baseline(result)
+    if write_floors:
+        _write_floors(recipe, result)
+    raise typer.Exit(result.exit_code)
+
+
+def _plan_without_named_baseline(recipe: Path, site: Path | None) -> Plan:
+    """A stale smoke.baseline is a lint error, which must not block the run that replaces it."""
+    with suppress(RecipeError):
+        loaded = load_recipe(recipe, site)
+        if loaded.recipe.smoke.baseline:
+            loaded = loaded.changed({"smoke": {"baseline": None}})
+            findings = [finding for finding in lint_loaded(loaded) if finding.severity != "note"]
+            if not has_errors(findings):
+                complain(findings)
+                return build_plan(loaded)
+    return checked_plan(recipe, site)
+
+
+def _check_usage(
+    url: str | None,
+    launch: Launch | None,
+    baseline: Path | None,
+    no_baseline: bool,
+    baseline_only: bool,
+    save_baseline: Path | None,
+    write_floors: bool,
+) -> None:
+    if bool(url) == bool(launch):
+        raise UsageError("Give either --url or --launch.", "--url tests a running server; --launch starts its own.")
+    if sum(map(bool, (baseline, no_baseline, baseline_only))) > 1:
+        raise UsageError("--baseline, --no-baseline and --baseline-only exclude each other.")
+    if save_baseline and (baseline or no_baseline or (url and not baseline_only)):
+        raise UsageError("This run measures no baseline to save.", "Use --launch, or --url with --baseline-only.")
+    if write_floors and baseline_only:
+        raise UsageError("Floors are not set from a baseline.", "Leave out --baseline-only.")
+
+
+def _publish(result: Result, out: Path | None, junit: Path | None) -> None:
+    from specrecipe.verify.junit import junit_xml
+
+    try:
+        if out:
+            write_atomically(out, result.to_json())
+        if junit:
+            write_atomically(junit, junit_xml(result))
+    finally:
+        print_verdict(result)
+
+
+def _write_floors(recipe: Path, result: Result) -> None:
+    from specrecipe.recipe.edit import set_values
+    from specrecipe.verify.floors import floors_from
+
+    unsound = [check.name for check in result.problems if not check.name.startswith(("min_", "max_"))]
+    floors = floors_from(result)
+    if unsound or not floors:
+        print(f"No floors were written: the run was not sound ({', '.join(unsound) or 'no figures'}).", file=sys.stderr)
+        return
+    set_values(recipe, floors)
+    for route, value in floors.items():
+        print(f"Wrote {route[-1]}: {value} to {recipe}.", file=sys.stderr)

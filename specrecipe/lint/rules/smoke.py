@@ -1,0 +1,141 @@
+"""Rules about the smoke test: its floors, its load, its workload and its baseline."""
+
+from collections.abc import Iterator
+
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.subject import Subject
+from specrecipe.probe.errors import InputError
+from specrecipe.recipe.sections.smoke import BUILT_IN_WORKLOADS
+
+_EXPECT = ("smoke", "expect")
+
+
+@rule("unreachable-floor", "error", "A floor on accepted length is above what the proposal length allows.")
+def unreachable_floor(subject: Subject) -> Iterator[Fault]:
+    """A step gives at most the proposal length and one token more, so the smoke test could never pass."""
+    from specrecipe.plan.smoke import proposal_lengths
+
+    smoke = subject.recipe.smoke
+    floors = smoke.limits().get("min_accepted_length", {})
+    lengths = proposal_lengths(subject.plan) if floors else {}
+    by_level = isinstance(smoke.expect.min_accepted_length, dict)
+    for level, floor in floors.items():
+        if lengths[level] and floor > lengths[level] + 1:
+            where = f" at concurrency {level}" if subject.recipe.speculation.schedule else ""
+            yield Fault(
+                (*_EXPECT, "min_accepted_length", *([str(level)] if by_level else [])),
+                f"With a proposal length of {lengths[level]}{where}, accepted length cannot reach {floor:g}.",
+                f"Lower the floor well under {lengths[level] + 1}, or lengthen the proposal.",
+            )
+
+
+@rule("floor-without-level", "error", "A floor or ceiling names a concurrency that the smoke test does not run.")
+def floor_without_level(subject: Subject) -> Iterator[Fault]:
+    """It looks like a gate and gates nothing. It is only a warning where one file overrides another's levels."""
+    smoke, locate = subject.recipe.smoke, subject.loaded.locate
+    for key, limit in smoke.expect:
+        for level in sorted(set(limit) - set(smoke.concurrency)) if isinstance(limit, dict) else ():
+            route = (*_EXPECT, key, str(level))
+            stated_apart = "concurrency" in smoke.model_fields_set and (
+                locate(route).file != locate(("smoke", "concurrency")).file
+            )
+            yield Fault(
+                route,
+                f"{key} at concurrency {level} is never checked: the levels are {list(smoke.concurrency)}.",
+                f"Add {level} to smoke.concurrency, or remove the limit ('{level}: null' removes an inherited one).",
+                severity="warning" if stated_apart else None,
+            )
+
+
+@rule("no-floor", "note", "The smoke test has no floor on acceptance, or none on speed.")
+def no_floor(subject: Subject) -> Iterator[Fault]:
+    """A drafter can be accepted often and still slow the server down, so it takes a floor on each."""
+    keys = {key for key, limits in subject.recipe.smoke.limits().items() if limits}
+    gated = {
+        "acceptance": keys & {"min_accepted_length", "min_acceptance_rate"},
+        "speed": keys & {"min_tokens_per_second", "min_speedup", "max_time_per_token_ms"},
+    }
+    missing = [kind for kind, present in gated.items() if not present]
+    if missing and subject.recipe.speculation.enabled:
+        remedy = "`specrecipe smoke --write-floors` sets floors from a run."
+        yield Fault(_EXPECT, f"The smoke test has no floor on {' or '.join(missing)}.", remedy)
+
+
+@rule("too-few-requests", "warning", "The smoke test has fewer requests than its concurrency.")
+def too_few_requests(subject: Subject) -> Iterator[Fault]:
+    """A level is only reached with that many requests in flight, so more are sent than the recipe says."""
+    smoke = subject.recipe.smoke
+    busiest = max(smoke.concurrency)
+    if "requests" in smoke.model_fields_set and smoke.requests < busiest:
+        yield Fault(
+            ("smoke", "requests"),
+            f"{smoke.requests} requests cannot fill concurrency {busiest}, so {busiest} will be sent there.",
+            f"Set smoke.requests to {2 * busiest} or more, which also gives a steady state to measure.",
+        )
+
+
+@rule("answer-exceeds-context", "error", "The smoke test's answers leave no room for a prompt.")
+def answer_exceeds_context(subject: Subject) -> Iterator[Fault]:
+    """vLLM refuses a request whose prompt and max_tokens together exceed the context."""
+    smoke, context = subject.recipe.smoke, subject.recipe.target.stated_context
+    if context and "max_tokens" in smoke.model_fields_set and smoke.max_tokens >= context:
+        yield Fault(
+            ("smoke", "max_tokens"),
+            f"Answers of {smoke.max_tokens} tokens leave no room for a prompt in a context of {context}.",
+            "Lower smoke.max_tokens, or raise target.max_model_len.",
+        )
+
+
+@rule("bad-workload", "error", "The smoke test's file of prompts is missing or has a bad row.")
+def bad_workload(subject: Subject) -> Iterator[Fault]:
+    """The smoke test would stop on it, after the server has loaded."""
+    source, route = subject.recipe.smoke.workload, ("smoke", "workload")
+    if source in BUILT_IN_WORKLOADS:
+        return
+    from specrecipe.plan.smoke import in_pod_only, workload_of
+
+    if in_pod_only(source):
+        yield Fault(route, f"Not checked: {source} is not here, so it is taken for a path in the pod.", severity="note")
+        return
+    try:
+        workload_of(subject.plan)
+    except InputError as error:
+        yield Fault(route, error.message, error.remedy)
+
+
+@rule("repeated-prompts", "warning", "Suffix decoding needs more distinct prompts than the workload has.")
+def repeated_prompts(subject: Subject) -> Iterator[Fault]:
+    """Suffix decoding drafts from earlier answers, so the smoke test never repeats a prompt to it."""
+    smoke = subject.recipe.smoke
+    if subject.recipe.speculation.method != "suffix":
+        return
+    from specrecipe.plan.smoke import workload_of
+
+    try:
+        count = len(workload_of(subject.plan).prompts)
+    except InputError:
+        return
+    needed = sum(max(smoke.requests, level) for level in smoke.concurrency)
+    if count < needed and ("requests" in smoke.model_fields_set or count < sum(smoke.concurrency)):
+        yield Fault(
+            ("smoke", "requests"),
+            f"The levels need {needed} distinct prompts and the workload has {count}, so fewer will be sent.",
+            "Add prompts, or lower smoke.requests.",
+        )
+
+
+@rule("baseline-mismatch", "error", "The saved baseline is missing, or was measured on another deployment.")
+def baseline_mismatch(subject: Subject) -> Iterator[Fault]:
+    """A speedup over another model, image, layout or load says nothing about speculation."""
+    path, route = subject.recipe.smoke.baseline, ("smoke", "baseline")
+    if path is None or any(fault.severity is None for fault in bad_workload(subject)):
+        return
+    from specrecipe.plan.smoke import in_pod_only, saved_baseline
+
+    if in_pod_only(path):
+        yield Fault(route, f"Not checked: {path} is not here, so it is taken for a path in the pod.", severity="note")
+        return
+    try:
+        saved_baseline(subject.plan)
+    except InputError as error:
+        yield Fault(route, error.message, error.remedy)

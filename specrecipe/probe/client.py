@@ -1,0 +1,163 @@
+"""HTTP to the one server that was named. Every way it can go wrong becomes a `FaultError`."""
+
+import asyncio
+import contextlib
+import json
+import os
+import uuid
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from .errors import FaultError, InputError
+from .replies import READ_THE_LOG, Reply, error_text
+from .settings import Settings
+from .workload import Prompt
+
+_BUSY = (429, 502, 503, 504)
+_RETRY_PAUSES = (0.25, 0.5, 1.0)
+_LONGEST_PAUSE = 10
+_QUERY_SECONDS = 30
+_OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt")
+
+
+def server_root(url: str) -> str:
+    """Forgives a missing scheme and a trailing /v1."""
+    remedy = "Give the server's root, such as http://127.0.0.1:8000."
+    try:
+        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        (parts.hostname or "").encode("idna")
+    except ValueError:
+        valid = False
+    if "@" in url or "?" in url:
+        raise InputError("The URL holds credentials or a query.", "Put the key in VLLM_API_KEY.")
+    if not valid:
+        raise InputError(f"{url!r} is not an HTTP address.", remedy)
+    path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
+    return f"{parts.scheme}://{parts.netloc}{path}"
+
+
+def hide_key(text: str) -> str:
+    key = _api_key()
+    return text.replace(key, "***") if key else text
+
+
+def _api_key() -> str:
+    return os.environ.get("VLLM_API_KEY", "").strip()
+
+
+class Client:
+    def __init__(self, url: str, settings: Settings) -> None:
+        key = _api_key()
+        if not key.isprintable():
+            raise InputError("VLLM_API_KEY holds a control character.", "Set it to the key alone.")
+        self.url = url
+        self.settings = settings
+        self.throttled = 0
+        # A fresh connection for each request: a reused one may be closed just as it is written
+        # to, which could not be told from a crash.
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            timeout=aiohttp.ClientTimeout(total=None),
+            headers={"Authorization": f"Bearer {key}"} if key else None,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, seconds: float = _QUERY_SECONDS) -> tuple[int, str]:
+        """The status and the body; 0 and the reason where there was no answer."""
+        timeout = aiohttp.ClientTimeout(total=min(seconds, self.settings.stall_timeout))
+        try:
+            async with self._session.get(self.url + path, timeout=timeout, allow_redirects=False) as response:
+                return response.status, hide_key(await response.text(errors="replace"))
+        except (TimeoutError, aiohttp.ClientError, OSError) as error:
+            return 0, _reason(error)
+
+    async def chat(self, prompt: Prompt, reply: Reply | None = None, **fields: Any) -> Reply:
+        """Fills `reply` as the answer streams in. `fields` outrank the recipe's and the row's."""
+        reply = reply or Reply()
+        body = json.dumps(self._body(prompt, fields)).encode()
+        try:
+            async with await self._post(body, prompt) as response:
+                async for data in response.content.iter_any():
+                    reply.feed(data)
+                    if reply.chunks > 4 * self.settings.load.max_tokens + 16:
+                        message = "An answer ran far past max_tokens."
+                        raise FaultError("stream", message, READ_THE_LOG, failed=True)
+        except (aiohttp.ClientError, OSError) as error:
+            what = "A stream was cut short" if reply.chunks else "The server stopped answering"
+            message = f"{what}: {_reason(error)}."
+            raise FaultError("connection", message, READ_THE_LOG, failed=True) from None
+        reply.finish()
+        return reply
+
+    def _body(self, prompt: Prompt, fields: dict[str, Any]) -> dict[str, Any]:
+        load = self.settings.load
+        body = {"temperature": 0, **load.request, **prompt.fields, **fields}
+        caps = [body.pop(key, None) for key in ("max_tokens", "max_completion_tokens")]
+        cap = min([load.max_tokens, *(cap for cap in caps if isinstance(cap, int) and cap > 0)])
+        if isinstance(body.get("min_tokens"), int):
+            body["min_tokens"] = min(body["min_tokens"], cap)
+        return {
+            **{key: value for key, value in body.items() if key not in _OURS},
+            "model": self.settings.served_name,
+            "messages": prompt.messages,
+            "max_tokens": cap,
+            "stream": True,
+            "stream_options": {"include_usage": True, "continuous_usage_stats": True},
+            # No request may find another's prefix in the cache.
+            "cache_salt": uuid.uuid4().hex,
+        }
+
+    async def _post(self, body: bytes, prompt: Prompt) -> aiohttp.ClientResponse:
+        pauses = iter(_RETRY_PAUSES)
+        while True:
+            response = await self._session.post(
+                f"{self.url}/v1/chat/completions",
+                data=body,
+                headers={"Content-Type": "application/json"},
+                allow_redirects=False,
+            )
+            if response.status == 200:
+                return response
+            async with response:
+                text = hide_key(await response.text(errors="replace"))
+            pause = next(pauses, None)
+            if response.status not in _BUSY or pause is None:
+                raise refusal(response.status, text, prompt.where)
+            self.throttled += 1
+            asked = response.headers.get("Retry-After", "")
+            await asyncio.sleep(min(float(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause)
+
+
+def refusal(status: int, body: str, what: str) -> FaultError:
+    with contextlib.suppress(ValueError, RecursionError):
+        body = json.loads(body)
+    message = f"The server answered {status} to {what}: {error_text(body)}"
+    if status in (401, 403):
+        remedy = f"{'Correct' if _api_key() else 'Set'} VLLM_API_KEY: it must be the server's key."
+        return FaultError("api-key", message, remedy, failed=False)
+    if status == 429:
+        remedy = "Lower smoke.concurrency, or test the server from behind its rate limiter."
+        return FaultError("rate-limit", message, remedy, failed=False)
+    if status in _BUSY:
+        return FaultError("unavailable", message, READ_THE_LOG, failed=False)
+    if status in (400, 413, 422):
+        remedy = "Mend that prompt or smoke.request; a prompt and max_tokens must fit the context."
+        return FaultError("bad-request", message, remedy, failed=True)
+    if status >= 500:
+        return FaultError("server-error", message, READ_THE_LOG, failed=True)
+    remedy = "Give the root URL of a vLLM server. Redirects are not followed."
+    return FaultError("address", message, remedy, failed=False)
+
+
+def _reason(error: BaseException) -> str:
+    cause = getattr(error, "os_error", error)
+    if isinstance(cause, ConnectionRefusedError):
+        return "connection refused"
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return "the connection closed"
+    return "timed out" if isinstance(error, asyncio.TimeoutError) else str(error) or repr(error)

@@ -1,0 +1,195 @@
+"""Is speculation on, and does it hold up under batching, over time and on a long prompt?"""
+
+from collections.abc import Iterator
+
+from .intervals import Estimate, quotient, ratio_of_sums
+from .levels import drafts_of
+from .result import Check, Drafts, Level, Sample, Status
+from .settings import Settings
+
+LOOKUP_METHODS = ("ngram", "ngram_gpu", "suffix")
+_BATCHED = 4
+_COLLAPSE, _DECAY, _SURELY_LOWER = 0.7, 0.8, 0.9
+_FEWEST_FOR_DECAY = 8
+_USELESS_POSITION = 0.02
+_FEWEST_STEPS_FOR_ADVICE = 200
+
+
+def speculation_check(settings: Settings, levels: list[Level], observable: bool) -> Check:
+    """`observable`: the server's counters were read, so it is known if there were no drafts."""
+
+    def check(status: Status, message: str, remedy: str = "") -> Check:
+        return Check(name="speculation", status=status, message=message, remedy=remedy)
+
+    drafts = [each for level in levels for each in drafts_of(level.samples)]
+    drafting = [level for level in levels if level.proposal_length]
+    if settings.deployment.speculation is None:
+        if drafts:
+            remedy = "Start the server from the recipe with `method: none`."
+            return check("fail", "The server speculates, though it should not.", remedy)
+        return check("pass" if observable else "skip", "Speculation is off in the recipe.")
+    if not drafting:
+        return check("skip", "The schedule drafts nothing at these levels.")
+    if not drafts and not observable:
+        message = "Neither the answers nor one replica's /metrics give speculation statistics."
+        return check("undecided", message, "Name a single replica, without --disable-log-stats.")
+    for level in drafting:
+        if problem := _silent(level, settings, observable):
+            return check(*problem)
+    proposed, accepted = sum(d.proposed for d in drafts), sum(d.accepted for d in drafts)
+    return check("pass", f"{accepted:.0f} of {proposed:.0f} drafted tokens were accepted.")
+
+
+def _silent(level: Level, settings: Settings, observable: bool) -> tuple[Status, str, str] | None:
+    drafts = drafts_of(level.samples)
+    where = f"at concurrency {level.concurrency}"
+    if drafts and not any(each.accepted for each in drafts):
+        proposed = sum(each.proposed for each in drafts)
+        remedy = "Check that the drafter's weights loaded and belong to this target."
+        return "fail", f"{proposed:.0f} tokens were drafted {where} and none accepted.", remedy
+    if drafts:
+        return None
+    speculation = settings.deployment.speculation
+    stops = speculation and any(length == 0 for _, _, length in speculation.schedule)
+    if not observable or (stops and level.other_traffic):
+        return "undecided", f"No drafts could be counted {where}.", "Repeat on one idle replica."
+    remedy = "Check that --speculative-config reached vLLM, and read its start-up log."
+    return "fail", f"Speculation is off: the server drafted nothing {where}.", remedy
+
+
+def stability_checks(settings: Settings, levels: list[Level]) -> Iterator[Check]:
+    drafting = [level for level in levels if level.accepted_length]
+    if not drafting:
+        return
+    if "batching" not in settings.skip:
+        yield _batching(settings, drafting)
+    if "decay" not in settings.skip:
+        yield _decay(settings, drafting)
+    yield from _positions(drafting)
+    yield from _schedule(settings, levels)
+
+
+def _accepted_per_step(samples: list[Sample], depth: int | None) -> Estimate | None:
+    return ratio_of_sums(
+        (sum(each.by_position[:depth]) if depth and each.by_position else each.accepted, each.steps)
+        for each in drafts_of(samples)
+    )
+
+
+def _comparable_depth(settings: Settings) -> int | None:
+    """Where the length follows the load, only the first position is comparable."""
+    speculation = settings.deployment.speculation
+    varies = speculation and (speculation.schedule or speculation.options.get("enable_adaptive_verification"))
+    return 1 if varies else None
+
+
+def _drop(name: str, ratio: Estimate, limit: float, message: str, remedy: str) -> Check:
+    message = f"{message} {ratio.value:.0%} ({ratio.low:.0%} to {ratio.high:.0%})."
+    if ratio.value >= limit:
+        return Check(name=name, status="pass", message=message)
+    if ratio.high < _SURELY_LOWER:
+        return Check(name=name, status="fail", message=message, remedy=remedy)
+    return Check(name=name, status="warn", message=message, remedy="Raise smoke.requests to tell.")
+
+
+def _batching(settings: Settings, levels: list[Level]) -> Check:
+    lightest, *others = sorted(levels, key=lambda level: level.concurrency)
+    depth = _comparable_depth(settings)
+    alone = _accepted_per_step(lightest.samples, depth)
+    ratios = [
+        (ratio, level) for level in others if (ratio := quotient(_accepted_per_step(level.samples, depth), alone))
+    ]
+    if not ratios:
+        message = f"Not checked: it needs drafts at two levels, such as 1 and {_BATCHED} or more."
+        return Check(name="batching", status="skip", message=message)
+    ratio, level = min(ratios, key=lambda pair: pair[0].value)
+    return _drop(
+        "batching",
+        ratio,
+        _COLLAPSE,
+        f"Acceptance at concurrency {level.concurrency} against {lightest.concurrency} is",
+        "Pin another backend for the drafter: speculation.options.attention_backend: TRITON_ATTN.",
+    )
+
+
+def _decay(settings: Settings, levels: list[Level]) -> Check:
+    depth = _comparable_depth(settings)
+    ratios = []
+    for level in levels:
+        samples, part = level.samples, max(level.requests // 3, _FEWEST_FOR_DECAY // 2)
+        early, late = (_accepted_per_step(s, depth) for s in (samples[:part], samples[-part:]))
+        if level.requests >= _FEWEST_FOR_DECAY and (ratio := quotient(late, early)):
+            ratios.append((ratio, level))
+    if not ratios:
+        message = f"Not checked: it needs {_FEWEST_FOR_DECAY} requests with drafts at a level."
+        return Check(name="decay", status="skip", message=message)
+    ratio, level = min(ratios, key=lambda pair: (pair[0].high >= _SURELY_LOWER, pair[0].value))
+    return _drop(
+        "decay",
+        ratio,
+        _DECAY,
+        f"Acceptance in the last requests at concurrency {level.concurrency} against the first is",
+        "Restart the server and repeat. If it decays again, try another vLLM version or backend.",
+    )
+
+
+def _positions(levels: list[Level]) -> Iterator[Check]:
+    level = max(levels, key=lambda level: level.proposal_length)
+    rates = level.acceptance_by_position[: level.proposal_length]
+    useful = sum(rate >= _USELESS_POSITION for rate in rates)
+    steps = sum(each.steps for each in drafts_of(level.samples))
+    if 0 < useful < len(rates) and steps >= _FEWEST_STEPS_FOR_ADVICE:
+        yield Check(
+            name="positions",
+            status="warn",
+            message=f"Drafts past position {useful} of {len(rates)} are hardly ever accepted.",
+            remedy=f"Try speculation.proposal_length: {useful}.",
+        )
+
+
+def _schedule(settings: Settings, levels: list[Level]) -> Iterator[Check]:
+    """The batch is smaller than the level at times, so any length up to it is in order."""
+    speculation = settings.deployment.speculation
+    if not speculation or not speculation.schedule or speculation.method in LOOKUP_METHODS:
+        return
+    for level in levels:
+        drafts = drafts_of(level.samples)
+        decoded = sum(sample.output_tokens - 1 for sample in level.samples)
+        steps = max(sum(d.steps for d in drafts), decoded - sum(d.accepted for d in drafts), 1)
+        seen = sum(each.proposed for each in drafts) / steps
+        near = abs(seen - level.proposal_length) <= 0.5
+        sizes = range(1, settings.batch_size_at(level.concurrency) + 1)
+        lengths = [speculation.length_at(size) for size in sizes]
+        possible = level.other_traffic or min(lengths) - 0.5 <= seen <= max(lengths) + 0.5
+        yield Check(
+            name="schedule",
+            status="pass" if near else "warn" if possible else "fail",
+            message=f"{seen:.1f} tokens were drafted a step; it says {level.proposal_length}.",
+            remedy="" if near else "Check the server's schedule, and that it runs this batch size.",
+            concurrency=level.concurrency,
+        )
+
+
+def long_prompt_check(
+    settings: Settings, levels: list[Level], tokens: int, drafts: Drafts | None, decoded: int
+) -> Check:
+    def check(status: Status, message: str, remedy: str = "") -> Check:
+        message = f"After a prompt of {tokens} tokens {message}."
+        return Check(name="long-prompt", status=status, message=message, remedy=remedy)
+
+    speculation = settings.deployment.speculation
+    usual = [level.acceptance_rate.value for level in levels if level.acceptance_rate]
+    expected = speculation and speculation.method not in LOOKUP_METHODS
+    if drafts is None or not usual or not expected or not settings.proposal_length_at(1):
+        return check("pass", "the server still answers")
+    remedy = "Lower target.max_model_len to what the drafter handles, or use another drafter."
+    # Chance alone would not leave this many tokens without one accepted draft.
+    if not drafts.accepted and decoded * max(usual) >= 6:
+        what = "no draft was accepted" if drafts.steps else "nothing was drafted"
+        crowded = not drafts.steps and speculation and speculation.schedule
+        return check("warn" if crowded else "fail", what, remedy)
+    rate = drafts.accepted / max(drafts.proposed, 1)
+    message = f"{rate:.0%} of drafts were accepted, against {usual[0]:.0%} otherwise"
+    if rate < usual[0] / 3 and drafts.steps >= 16:
+        return check("warn", message, remedy)
+    return check("pass", message)

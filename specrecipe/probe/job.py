@@ -1,0 +1,88 @@
+"""The Job's command: test a server, or each replica, with the files that lie beside this one."""
+
+import argparse
+import contextlib
+import sys
+import traceback
+from pathlib import Path
+
+from .client import hide_key, server_root
+from .errors import FaultError, ProbeError
+from .events import PlainLog
+from .replicas import replica_urls
+from .result import EXIT_CODES, LOG_PREFIX, Interrupted, Result, fault_check, read_result
+from .run import DEFAULT_WAIT, interruptible, run_probe
+from .settings import JOB_FILE, Job
+from .summary import full_text, short_text
+from .workload import load_workload
+
+
+def main(argv: list[str] | None = None, folder: Path = Path(__file__).parent) -> int:
+    options = _parser().parse_args(argv)
+    results: list[Result] = []
+    summary = ""
+    try:
+        with interruptible():
+            _test_all(options, folder, results)
+        codes = {result.exit_code for result in results}
+        code = EXIT_CODES["fail"] if EXIT_CODES["fail"] in codes else max(codes)
+    except KeyboardInterrupt as interrupt:
+        if isinstance(interrupt, Interrupted):
+            _publish(interrupt.result, options, results)
+        code, summary = EXIT_CODES["interrupted"], "INTERRUPTED"
+    except ProbeError as error:
+        code, summary = EXIT_CODES["fail"], f"FAILED: {error.message} {error.remedy}"
+    except Exception:
+        print(hide_key(traceback.format_exc()), file=sys.stderr)
+        code, summary = EXIT_CODES["undecided"], "NO VERDICT: the smoke test itself broke."
+    if summary or len(results) > 1:
+        print(summary or short_text(results), flush=True)
+    with contextlib.suppress(OSError):
+        if options.termination_log or Path("/dev/termination-log").exists():
+            path = options.termination_log or Path("/dev/termination-log")
+            path.write_text(summary or short_text(results), encoding="utf-8")
+    return code
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("specrecipe_probe", description=__doc__)
+    add = parser.add_argument
+    add("--url", required=True, help="the server's root")
+    add("--replicas", type=int, help="test every address of the URL's host, once it has this many")
+    add("--wait", type=float, default=DEFAULT_WAIT, help="seconds to wait for the server")
+    add("--print-result", action="store_true", help="also print each result as a line of JSON")
+    add("--termination-log", type=Path, help="where the summary goes (/dev/termination-log)")
+    return parser
+
+
+def _test_all(options: argparse.Namespace, folder: Path, results: list[Result]) -> None:
+    job = Job.model_validate_json((folder / JOB_FILE).read_bytes())
+    workload = load_workload(folder / job.workload)
+    baseline = read_result(folder / job.baseline) if job.baseline else None
+    for note in job.notes:
+        print(f"note: {note}", flush=True)
+    urls, wait = [server_root(options.url)], options.wait
+    if options.replicas:
+        print(f"--- Waiting for {options.replicas} ready at {urls[0]}", flush=True)
+        try:
+            urls, wait = replica_urls(urls[0], options.replicas, wait), min(wait, DEFAULT_WAIT)
+        except FaultError as fault:
+            absent = Result(
+                verdict="undecided",
+                deployment=job.settings.deployment,
+                load=job.settings.load,
+                checks=[fault_check(fault)],
+                fault=fault.kind,
+            )
+            return _publish(absent, options, results)
+    for url in urls:
+        result = run_probe(url, job.settings, workload, baseline, PlainLog(sys.stdout), wait=wait)
+        _publish(result, options, results)
+    return None
+
+
+def _publish(result: Result, options: argparse.Namespace, results: list[Result]) -> None:
+    results.append(result)
+    print(f"\n{full_text(result)}\n", flush=True)
+    if options.print_result:
+        print(LOG_PREFIX + result.to_json(), end="", flush=True)

@@ -1,0 +1,83 @@
+"""Send prompts with a fixed number in flight, and notice when the server goes silent."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from .client import Client
+from .errors import FaultError
+from .events import OnEvent, Progress
+from .replies import Reply
+from .workload import Prompt
+
+Exchange = tuple[Prompt, Reply]
+
+
+@dataclass
+class Batch:
+    """`finished` is in order of completion, and is kept when sending stops early.
+
+    The steady state lasts until `drained_at`, when a stream first finds nothing left to send.
+    `tokens_when_drained` holds what each started reply had by then, by the reply's `id`.
+    """
+
+    prompts: list[Prompt]
+    concurrency: int
+    fields: dict[str, Any] = field(default_factory=dict)
+    started: list[Reply] = field(default_factory=list)
+    finished: list[Exchange] = field(default_factory=list)
+    drained_at: float | None = None
+    tokens_when_drained: dict[int, int] = field(default_factory=dict)
+
+
+async def send(
+    client: Client,
+    batch: Batch,
+    on_event: OnEvent,
+    after_each: Callable[[], Awaitable[None]] | None = None,
+) -> list[Exchange]:
+    async def stream(waiting: Iterator[Prompt]) -> None:
+        for prompt in waiting:
+            reply = Reply()
+            batch.started.append(reply)
+            await client.chat(prompt, reply, **batch.fields)
+            batch.finished.append((prompt, reply))
+            on_event(Progress(len(batch.finished), len(batch.prompts)))
+            if len(batch.started) == len(batch.prompts) and batch.drained_at is None:
+                batch.drained_at = time.perf_counter()
+                batch.tokens_when_drained = {id(each): each.tokens for each in batch.started}
+            if after_each:
+                await after_each()
+
+    on_event(Progress(0, len(batch.prompts)))
+    waiting = iter(batch.prompts)
+    count = min(batch.concurrency, len(batch.prompts))
+    streams = [asyncio.ensure_future(stream(waiting)) for _ in range(count)]
+    try:
+        await _watch(streams, batch, client.settings.stall_timeout)
+    finally:
+        for task in streams:
+            task.cancel()
+        await asyncio.gather(*streams, return_exceptions=True)
+    return batch.finished
+
+
+async def _watch(streams: list["asyncio.Task[None]"], batch: Batch, limit: float) -> None:
+    """A queued request may rightly wait long, so a hang is silence on every stream at once."""
+    pending, heard, heard_at = set(streams), 0, time.monotonic()
+    while pending:
+        done, pending = await asyncio.wait(pending, timeout=min(1, limit / 4), return_when=asyncio.FIRST_EXCEPTION)
+        for task in done:
+            task.result()
+        progress = len(batch.finished) + sum(reply.chunks for reply in batch.started)
+        if progress != heard:
+            heard, heard_at = progress, time.monotonic()
+        elif pending and time.monotonic() - heard_at > limit:
+            raise FaultError(
+                "hang",
+                f"The server sent no token for {limit:g} s.",
+                "Read the server's log. If it is only slow, raise smoke.stall_timeout.",
+                failed=True,
+            )

@@ -1,0 +1,119 @@
+"""The files of the smoke Job's ConfigMap: the probe's source, its settings, prompts and a baseline."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import specrecipe.probe
+from specrecipe.errors import SpecrecipeError
+from specrecipe.plan import Plan
+from specrecipe.plan.smoke import in_pod_only, saved_baseline, smoke_settings, workload_of
+from specrecipe.probe.result import Result
+from specrecipe.probe.settings import JOB_FILE, Job, Settings
+from specrecipe.probe.workload import BUILT_IN, Prompt
+
+# `kubectl apply` keeps the whole object, as JSON, in an annotation of at most 256 KiB.
+BUDGET = 240 * 1024
+_PROMPTS_FILE, _BASELINE_FILE = "prompts.jsonl", "baseline.json"
+_KEPT_FOR_NOTES = 2048
+
+
+@dataclass(frozen=True)
+class ProbeBundle:
+    """`pod_paths` are read from the pod's volumes rather than from `files`."""
+
+    files: dict[str, str]
+    notes: list[str]
+    pod_paths: list[str]
+
+
+def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
+    """`baseline` takes the place of the one that the recipe names."""
+    smoke = plan.recipe.smoke
+    mounted_workload = smoke.workload if in_pod_only(smoke.workload) else None
+    mounted_baseline = smoke.baseline if baseline is None and in_pod_only(smoke.baseline) else None
+    baseline = None if mounted_baseline else baseline or saved_baseline(plan)
+    settings, notes = _checkable(smoke_settings(plan), bool(baseline or mounted_baseline))
+    files = dict(_sources())
+    room = BUDGET - _size("".join(files.values())) - _size(settings.model_dump_json(indent=2)) - _KEPT_FOR_NOTES
+    if baseline:
+        files[_BASELINE_FILE], remarks = _embedded_baseline(baseline, room // 2)
+        room -= _size(files[_BASELINE_FILE])
+        notes += remarks
+    if not mounted_workload:
+        files[_PROMPTS_FILE], remarks = _embedded_prompts(plan, settings, room)
+        notes += remarks
+    job = Job(
+        settings=settings,
+        workload=mounted_workload or _PROMPTS_FILE,
+        baseline=_BASELINE_FILE if baseline else mounted_baseline,
+        notes=notes,
+    )
+    files[JOB_FILE] = job.model_dump_json(indent=2) + "\n"
+    pod_paths = [path for path in (mounted_workload, mounted_baseline) if path]
+    return ProbeBundle(dict(sorted(files.items())), notes, pod_paths)
+
+
+@cache
+def _sources() -> dict[str, str]:
+    return {path.name: path.read_text(encoding="utf-8") for path in Path(specrecipe.probe.__file__).parent.glob("*.py")}
+
+
+def _size(text: str) -> int:
+    """As a JSON string from Go, which also escapes the characters of HTML."""
+    return len(json.dumps(text)) + 5 * sum(map(text.count, "<>&"))
+
+
+def _checkable(settings: Settings, has_baseline: bool) -> tuple[Settings, list[str]]:
+    if has_baseline or "min_speedup" not in settings.limits:
+        return settings, []
+    limits = {key: limit for key, limit in settings.limits.items() if key != "min_speedup"}
+    note = "The smoke Job cannot check min_speedup and leaves it out: it has no baseline. Name one in smoke.baseline."
+    return settings.model_copy(update={"limits": limits}), [note]
+
+
+def _embedded_baseline(baseline: Result, room: int) -> tuple[str, list[str]]:
+    """Only what a comparison reads, with the answers to as many prompts as fit."""
+    levels = [level.model_copy(update={"samples": []}) for level in baseline.levels]
+    server = baseline.server and baseline.server.model_copy(update={"url": ""})
+    lean = {"levels": levels, "checks": baseline.problems, "server": server, "started_at": None}
+    prompts = sorted({answer.prompt for answer in baseline.answers})
+    for count in range(len(prompts), -1, -1):
+        answers = [answer for answer in baseline.answers if answer.prompt in prompts[:count]]
+        text = baseline.model_copy(update={**lean, "answers": answers}).to_json()
+        if _size(text) <= room:
+            break
+    sampled = f"The smoke Job compares output with the baseline on {count} of its {len(prompts)} prompts, to fit."
+    return text, [sampled] if count < len(prompts) else []
+
+
+def _embedded_prompts(plan: Plan, settings: Settings, room: int) -> tuple[str, list[str]]:
+    """The prompts that a run could reach, in the workload's own mixed order, as far as they fit."""
+    prompts, load = workload_of(plan).prompts, settings.load
+    rounds = [load.requests_at(level) for level in load.concurrency]
+    reachable = prompts[: settings.max_rounds * (sum(rounds) if settings.remembers_answers else max(rounds))]
+    lines = []
+    for line in map(_line, reachable):
+        if _size(line) <= room:
+            lines.append(line)
+            room -= _size(line)
+    volume = "To keep them out, put the file on a volume and give its absolute path in the pod."
+    if not lines:
+        raise SpecrecipeError(f"No prompt of {load.workload} fits in the smoke Job's ConfigMap.", volume)
+    if plan.recipe.smoke.workload in BUILT_IN:
+        return "".join(lines), []
+    which = (
+        f"all {len(lines)}" if len(lines) == len(prompts) else f"a fixed sample of {len(lines)} of the {len(prompts)}"
+    )
+    notes = [f"The smoke Job's ConfigMap embeds {which} prompts of {load.workload}, readable in the cluster. {volume}"]
+    if len(lines) < min(len(prompts), max(rounds)):
+        notes.append(f"Only {len(lines)} prompts fit, fewer than a round's {max(rounds)}, so the Job repeats them.")
+    return "".join(lines), notes
+
+
+def _line(prompt: Prompt) -> str:
+    """The shortest row that reads back as the same prompt."""
+    content = prompt.messages[0].get("content")
+    plain = isinstance(content, str) and content.strip() and prompt.id == Prompt.asking(content).id
+    return json.dumps({"prompt": content} if plain else {"body": {"messages": prompt.messages, **prompt.fields}}) + "\n"

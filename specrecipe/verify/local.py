@@ -1,0 +1,80 @@
+"""Launch `vllm` from PATH on this machine, on a free loopback port."""
+
+import os
+import re
+import shutil
+import socket
+import tempfile
+from typing import Self
+
+from specrecipe.errors import NoVerdictError, UsageError
+from specrecipe.plan import Plan
+from specrecipe.plan.smoke import smoke_settings, workload_of
+from specrecipe.probe.client import hide_key
+from specrecipe.probe.events import OnEvent, Stage
+from specrecipe.probe.result import Result, failed_launch
+from specrecipe.probe.run import run_probe
+from specrecipe.recipe.secrets import redact
+from specrecipe.verify.process import process_group
+
+STARTUP_SECONDS = 3600
+_TAIL_LINES, _TAIL_BYTES = 30, 2**20
+_EXCEPTION = re.compile(r"\b\w*(?:Error|Exception): .+|\berror: .+")
+
+
+class LocalLauncher:
+    def __init__(self, wait: float | None = None) -> None:
+        self._wait = STARTUP_SECONDS if wait is None else wait
+
+    def __enter__(self) -> Self:
+        if shutil.which("vllm") is None:
+            raise NoVerdictError("There is no `vllm` on PATH.", "Install vLLM, or use --url or --launch kubernetes.")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Each server is stopped by the `measure` that started it."""
+
+    def measure(self, plan: Plan, baseline: Result | None, on_event: OnEvent) -> Result:
+        if plan.recipe.hardware.nodes > 1:
+            raise UsageError(f"{plan.name} spans several nodes.", "Use --launch kubernetes, or --url.")
+        settings, workload, port = smoke_settings(plan), workload_of(plan), free_port()
+        argv = [*plan.argv, "--host", "127.0.0.1", "--port", str(port)]
+        on_event(Stage("Starting vLLM"))
+        with (
+            tempfile.TemporaryFile() as log,
+            process_group(argv, {**os.environ, **plan.env}, plan.workdir, log) as server,
+        ):
+            url = f"http://127.0.0.1:{port}"
+            result = run_probe(
+                url, settings, workload, baseline, on_event, wait=self._wait, alive=lambda: server.poll() is None
+            )
+            on_event(Stage("Stopping vLLM"))
+            if result.complete:
+                return result
+            status = server.poll()
+            start = max(os.fstat(log.fileno()).st_size - _TAIL_BYTES, 0)
+            text = _readable(os.pread(log.fileno(), _TAIL_BYTES, start))
+        tail = "\n".join(text.splitlines()[-_TAIL_LINES:])
+        if status is not None and result.server is None:
+            return failed_launch(settings, _launch_failure(status, text), "Mend what the log names.", tail)
+        return result.model_copy(update={"log_tail": tail})
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
+def _readable(log: bytes) -> str:
+    text = re.sub(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f]", "", log.decode(errors="replace"))
+    return "\n".join(redact(hide_key(line)[:500]) for line in text.splitlines() if line.strip())
+
+
+def _launch_failure(status: int, log: str) -> str:
+    """The engine's own error comes long before the last one, which only says that the engine failed."""
+    how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    lines = [line for line in log.splitlines() if not re.search(r"\b(INFO|WARNING|DEBUG)\b", line)]
+    errors = [match[0] for line in lines if (match := _EXCEPTION.search(line))]
+    causes = [error for error in errors if "See root cause above" not in error]
+    return f"vLLM {how} before it was ready" + (f": {causes[-1]}" if causes else ".")

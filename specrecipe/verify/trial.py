@@ -1,0 +1,38 @@
+"""The two ways to a verdict: a server that already runs, or a launch after its baseline's."""
+
+from collections.abc import Callable
+
+from specrecipe.errors import UsageError
+from specrecipe.plan import Plan
+from specrecipe.plan.smoke import baseline_plan, smoke_settings, workload_of
+from specrecipe.probe.baselines import unusable_because
+from specrecipe.probe.client import server_root
+from specrecipe.probe.errors import InputError
+from specrecipe.probe.events import Note, OnEvent
+from specrecipe.probe.result import Result
+from specrecipe.probe.run import DEFAULT_WAIT, run_probe
+from specrecipe.verify.launcher import Launcher
+
+
+def measure_running(url: str, plan: Plan, baseline: Result | None, on_event: OnEvent, wait: float | None) -> Result:
+    try:
+        root = server_root(url)
+    except InputError as error:
+        raise UsageError(error.message, error.remedy) from None
+    wait = DEFAULT_WAIT if wait is None else wait
+    return run_probe(root, smoke_settings(plan), workload_of(plan), baseline, on_event, wait=wait)
+
+
+def measure_with_baseline(
+    launcher: Launcher, plan: Plan, on_event: OnEvent, on_baseline: Callable[[Result], None]
+) -> Result:
+    """The speculative server's result; or the baseline's, where that leaves nothing to compare with."""
+    on_event(Note("Launch 1 of 2: the baseline, with speculation off."))
+    baseline = launcher.measure(baseline_plan(plan), None, on_event)
+    if unusable_because(baseline):
+        on_event(Note("The baseline failed, so speculation is not the cause and was not tried."))
+        return baseline
+    on_baseline(baseline)
+    speculation = plan.recipe.speculation
+    on_event(Note(f"Launch 2 of 2: {speculation.method}, proposal length {speculation.proposal_length}."))
+    return launcher.measure(plan, baseline, on_event)
