@@ -32,7 +32,7 @@ def _read(model: str, folder: Path, _stamps: object) -> Checkpoint:
         config = read_object(folder / "config.json")
     except (OSError, ValueError) as error:
         raise SpecrecipeError(
-            f"cannot read the config.json of {model}: {error}",
+            f"The config.json of {model} cannot be read: {error}.",
             "Restore it from the checkpoint's source; vLLM cannot read it either.",
         ) from error
     indexed = _indexed_tensors(folder)

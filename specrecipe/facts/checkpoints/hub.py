@@ -64,16 +64,16 @@ def _explained(error: Exception, model: str, revision: str | None, hub: str) -> 
     if isinstance(error, errors.HfHubHTTPError):
         return _refusal(error, model, revision, hub)
     if isinstance(error, errors.HFValidationError):
-        return SpecrecipeError(f"{model} is not a hub id", "Write OWNER/NAME, or start a folder's path with ./ or /.")
+        return SpecrecipeError(f"{model} is not a hub id.", "Write OWNER/NAME, or start a folder's path with ./ or /.")
     if isinstance(error, errors.OfflineModeIsEnabled):
-        return NoVerdictError(f"cannot read {model}: HF_HUB_OFFLINE is set", "Unset it for this command.")
+        return NoVerdictError(f"{model} cannot be read while HF_HUB_OFFLINE is set.", "Unset it for this command.")
     if isinstance(error, OSError | httpx.HTTPError):
         return NoVerdictError(
-            f"cannot reach the hub for {model}: {error}",
+            f"The hub is out of reach for {model}: {str(error) or type(error).__name__}.",
             "Check the network, HTTPS_PROXY and HF_ENDPOINT, then try again.",
         )
     return SpecrecipeError(
-        f"cannot read {model}: {error}",
+        f"{model} cannot be read: {error}.",
         "Check its files on the hub, and that HF_ENDPOINT, if set, names a hub.",
     )
 
@@ -81,25 +81,25 @@ def _explained(error: Exception, model: str, revision: str | None, hub: str) -> 
 def _refusal(error: errors.HfHubHTTPError, model: str, revision: str | None, hub: str) -> SpecrecipeError:
     status = error.response.status_code
     if isinstance(error, errors.GatedRepoError):
-        return SpecrecipeError(f"{model} is gated", f"Accept its terms at {hub}/{model}, then {_LOG_IN}.")
+        return SpecrecipeError(f"{model} is gated.", f"Accept its terms at {hub}/{model}, then {_LOG_IN}.")
     if isinstance(error, errors.RevisionNotFoundError):
         return SpecrecipeError(
-            f"{model} has no revision {revision or 'main'}",
+            f"{model} has no revision {revision or 'main'}.",
             "Name one of its branches, tags or commits as `revision`.",
         )
     if isinstance(error, errors.RemoteEntryNotFoundError):
         return SpecrecipeError(
-            f"{model} has no {error.response.url.path.rpartition('/')[2]}",
+            f"{model} has no {error.response.url.path.rpartition('/')[2]}.",
             "Name a whole checkpoint in the Hugging Face format.",
         )
     if isinstance(error, errors.RepositoryNotFoundError) or status == 404:
         return SpecrecipeError(
-            f"{model} is not on the hub, or is private",
+            f"{model} is not on the hub, or is private.",
             f"Check the spelling. For a private repository, {_LOG_IN}.",
         )
     if status in (401, 403):
         return SpecrecipeError(
-            f"the hub refused access to {model} (HTTP {status})",
+            f"The hub refused access to {model} (HTTP {status}).",
             f"With a token that may read it, {_LOG_IN}.",
         )
-    return NoVerdictError(f"the hub answered HTTP {status} for {model}", "Try again later.")
+    return NoVerdictError(f"The hub answered HTTP {status} for {model}.", "Try again later.")

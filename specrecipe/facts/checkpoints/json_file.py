@@ -11,7 +11,7 @@ Stamp = tuple[int, int, int]
 def stamp(path: str) -> Stamp | None:
     """A value that changes when the file does, for a cache's key; None if there is no file."""
     try:
-        status = os.stat(path)
+        status = os.stat(path)  # noqa: PTH116 (called for every parent folder of every recipe)
     except (OSError, ValueError):
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns

@@ -42,7 +42,7 @@ def read_lock(path: Path) -> Lock:
         return {key: _entry(key, record) for key, record in entries.items()}
     except (OSError, ValueError) as error:
         raise SpecrecipeError(
-            f"{shown(path)} cannot be read: {error}",
+            f"{shown(path)} cannot be read: {error}.",
             "Restore it from version control, or delete it and run `specrecipe lock` again.",
         ) from error
 
@@ -62,7 +62,7 @@ def _check_format(path: Path, version: Any) -> None:
         raise ValueError("it has no format version")
     if version > LOCK_FORMAT:
         raise SpecrecipeError(
-            f"{shown(path)} has format {version}, and this specrecipe reads up to {LOCK_FORMAT}",
+            f"{shown(path)} has format {version}, and this specrecipe reads up to {LOCK_FORMAT}.",
             "Upgrade specrecipe.",
         )
 

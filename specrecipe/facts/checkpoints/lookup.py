@@ -22,12 +22,16 @@ def drafter_of(loaded: LoadedRecipe) -> Checkpoint | None:
     return find(loaded.folder, speculation.drafter, speculation.revision, speculation.shapes_from)
 
 
-def pinned_revision(loaded: LoadedRecipe, model: str) -> str | None:
-    """The commit that the lock holds for the model, at the revision that the recipe asks for."""
+def pinned_revision(loaded: LoadedRecipe, model: str, *, as_drafter: bool = False) -> str | None:
+    """The commit that the lock holds for the model, at the revision that the recipe asks for.
+
+    `as_drafter` matters where one repository is both target and drafter, at two revisions.
+    """
     if is_folder(model):
         return None
     recipe = loaded.recipe
-    asked = recipe.target.revision if model == recipe.target.model else recipe.speculation.revision
+    is_target = model == recipe.target.model and not as_drafter
+    asked = recipe.target.revision if is_target else recipe.speculation.revision
     entry = lock_for(loaded.folder).get(lock_key(model, asked))
     return entry.revision if entry else None
 

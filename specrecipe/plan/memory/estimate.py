@@ -22,7 +22,14 @@ class Part(NamedTuple):
 
 class Estimate(NamedTuple):
     serving: Serving
-    parts: tuple[Part, ...]
+    target_weights: Part
+    target_cache: Part
+    others: tuple[Part, ...]
+
+    @property
+    def parts(self) -> list[Part]:
+        """Weights first."""
+        return sorted((self.target_weights, self.target_cache, *self.others), key=lambda part: part.is_cache)
 
     @property
     def weights(self) -> int:
@@ -32,6 +39,16 @@ class Estimate(NamedTuple):
     def cache(self) -> int:
         """What one full-length request takes."""
         return sum(part.size or 0 for part in self.parts if part.is_cache)
+
+    @property
+    def weights_counted(self) -> bool:
+        return self.target_weights.size is not None
+
+    @property
+    def uncounted_of_target(self) -> list[Part]:
+        """The large parts that are missing from the bound."""
+        parts = [self.target_weights, self.target_cache] if self.serving.context else [self.target_weights]
+        return [part for part in parts if part.size is None]
 
     @property
     def needed(self) -> int:
@@ -56,7 +73,7 @@ class Estimate(NamedTuple):
             return False
         target = self.serving.target
         precision_unknown = target.weight_format is None and (target.borrowed_from or not target.complete)
-        doubt = (self.parts[0].size or 0) * (1 - _NARROWEST_SHARE) if precision_unknown else 0
+        doubt = (self.target_weights.size or 0) * (1 - _NARROWEST_SHARE) if precision_unknown else 0
         return self.needed - doubt > self.usable
 
     @property
@@ -71,12 +88,14 @@ class Estimate(NamedTuple):
         return max(0, room // self.cache) if room and self.cache and self.serving.context else None
 
     def breakdown(self) -> str:
-        return ", ".join(f"{part.name} {gibibytes(part.size)}" for part in self.parts if part.size)
+        sizes = [(part.name, part.size) for part in self.parts if not (part.is_cache and self.serving.cache_budget)]
+        sizes.append(("kv-cache-memory-bytes", self.serving.cache_budget))
+        return ", ".join(f"{name} {gibibytes(size)}" for name, size in sizes if size)
 
 
 def estimate(serving: Serving) -> Estimate:
-    parts = (_target_weights(serving), *_drafter_weights(serving), _target_cache(serving))
-    return Estimate(serving, (*parts, *_drafter_cache(serving), *_linear_states(serving)))
+    others = (*_drafter_weights(serving), *_drafter_cache(serving), *_linear_states(serving))
+    return Estimate(serving, _target_weights(serving), _target_cache(serving), others)
 
 
 def gibibytes(size: int) -> str:
@@ -103,7 +122,7 @@ def _drafter_weights(serving: Serving) -> Iterator[Part]:
         yield Part("drafter weights", size and size // shards, basis)
     elif serving.has_drafter:
         yield Part("drafter weights", None, "nothing is known of the drafter")
-    elif serving.method in ("mtp", "dspark"):
+    elif serving.method == "mtp" or (serving.method == "dspark" and target.built_in_dspark):
         shards *= layout.data_parallel * serving.prefill_shards if target.experts else 1
         size = target.mtp_bytes // shards if target.mtp_bytes else None
         yield Part("drafter weights", size, "the target's MTP tensors" if size else "its MTP tensors were not read")

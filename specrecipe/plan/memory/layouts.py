@@ -10,7 +10,7 @@ _MOST_NODES = 8
 
 def smallest_layout(serving: Serving) -> Layout | None:
     """The smallest that fits with room to spare. None if none does, or the weights could not be counted."""
-    if serving.gpu_bytes is None or not estimate(serving).parts[0].size:
+    if serving.gpu_bytes is None or not estimate(serving).weights_counted:
         return None
     return next((layout for layout in _layouts(serving) if estimate(serving._replace(layout=layout)).fits), None)
 

@@ -8,7 +8,7 @@ from specrecipe.facts.gpus import GPUS, GPUS_PER_NODE
 from specrecipe.facts.releases import Release, release_for
 from specrecipe.recipe.model import Recipe
 from specrecipe.recipe.sections.vllm import ArgumentValue
-from specrecipe.recipe.values import number, whole_number
+from specrecipe.recipe.values import as_boolean, number, whole_number
 
 _CPU_TOKEN_BUDGET = 2048
 _ROPE_THAT_LIMITS_A_DRAFTER = ("yarn", "dynamic", "longrope")
@@ -78,8 +78,8 @@ class _Flags:
         for key, value in args.items():
             name = key.partition(".")[0]
             flag = release.flag(f"--{name}") or release.flag(f"-{name}")
-            if flag and f"--{name}" in flag.negations:
-                value = not value
+            if flag and flag.is_boolean and (on := as_boolean(value)) is not None:
+                value = on != (f"--{name}" in flag.negations)
             self.values[flag.name if flag else name] = value
 
     def text(self, name: str) -> str | None:

@@ -1,0 +1,5 @@
+"""A first recipe from a model's name."""
+
+from specrecipe.author.init.starter import Request, Starter, start_recipe
+
+__all__ = ["Request", "Starter", "start_recipe"]

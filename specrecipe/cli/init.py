@@ -1,0 +1,72 @@
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from specrecipe.author.init import Request, Starter, start_recipe
+from specrecipe.cli.options import complain
+from specrecipe.errors import UsageError
+from specrecipe.facts.releases import latest_version
+from specrecipe.files import write_atomically
+from specrecipe.recipe.sections.hardware import GPU_NAMES, gpu_name
+from specrecipe.recipe.sections.speculation import method_name
+from specrecipe.recipe.values import Invalid
+
+_UNSAVED = Path("recipe.yaml")
+
+
+def command(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A hub id, or a checkpoint's folder.")],
+    gpu: Annotated[str, typer.Option("--gpu", metavar="GPU", help=f"One of {', '.join(GPU_NAMES)}.")],
+    method: Annotated[
+        str | None, typer.Option("--method", metavar="METHOD", help="Default: the fastest one known for the model.")
+    ] = None,
+    vllm_version: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Default: the latest that lint has facts for.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a new file instead of printing.")] = None,
+) -> None:
+    """Start a recipe from a model's name.
+
+    A model of the catalogue gets its fastest published drafter, its parsers and its floors. For any other, init
+    reads the checkpoint's config and headers, and offers its own MTP head or n-gram.
+
+    Examples:
+      specrecipe init google/gemma-4-31B-it --gpu MI300X --out gemma.yaml
+      specrecipe init Qwen/Qwen3.6-27B --gpu MI355X --method dflash
+      specrecipe init ./my-fine-tune --gpu MI325X
+    """
+    if out and os.path.lexists(out):
+        raise UsageError(f"{out} exists, and init overwrites nothing.", "Name another file, or remove this one.")
+    request = Request(
+        model=model,
+        gpu=_gpu(gpu),
+        version=vllm_version or latest_version(),
+        path=out or _UNSAVED,
+        method=method and method_name(method),
+    )
+    starter = start_recipe(request)
+    if out:
+        write_atomically(out, starter.text)
+    else:
+        sys.stdout.write(starter.text)
+    complain(finding for finding in starter.findings if finding.severity == "warning")
+    typer.echo(_next_steps(starter, out), err=True)
+
+
+def _gpu(text: str) -> str:
+    try:
+        return gpu_name(text)
+    except Invalid as error:
+        raise UsageError(f"--gpu {error.message}.", error.remedy) from None
+
+
+def _next_steps(starter: Starter, out: Path | None) -> str:
+    file = shlex.quote(str(out)) if out else "FILE"
+    offer = starter.offer
+    lead = f"Wrote {out}, with {offer.method} at length {offer.length}. Next:" if out else "Next, once it is in a file:"
+    lock = f"\n  specrecipe lock {file}" if starter.lockable else ""
+    return f"{lead}{lock}\n  specrecipe render {file}"

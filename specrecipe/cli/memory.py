@@ -1,0 +1,72 @@
+import typer
+
+from specrecipe.cli.options import PathsArgument, SiteOption
+from specrecipe.cli.well_formed import well_formed_recipes
+from specrecipe.errors import NoVerdictError, SpecrecipeError
+from specrecipe.facts.checkpoints import drafter_of, target_of
+from specrecipe.lint.formats import counted
+from specrecipe.plan.memory import COMFORTABLE_SHARE, Estimate, estimate, gibibytes, serving_of, smallest_layout
+from specrecipe.recipe import LoadedRecipe
+
+
+def command(paths: PathsArgument, site: SiteOption = None) -> None:
+    """Show what each GPU must hold, and the smallest layout that fits.
+
+    The figures are lower bounds: activations, graphs and padding come on top.
+
+    Examples:
+      specrecipe memory recipes/gemma4-mtp.yaml
+      specrecipe memory recipes/ --site mi355x.yaml
+    """
+    recipes = well_formed_recipes(paths, site)
+    needs = [_estimate(loaded) for loaded in recipes]
+    typer.echo("\n\n".join(map(_report, recipes, needs)))
+    if too_large := sum(1 for need in needs if need and (need.cannot_fit or need.overflows_cache_budget)):
+        raise SpecrecipeError(f"{counted(too_large, 'recipe')} cannot start for want of memory.")
+    if unknown := sum(1 for need in needs if not (need and need.weights_counted)):
+        remedy = "Run `specrecipe lock`, or set target.shapes_from for a folder that is out of sight."
+        raise NoVerdictError(f"The weights of {counted(unknown, 'target')} could not be counted.", remedy)
+
+
+def _estimate(loaded: LoadedRecipe) -> Estimate | None:
+    target = target_of(loaded)
+    return estimate(serving_of(loaded.recipe, target, drafter_of(loaded))) if target else None
+
+
+def _report(loaded: LoadedRecipe, need: Estimate | None) -> str:
+    recipe = loaded.recipe
+    if need is None:
+        return f"{recipe.name}: not checked, as nothing is known of {recipe.target.model}."
+    gpus = need.serving.layout.gpus
+    where = "the CPU" if need.usable is None else f"{f'each of {gpus}' if gpus > 1 else 'one'} {recipe.hardware.gpu}"
+    rows = [
+        (part.name, "not counted" if part.size is None else gibibytes(part.size), part.basis) for part in need.parts
+    ]
+    if budget := need.serving.cache_budget:
+        rows.append(("rest of the cache", gibibytes(max(0, budget - need.cache)), "from kv-cache-memory-bytes"))
+    share = f"{need.needed / need.usable:.0%} of the {gibibytes(need.usable)} that vLLM may use" if need.usable else ""
+    rows.append(("at least", gibibytes(need.needed), share))
+    table = [f"  {name:<24}{size:>12}  {basis}".rstrip() for name, size, basis in rows]
+    return "\n".join([f"{recipe.name}, on {where}:", *table, *_conclusions(need)])
+
+
+def _conclusions(need: Estimate) -> list[str]:
+    lines = [_verdict(need)]
+    if need.serving.unmodelled:
+        lines.append(f"The figures take no account of {', '.join(need.serving.unmodelled)}.")
+    if need.usable and need.weights_counted:
+        layout = smallest_layout(need.serving)
+        lines.append(f"The smallest layout that fits is {layout}." if layout else "No layout of up to 8 nodes fits.")
+    return [line for line in lines if line]
+
+
+def _verdict(need: Estimate) -> str:
+    if need.overflows_cache_budget:
+        return "One request does not fit in kv-cache-memory-bytes."
+    if need.cannot_fit:
+        return "It does not fit."
+    if not need.fits:
+        return f"It may not fit: that is over {COMFORTABLE_SHARE:.0%}, and more comes on top."
+    if need.weights_counted and (requests := need.most_requests):
+        return f"There is room for at most {counted(requests, 'full-length request')} at once."
+    return ""

@@ -1,0 +1,19 @@
+"""Recipes for the commands that help to repair what lint's rules complain of, and so cannot be gated by them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from specrecipe.cli.options import complain, require_recipes
+from specrecipe.errors import SpecrecipeError
+from specrecipe.lint.engine import LintRun
+from specrecipe.recipe import LoadedRecipe
+
+
+def well_formed_recipes(paths: Iterable[Path], site: Path | None) -> list[LoadedRecipe]:
+    run = LintRun(paths, site)
+    recipes = list(run.loaded_recipes())
+    require_recipes(run)
+    if len(recipes) < run.recipes:
+        complain(finding for finding in run.findings if finding.severity == "error")
+        raise SpecrecipeError("A recipe cannot be read, so nothing was done.")
+    return recipes

@@ -1,0 +1,75 @@
+"""Whether the weights and one full-length request fit."""
+
+from collections.abc import Iterator
+
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.subject import Subject
+from specrecipe.plan.memory import Estimate, Serving, estimate, gibibytes, serving_of, smallest_layout
+
+_SOURCE = "vLLM v1/core/kv_cache_planning.py, _check_enough_kv_cache_memory"
+_SHORTEST_USEFUL_CONTEXT = 2048
+
+
+@rule("memory-fit", "error", "The weights and one full-length request must fit on each GPU.", source=_SOURCE)
+def memory_fit(subject: Subject) -> Iterator[Fault]:
+    """vLLM finds this out only after it has downloaded and loaded the weights.
+
+    The figures are lower bounds, and it is an error only when those do not fit. It is a warning when they leave under
+    a tenth of the memory for activations and graphs, or rest on something that lint cannot see. `specrecipe memory`
+    shows the whole breakdown.
+    """
+    if subject.target is None:
+        return
+    need = estimate(serving_of(subject.recipe, subject.target, subject.drafter))
+    if need.overflows_cache_budget:
+        yield _over_budget(need)
+    if not need.fits:
+        yield _over_capacity(need, subject.recipe.hardware.gpu)
+    elif need.usable and (uncounted := need.uncounted_of_target):
+        reasons = "; ".join(f"{part.name} ({part.basis})" for part in uncounted)
+        yield Fault(("target", "model"), f"Memory was not checked in full. Left out: {reasons}.", severity="note")
+
+
+def _over_budget(need: Estimate) -> Fault:
+    message = (
+        f"One request of {need.serving.context or 1:,} tokens needs at least {gibibytes(need.cache)} of cache, "
+        f"and kv-cache-memory-bytes gives {gibibytes(need.serving.cache_budget or 0)}."
+    )
+    remedy = "Raise it, remove it so that vLLM sizes the cache, or lower target.max_model_len."
+    return Fault(("vllm", "args", "kv-cache-memory-bytes"), message, remedy)
+
+
+def _over_capacity(need: Estimate, gpu: str) -> Fault:
+    serving = need.serving
+    message = (
+        f"Each {gpu} needs at least {gibibytes(need.needed)} of the {gibibytes(need.usable or 0)} "
+        f"that vLLM may use: {need.breakdown()}."
+    )
+    if serving.unmodelled:
+        message += f" That takes no account of {', '.join(serving.unmodelled)}."
+    elif need.needed <= (need.usable or 0):
+        message += " That leaves little for activations and graphs."
+    elif not need.cannot_fit:
+        message += " That assumes 16-bit weights, which lint could not confirm."
+    route = ("hardware", "tensor_parallel") if serving.layout.tensor_parallel > 1 else ("hardware", "gpu")
+    return Fault(route, message, _remedy(serving), "error" if need.cannot_fit else "warning")
+
+
+def _remedy(serving: Serving) -> str:
+    layout = smallest_layout(serving)
+    ways = [f"The smallest layout that fits is {layout}." if layout else "No layout of up to 8 nodes fits."]
+    if context := _longest_context(serving):
+        ways.append(f"This one fits with target.max_model_len: {context}.")
+    if serving.utilization < 1 and estimate(serving._replace(utilization=1)).fits:
+        ways.append("A higher gpu-memory-utilization would do too.")
+    return " ".join(ways)
+
+
+def _longest_context(serving: Serving) -> int | None:
+    """A power of two."""
+    context = 1 << (serving.context or 1).bit_length() >> 1
+    while context >= _SHORTEST_USEFUL_CONTEXT:
+        if estimate(serving._replace(context=context)).fits:
+            return context
+        context //= 2
+    return None
