@@ -48,7 +48,7 @@ class Architecture(NamedTuple):
 
     name: str
     aux_states: bool  # hands hidden states to EAGLE-3, DFlash and DSpark drafters
-    refuses_aux_states_over_pipeline: bool
+    aux_states_over_pipeline: bool | None
     pipeline_parallel: bool
     lora: bool
     hybrid: bool  # has linear-attention or Mamba layers
@@ -65,7 +65,7 @@ class AttentionBackend(NamedTuple):
     """What a backend declares. None where that depends on the machine, or is not declared."""
 
     name: str
-    head_sizes: tuple[int, ...] = ()  # empty: any
+    refused_head_sizes: tuple[int, ...] = ()
     mla: bool | None = None
     sparse: bool | None = None
     non_causal: bool | None = None
@@ -103,18 +103,12 @@ class Release:
         self.refused_variables = frozenset[str](facts["refused_variables"])
         self.speculative_keys: Mapping[str, Setting] = _Table(facts["speculative_keys"], _setting)
         # Each name that `method` takes, and the method that it stands for.
-        self.methods: dict[str, str] = {
-            name: row.get("renamed", name) for name, row in facts["methods"].items()
-        }
+        self.methods: dict[str, str] = {name: row.get("renamed", name) for name, row in facts["methods"].items()}
         # None for a class that could not be imported without a GPU.
-        self.architectures: Mapping[str, Architecture | None] = _Table(
-            facts["architectures"], _architecture
-        )
+        self.architectures: Mapping[str, Architecture | None] = _Table(facts["architectures"], _architecture)
         self.removed_architectures = frozenset[str](facts["removed_architectures"])
         # By the target's `model_type` or architecture.
-        self.mtp_heads: Mapping[str, MtpHead] = _Table(
-            facts["mtp_heads"], lambda _, row: MtpHead(**row)
-        )
+        self.mtp_heads: Mapping[str, MtpHead] = _Table(facts["mtp_heads"], lambda _, row: MtpHead(**row))
         self.attention_backends: Mapping[str, AttentionBackend] = _Table(
             facts["attention_backends"], lambda name, row: AttentionBackend(name, **_frozen(row))
         )
@@ -200,7 +194,7 @@ def _architecture(name: str, row: str | None) -> Architecture | None:
     return Architecture(
         name,
         aux_states="aux" in traits,
-        refuses_aux_states_over_pipeline="no-aux-pp" in traits,
+        aux_states_over_pipeline=True if "aux-pp" in traits else False if "no-aux-pp" in traits else None,
         pipeline_parallel="pp" in traits,
         lora="lora" in traits,
         hybrid="hybrid" in traits,

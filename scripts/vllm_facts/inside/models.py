@@ -16,6 +16,7 @@ LAYER_COUNT_KEYS = (
     "num_mtp_modules",
 )
 PROBED_LAYER_COUNT = 7
+HEAD_SIZES = (32, 64, 80, 96, 112, 128, 160, 192, 256, 512)
 COMPILED_NAMESPACES = ("_C", "_C_cache_ops", "_moe_C", "_rocm_C")
 BACKEND_TRAITS = {
     "mla": "is_mla",
@@ -38,9 +39,7 @@ def describe() -> dict[str, Any]:
         "removed_architectures": sorted(registry._PREVIOUSLY_SUPPORTED_MODELS),
         "mtp_heads": dict(mtp_heads()),
         "speculators_types": sorted(SUPPORTED_SPECULATORS_TYPES),
-        "attention_backends": {
-            name: backend(member) for name, member in AttentionBackendEnum.__members__.items()
-        },
+        "attention_backends": {name: backend(member) for name, member in AttentionBackendEnum.__members__.items()},
         "quantizations": sorted(QUANTIZATION_METHODS),
         "rocm_quantizations": sorted(current_platform.supported_quantization),
     }
@@ -54,10 +53,7 @@ def architectures(models: dict[str, Any]) -> dict[str, str | None]:
     for namespace in COMPILED_NAMESPACES:
         setattr(torch.ops, namespace, mock.MagicMock())
     sys.modules["vllm.vllm_flash_attn"] = mock.MagicMock()
-    return {
-        name: architecture(models[name]) if traits is None else traits
-        for name, traits in found.items()
-    }
+    return {name: architecture(models[name]) if traits is None else traits for name, traits in found.items()}
 
 
 def architecture(registered: Any) -> str | None:
@@ -73,6 +69,7 @@ def architecture(registered: Any) -> str | None:
     traits = {
         "aux": interfaces.supports_eagle3(model),
         "pp": interfaces.supports_pp(model),
+        "aux-pp": over_pipeline,
         "no-aux-pp": over_pipeline is False,
         "lora": interfaces.supports_lora(model),
         "hybrid": interfaces.is_hybrid(model),
@@ -140,7 +137,9 @@ def backend(member: Any) -> dict[str, Any]:
     """What an attention backend declares. An answer that depends on the machine is left out."""
     try:
         implementation = member.get_class()
-        facts: dict[str, Any] = {"head_sizes": list(implementation.get_supported_head_sizes())}
+        facts: dict[str, Any] = {
+            "refused_head_sizes": [size for size in HEAD_SIZES if not implementation.supports_head_size(size)]
+        }
     except Exception:
         return {}
     for trait, name in BACKEND_TRAITS.items():

@@ -113,10 +113,10 @@ def flag_value(action: Any) -> dict[str, Any]:
         facts["keys"] = keys_of(convert.__defaults__[0])
     if action.choices:
         facts["choices"] = sorted(str(choice) for choice in action.choices if choice is not None)
-        with contextlib.suppress(Exception):
-            facts["any_case"] = convert("aB").lower() == "ab" and convert("aB") == convert("Ab")
     elif isinstance(action.metavar, list):
         facts["suggestions"] = sorted(str(choice) for choice in action.metavar)
+    with contextlib.suppress(Exception):
+        facts["any_case"] = convert("aB") == convert("Ab")
     return facts
 
 
@@ -145,8 +145,7 @@ def methods() -> dict[str, Any]:
 
     renamed = set(typing.get_args(speculative.MTPModelTypes)) - {"mtp"}
     return {
-        name: {"renamed": "mtp"} if name in renamed else {}
-        for name in typing.get_args(speculative.SpeculativeMethod)
+        name: {"renamed": "mtp"} if name in renamed else {} for name in typing.get_args(speculative.SpeculativeMethod)
     }
 
 

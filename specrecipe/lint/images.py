@@ -1,0 +1,42 @@
+"""What an image's name says about the vLLM inside it."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from specrecipe.plan.plan import CPU_IMAGE, ROCM_IMAGE
+
+_PLATFORMS = {ROCM_IMAGE: "rocm", CPU_IMAGE: "cpu", "vllm/vllm-openai": "cuda", "vllm/vllm": "cuda"}
+_RELEASE_TAG = re.compile(r"v(\d+\.\d+\.\d+(?:rc\d+|\.post\d+)?)(-.+)?")
+_MOVING_TAG = re.compile(r"((rocm|cpu|cu\d+)-)?(latest|nightly|main)(-(rocm|cpu|x86_64|arm64|aarch64|cu\d+))*")
+
+
+class Image(NamedTuple):
+    repository: str
+    tag: str
+    digest: str
+    platform: str | None  # rocm, cpu or cuda; None outside vLLM's own repositories
+    version: str | None  # where the tag is a release's
+
+    @property
+    def is_official(self) -> bool:
+        """A release by vLLM itself. A bare digest is taken to be the release that the recipe declares."""
+        return self.platform is not None and (self.version is not None or not self.tag)
+
+    @property
+    def moves(self) -> bool:
+        return not self.digest and bool(_MOVING_TAG.fullmatch(self.tag or "latest"))
+
+
+@lru_cache(maxsize=256)
+def image_of(reference: str) -> Image:
+    name, _, digest = reference.partition("@")
+    folder, slash, last = name.rpartition("/")
+    last, _, tag = last.partition(":")
+    repository = folder + slash + last
+    # A mirror keeps the last two parts of the name.
+    platform = _PLATFORMS.get("/".join(repository.split("/")[-2:]))
+    if repository.endswith("vllm/vllm") and platform:
+        platform = next((word for word in ("rocm", "cpu") if word in tag), platform if tag else "rocm")
+    release = _RELEASE_TAG.fullmatch(tag)
+    return Image(repository, tag, digest, platform, release[1] if release and platform else None)

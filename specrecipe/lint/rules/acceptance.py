@@ -1,0 +1,158 @@
+"""How drafts are verified: whether the output is still the target's, and how many are verified."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.settings import other_releases
+from specrecipe.lint.subject import LENGTH, Subject
+
+SAMPLER = "rejection_sample_method"
+ADAPTIVE = "enable_adaptive_verification"
+SCHEDULE = ("speculation", "schedule")
+SCHEDULE_KEY = "num_speculative_tokens_per_batch_size"
+SCHEDULE_SOURCE = "vllm/v1/spec_decode/dynamic/utils.py"
+
+
+@rule("faked-acceptance", "error", "Drafts are accepted by a preset probability.", source="vllm/config/speculative.py")
+def faked_acceptance(subject: Subject) -> Iterator[Fault]:
+    """Synthetic acceptance is for benchmarking kernels. The server answers with tokens that the target never chose,
+    and reports whatever acceptance it was told to, so every smoke test and alert would pass. Published benchmark
+    commands often carry it.
+    """
+    if subject.options.get(SAMPLER) == "synthetic":
+        yield Fault(
+            subject.option_route(SAMPLER),
+            "Synthetic acceptance fakes both the text and the acceptance metrics.",
+            f"Remove {SAMPLER} and the synthetic_ options.",
+        )
+
+
+@rule(
+    "lossy-acceptance",
+    "error",
+    "Drafts that the target would reject are accepted.",
+    source="vllm/config/speculative.py",
+)
+def lossy_acceptance(subject: Subject) -> Iterator[Fault]:
+    """FLy trades quality for speed, so the output is no longer the target's. To opt in, suppress this rule with a
+    comment that says how the quality was checked.
+    """
+    if subject.options.get(SAMPLER) == "fly":
+        yield Fault(
+            subject.option_route(SAMPLER),
+            "FLy verification is lossy: it changes what the model says.",
+            "Remove it, or opt in with '# specrecipe: ignore[lossy-acceptance] REASON'.",
+        )
+
+
+@rule(
+    "invalid-acceptance",
+    "error",
+    "vLLM refuses these settings of synthetic or FLy acceptance.",
+    source="vllm/config/speculative.py",
+    by_release=True,
+)
+def invalid_acceptance(subject: Subject) -> Iterator[Fault]:
+    """Both depend on the proposal length, so a recipe that opts in to them can break when the length changes."""
+    sampler, length = subject.options.get(SAMPLER), subject.length
+    if sampler == "fly" and length < 2:
+        yield Fault(LENGTH, "FLy needs a proposal of at least 2 tokens.", "Raise proposal_length.")
+    if sampler == "synthetic" and not _fits_length(subject):
+        yield Fault(
+            subject.option_route(SAMPLER),
+            f"The synthetic acceptance does not describe a proposal of {length}.",
+            f"Give either {length} synthetic_acceptance_rates from 1 down to 0, "
+            f"or a synthetic_acceptance_length from 1 to {length + 1}.",
+        )
+
+
+def _fits_length(subject: Subject) -> bool:
+    rates, mean = (subject.options.get(f"synthetic_acceptance_{kind}") for kind in ("rates", "length"))
+    try:
+        if rates is None:
+            return 1 <= float(mean or 0) <= subject.length + 1
+        steps = pairwise([1, *map(float, rates), 0])
+        return mean is None and len(rates) == subject.length and all(high >= low for high, low in steps)
+    except (TypeError, ValueError):
+        return False
+
+
+@rule(
+    "adaptive-verification",
+    "error",
+    "Adaptive verification cannot run in this set-up.",
+    source="_validate_adaptive_verification in vllm/config/vllm.py",
+    by_release=True,
+)
+def adaptive_verification(subject: Subject) -> Iterator[Fault]:
+    """It replays full graphs of varying length, which rules out eager mode, LoRA, pipeline stages and some
+    attention backends. An unfit backend shows only after the weights have loaded.
+    """
+    if subject.option_on(ADAPTIVE) and not subject.option_on("prefill_context_kv_only"):
+        for obstacle in _adaptive_obstacles(subject):
+            message = f"Adaptive verification cannot run with {obstacle}."
+            yield Fault(subject.option_route(ADAPTIVE), message, "Remove one of the two.")
+
+
+def _adaptive_obstacles(subject: Subject) -> Iterator[str]:
+    args, release = subject.args, subject.release
+    graphs = str(args.mapping("compilation-config").get("cudagraph_mode", "")).upper()
+    level = args.text("optimization-level")
+    if args.switch("enable-lora"):
+        yield "--enable-lora"
+    if subject.hardware.pipeline_parallel > 1:
+        yield "pipeline parallelism"
+    if args.switch("enforce-eager"):
+        yield "--enforce-eager"
+    elif graphs in ("NONE", "PIECEWISE"):
+        yield f"cudagraph_mode {graphs}"
+    elif not graphs and level in ("0", "1"):
+        yield f"--optimization-level {level}"
+    if release.number < (0, 30) and subject.method != "dspark":
+        yield f"{subject.method} before vLLM 0.30.0"
+    if subject.option_on("use_local_argmax_reduction") and subject.method not in ("dspark", "suffix"):
+        yield "use_local_argmax_reduction"
+    backend = release.attention_backends.get(subject.attention_backend or "")
+    if backend and backend.adaptive_verification is False:
+        yield f"the {backend.name} backend"
+
+
+@rule("invalid-schedule", "error", "vLLM refuses the schedule.", source=SCHEDULE_SOURCE, by_release=True)
+def invalid_schedule(subject: Subject) -> Iterator[Fault]:
+    """The ranges must start at a batch of 1 and may not overlap. vLLM checks that only when the scheduler starts,
+    after the weights have loaded.
+    """
+    schedule = subject.recipe.speculation.schedule
+    if schedule is None:
+        return
+    if SCHEDULE_KEY not in subject.release.speculative_keys:
+        remedy = other_releases(SCHEDULE_KEY, subject.release, lambda other: other.speculative_keys)
+        yield Fault(SCHEDULE, f"{subject.vllm} has no schedule by batch size.", remedy)
+        return
+    if min((row.first for row in schedule), default=0) != 1:
+        yield Fault(SCHEDULE, "The schedule does not start at a batch of 1.", "Start it with a row [1, TO, LENGTH].")
+    covered = 0
+    for index, row in sorted(enumerate(schedule), key=lambda item: item[1]):
+        if row.first > row.last:
+            message = f"The range from {row.first} to {row.last} runs backwards."
+            yield Fault((*SCHEDULE, index), message, "Write each row as [from, to, length].")
+        elif 0 < row.first <= covered:
+            message = f"A batch of {row.first} is in two ranges."
+            yield Fault((*SCHEDULE, index), message, f"Ranges include both ends: start this one at {covered + 1}.")
+        covered = max(covered, row.last)
+
+
+@rule("ignored-schedule", "warning", "vLLM will not follow the schedule as it is written.", source=SCHEDULE_SOURCE)
+def ignored_schedule(subject: Subject) -> Iterator[Fault]:
+    """A length above `proposal_length` is cut down to it without a word. With data parallelism on a mixture of
+    experts, the whole schedule is dropped, since ranks that chose different lengths would deadlock.
+    """
+    schedule = subject.recipe.speculation.schedule or ()
+    if schedule and subject.hardware.data_parallel > 1 and subject.target and subject.target.experts:
+        message = "vLLM drops the schedule for a mixture of experts with data parallelism."
+        yield Fault(SCHEDULE, message, "Remove it, or use kubernetes.replicas in place of data_parallel.")
+    for index, row in enumerate(schedule):
+        if row.length > subject.length:
+            message = f"The length {row.length} is cut down to the proposal length, {subject.length}."
+            yield Fault((*SCHEDULE, index), message, f"Set proposal_length to {row.length}, or lower this row's.")

@@ -1,0 +1,152 @@
+"""Whether there is a drafter, and whether vLLM can load it with this method."""
+
+from collections.abc import Iterator
+
+from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.rules.method import mtp_head_of
+from specrecipe.lint.settings import other_releases
+from specrecipe.lint.subject import (
+    BLOCK_METHODS,
+    DRAFTER,
+    LOOKUP_METHODS,
+    METHOD,
+    WEIGHTED_METHODS,
+    Subject,
+)
+from specrecipe.recipe.values import is_folder
+
+SPECULATORS = "vllm/v1/worker/gpu/spec_decode/speculator_config.py"
+CLASS_PREFIXES = {"eagle": "Eagle", "eagle3": "Eagle3", "dflash": "DFlash"}
+
+
+@rule("missing-drafter", "error", "The method needs a drafter, and the recipe names none.", source=SPECULATORS)
+def missing_drafter(subject: Subject) -> Iterator[Fault]:
+    """`draft_model`, EAGLE and DFlash always need one. DSpark does unless the target has one built in; without
+    it, vLLM takes the target itself for a DeepSeek-V4 drafter and fails while loading.
+    """
+    method, target = subject.method, subject.target
+    if subject.names_drafter or "subfolder" in subject.options:
+        return
+    remedy = "Set speculation.drafter, or the option subfolder if the target ships one."
+    if method in ("draft_model", *CLASS_PREFIXES) and not _ships_drafter(subject):
+        yield Fault(METHOD, f"{method} needs a drafter.", remedy)
+    elif method == "dspark" and target and target.complete and not target.built_in_dspark:
+        family = target.text_model_type or ""
+        may_hold_one = family.startswith(("minimax_m3", "mistral_large_4", "inkling2"))
+        message = f"dspark needs a drafter, since the config of {target.model} declares none built in."
+        yield Fault(METHOD, message, remedy, "warning" if may_hold_one else None)
+
+
+def _ships_drafter(subject: Subject) -> bool:
+    """vLLM looks in the target's subfolder that is named after the method."""
+    model = subject.recipe.target.model
+    return is_folder(model) and (subject.loaded.folder / model / subject.method / "config.json").is_file()
+
+
+@rule("unused-drafter", "warning", "The method has no use for a drafter.", source=SPECULATORS)
+def unused_drafter(subject: Subject) -> Iterator[Fault]:
+    """N-gram and suffix decoding draft from text that they have already seen. vLLM ignores the checkpoint."""
+    if subject.names_drafter and subject.method in LOOKUP_METHODS:
+        yield Fault(DRAFTER, f"{subject.method} never loads a drafter.", "Remove it, or use the drafter's method.")
+
+
+@rule(
+    "drafter-format",
+    "error",
+    "The drafter was made for another method.",
+    source=f"_resolve_checkpoint_config_class in {SPECULATORS}",
+)
+def drafter_format(subject: Subject) -> Iterator[Fault]:
+    """vLLM refuses some wrong pairs at once. Others, such as an EAGLE-3 drafter run as `dspark` or `draft_model`,
+    pass its configuration and fail when the weights load.
+    """
+    drafter, method = subject.drafter, subject.method
+    if drafter is None or method not in WEIGHTED_METHODS:
+        return
+    if drafter.method in WEIGHTED_METHODS and drafter.method != method:
+        kind = "a Gemma 4 assistant" if drafter.drafter_format == "gemma4_assistant" else f"made for {drafter.method}"
+        message = f"{drafter.model} is {kind}, and the method is {method}."
+        yield Fault(METHOD, message, f"Set method: {drafter.method}, or name a drafter for {method}.")
+    elif drafter.lacks("drafter_format") and _is_surely_not_for(method, drafter):
+        message = f"{drafter.model} is an ordinary model, not a drafter for {method}."
+        yield Fault(DRAFTER, message, f"Set method: draft_model, or name a drafter for {method}.")
+    elif method == "draft_model" and mtp_head_of(drafter, subject.release):
+        message = f"vLLM loads {drafter.model} as an MTP head, not as a whole model, because of its family."
+        yield Fault(DRAFTER, message, "Use method: mtp without a drafter, if the target has a head.", "warning")
+
+
+def _is_surely_not_for(method: str, drafter: Checkpoint) -> bool:
+    if method == "eagle3":
+        # Until its tensors are read, a one-layer Llama may be an EAGLE-3 drafter that does not say so.
+        return drafter.layers != 1 or drafter.weight_bytes is not None
+    return method == "dflash" or (method == "dspark" and not drafter.built_in_dspark)
+
+
+@rule(
+    "unsupported-drafter",
+    "error",
+    "The release cannot load this kind of drafter.",
+    source="vllm/transformers_utils/configs/speculators/algos.py and vllm/model_executor/models/registry.py",
+    by_release=True,
+)
+def unsupported_drafter(subject: Subject) -> Iterator[Fault]:
+    """Drafter formats appear before vLLM reads them, and some go again: P-EAGLE went in 0.34."""
+    drafter, release = subject.drafter, subject.release
+    if drafter is None or subject.method not in WEIGHTED_METHODS or subject.method not in release.methods:
+        return
+    kind = drafter.speculators_type
+    if drafter.drafter_format == "peagle" and release.number >= (0, 34):
+        message = f"{drafter.model} is a P-EAGLE drafter, which {subject.vllm} no longer runs."
+        yield Fault(DRAFTER, message, "Use an EAGLE-3 or DFlash drafter, or vLLM 0.33.0.")
+    elif kind and kind not in release.speculators_types:
+        remedy = other_releases(kind, release, lambda other: other.speculators_types)
+        message = f"{subject.vllm} cannot read speculators checkpoints of type {kind}."
+        yield Fault(DRAFTER, message, remedy or "Name another drafter.")
+    elif drafter.drafter_format == "gemma4_assistant" and not mtp_head_of(drafter, release):
+        remedy = other_releases(drafter.model_type or "", release, lambda other: other.mtp_heads)
+        yield Fault(DRAFTER, f"{subject.vllm} cannot load a {drafter.model_type}.", remedy)
+    elif (name := drafter_class_name(subject)) and name not in release.architectures:
+        remedy = other_releases(name, release, lambda other: other.architectures)
+        message = f"{subject.vllm} has no class {name} to run {drafter.model} as {subject.method}."
+        yield Fault(DRAFTER, message, remedy or "Name another drafter, or the method that this one was made for.")
+
+
+def drafter_class_name(subject: Subject) -> str | None:
+    """The class that vLLM looks up for an EAGLE, DFlash or DSpark drafter in the plain format."""
+    drafter, method = subject.drafter, subject.method
+    if not drafter or not drafter.architecture or drafter.speculators_type or drafter.method not in (None, method):
+        return None
+    name, prefix = drafter.architecture, CLASS_PREFIXES.get(method)
+    if drafter.method is None and method not in ("eagle", "eagle3"):
+        return None
+    if prefix is None:
+        return name if method == "dspark" else None
+    is_named = name.startswith(prefix) or name.endswith(prefix) or name in ("LiLiCorrDraftModel", "DSpineDraftModel")
+    return name if is_named else prefix + name
+
+
+@rule(
+    "no-mask-token",
+    "error",
+    "A block drafter's config has no mask token.",
+    source="get_parallel_drafting_token_id in vllm/v1/worker/gpu/spec_decode/utils.py",
+)
+def no_mask_token(subject: Subject) -> Iterator[Fault]:
+    """DFlash and DSpark fill the block with a mask token. vLLM looks for it only once the target has loaded."""
+    drafter = subject.drafter
+    if drafter and drafter.drafter_format in BLOCK_METHODS and drafter.lacks("mask_token"):
+        remedy = "Add the mask_token_id that it was trained with to its config.json."
+        yield Fault(DRAFTER, f"The config of {drafter.model} names no mask token.", remedy)
+
+
+@rule("unpinned-drafter", "warning", "The target's revision is pinned, and the drafter's is not.", source=SPECULATORS)
+def unpinned_drafter(subject: Subject) -> Iterator[Fault]:
+    """vLLM does not hand the target's revision on, so a restarted pod takes whatever the drafter's repository
+    holds that day. For native MTP the rendered command already repeats the target's revision.
+    """
+    plan, drafter = subject.plan, subject.recipe.speculation.drafter
+    is_loaded = drafter and not is_folder(drafter) and subject.method in WEIGHTED_METHODS
+    if is_loaded and plan.target_revision and not plan.drafter_revision:
+        remedy = "Run `specrecipe lock`, or set speculation.revision."
+        yield Fault(DRAFTER, f"{drafter} can change under a target that is pinned.", remedy)

@@ -1,0 +1,97 @@
+"""Flags that are each valid, and that vLLM refuses together."""
+
+from collections.abc import Iterator
+
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.subject import HIDDEN_STATE_METHODS, Subject
+
+NEEDS = {
+    "enable-auto-tool-choice": "tool-call-parser",
+    "enable-log-outputs": "enable-log-requests",
+    "enable-eplb": "enable-expert-parallel",
+    "enable-elastic-ep": "enable-eplb",
+}
+EXCLUDES = {"enable-per-request-metrics": "disable-log-stats", "data-parallel-hybrid-lb": "data-parallel-external-lb"}
+SAME_AS_KEY = {
+    "attention-backend": ("attention-config", "backend"),
+    "cudagraph-capture-sizes": ("compilation-config", "cudagraph_capture_sizes"),
+    "max-cudagraph-capture-size": ("compilation-config", "max_cudagraph_capture_size"),
+}
+_FLOAT_TYPES = {"half": "float16", "float": "float32"}
+
+
+@rule(
+    "flag-conflict",
+    "error",
+    "A flag needs or excludes another, or does not suit the target.",
+    source="vllm/engine/arg_utils.py and vllm/config/",
+    by_release=True,
+)
+def flag_conflict(subject: Subject) -> Iterator[Fault]:
+    """vLLM checks such pairs one at a time as it starts, so each costs a deploy to find."""
+    args = subject.args
+    if not args.all:
+        return
+    for flag, needed in NEEDS.items():
+        if args.switch(flag) and not args.switch(needed):
+            yield Fault(args.route(flag), f"--{flag} needs --{needed}.", f"Set {needed} too, or remove this.")
+    for flag, other in EXCLUDES.items():
+        if args.switch(flag) and args.switch(other):
+            yield Fault(args.route(flag), f"--{flag} cannot go with --{other}.", "Remove one of them.")
+    for flag, (json_flag, key) in SAME_AS_KEY.items():
+        if flag in args and args.mapping(json_flag).get(key) not in (None, "auto"):
+            yield Fault(args.route(flag), f"--{flag} repeats {key} of --{json_flag}.", "Remove one of them.")
+    for flag, message, remedy in _misfits(subject):
+        yield Fault(args.route(flag), message, remedy)
+
+
+def _misfits(subject: Subject) -> Iterator[tuple[str, str, str]]:
+    args, target = subject.args, subject.target
+    if args.switch("enable-expert-parallel") and target and target.lacks("experts") and target.full_layers:
+        yield "enable-expert-parallel", f"{target.model} is dense, so it has no experts to spread.", "Remove the flag."
+    if args.switch("enable-eplb") and subject.hardware.tensor_parallel * subject.hardware.data_parallel == 1:
+        yield "enable-eplb", "One GPU has no experts to balance.", "Remove the flag, or raise hardware.tensor_parallel."
+    if args.switch("enable-lora") and subject.target_class and not subject.target_class.lora:
+        yield "enable-lora", f"{subject.target_class.name} has no LoRA support in {subject.vllm}.", "Remove the flag."
+    if args.switch("async-scheduling") and args.text("distributed-executor-backend") == "ray":
+        yield "async-scheduling", "The ray executor cannot schedule asynchronously.", "Remove one of the two flags."
+    cache, dtype = args.text("kv-cache-dtype"), args.text("dtype") or "auto"
+    dtype = ((target and target.dtype) or "") if dtype == "auto" else _FLOAT_TYPES.get(dtype, dtype)
+    if {cache, dtype} == {"float16", "bfloat16"} and subject.release.number >= (0, 35):
+        yield "kv-cache-dtype", f"A {cache} cache cannot serve a {dtype} model.", "Write auto, or an 8-bit type."
+
+
+@rule(
+    "flag-against-speculation",
+    "error",
+    "A flag cannot be used with this speculation.",
+    source="vllm/config/vllm.py",
+    by_release=True,
+)
+def flag_against_speculation(subject: Subject) -> Iterator[Fault]:
+    """Fast prefill skips the hidden states that most drafters read. Watermarking needs the drafter's
+    probabilities. Per-request speculation metrics need something to count.
+    """
+    args, flag = subject.args, "per-request-spec-decode-metrics"
+    if subject.method == "none":
+        if args.text(flag) in ("summary", "detailed"):
+            yield Fault(args.route(flag), f"--{flag} needs speculation, which is off.", "Remove the flag.")
+        return
+    if args.switch("kv-sharing-fast-prefill") and subject.method in HIDDEN_STATE_METHODS:
+        message = f"Fast prefill skips hidden states that {subject.method} drafts from."
+        yield Fault(args.route("kv-sharing-fast-prefill"), message, "Remove the flag.")
+    if "watermark-config" in args and (obstacle := _watermark_obstacle(subject)):
+        yield Fault(args.route("watermark-config"), f"Watermarked speculation needs {obstacle}.", "Set that too.")
+
+
+def _watermark_obstacle(subject: Subject) -> str | None:
+    watermark = subject.args.mapping("watermark-config")
+    if subject.method not in HIDDEN_STATE_METHODS:
+        return "one of the methods mtp, eagle, eagle3, dflash and dspark"
+    if subject.options.get("draft_sample_method") != "probabilistic":
+        return "the option draft_sample_method: probabilistic"
+    if subject.options.get("rejection_sample_method", "standard") != "standard":
+        return "the option rejection_sample_method: standard"
+    if watermark.get("algorithm") != "dual_key_gumbel" and not watermark.get("allow_target_only_watermarking"):
+        return "algorithm: dual_key_gumbel, or allow_target_only_watermarking"
+    return None

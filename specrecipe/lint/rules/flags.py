@@ -1,0 +1,177 @@
+"""`vllm.args` against the release's own parser."""
+
+from collections.abc import Collection, Iterator
+
+from specrecipe.facts.releases import Release, Setting
+from specrecipe.lint.arguments import Argument
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_data, wanted_of_word
+from specrecipe.lint.subject import Subject
+from specrecipe.recipe.secrets import is_secret_name
+from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, TYPED_FLAGS
+from specrecipe.recipe.values import shown
+
+PARSER = "vllm/engine/arg_utils.py"
+PLUGIN_FLAGS = {"tool-call-parser": "tool-parser-plugin", "reasoning-parser": "reasoning-parser-plugin"}
+
+
+@rule("unknown-flag", "error", "The release has no such flag.", source=PARSER, by_release=True)
+def unknown_flag(subject: Subject) -> Iterator[Fault]:
+    """vLLM exits at once, but only after the pod has been scheduled and its image pulled. The keys of JSON flags
+    such as `compilation-config` are checked too.
+    """
+    release = subject.release
+    for argument in subject.args.all:
+        if argument.setting is None:
+            if not _negates_a_value(argument, release):
+                name = argument.key.partition(".")[0]
+                yield Fault(argument.route, f"{subject.vllm} has no flag --{name}.", _flag_remedy(name, release))
+        elif argument.setting.keys is not None and isinstance(data := argument.data, dict):
+            for key in data.keys() - argument.setting.keys.keys():
+                remedy = did_you_mean(key, argument.setting.keys, "Remove it.")
+                message = f"--{argument.setting.name} has no key {key} in {subject.vllm}."
+                yield Fault((*argument.route, key), message, remedy)
+
+
+def _negates_a_value(argument: Argument, release: Release) -> bool:
+    return argument.spelling == f"--no-{argument.key}" and release.flag(f"--{argument.key}") is not None
+
+
+def _flag_remedy(name: str, release: Release) -> str:
+    if short := release.flag(f"-{name}"):
+        return f"Write it in full: {short.name}."
+    return other_releases(name, release, lambda other: other.flags) or did_you_mean(
+        name, release.flags, "Remove it. `vllm serve --help=all` lists the flags."
+    )
+
+
+@rule("abbreviated-flag", "warning", "A flag's name is cut short.", source=PARSER, by_release=True)
+def abbreviated_flag(subject: Subject) -> Iterator[Fault]:
+    """vLLM takes the start of a name while only one flag starts that way, so the next release can break it. It is
+    an error where the flag belongs to a typed key, because the manifests would no longer match the command.
+    """
+    for argument in subject.args.all:
+        if argument.setting and subject.release.flag(argument.spelling) is None:
+            name = argument.setting.name
+            message = f"{subject.vllm} reads {argument.spelling} as --{name}."
+            if name in TYPED_FLAGS:
+                yield Fault(argument.route, message, f"Set {TYPED_FLAGS[name]} instead.", "error")
+            elif name in LAUNCH_FLAGS:
+                yield Fault(argument.route, message, "Remove it: that flag is bound at launch.", "error")
+            else:
+                yield Fault(argument.route, message, "Write the name in full.")
+
+
+@rule("invalid-flag-value", "error", "A flag does not take this value.", source=PARSER, by_release=True)
+def invalid_flag_value(subject: Subject) -> Iterator[Fault]:
+    """Types, limits and choices come from the release's own parser and configuration, and the names of tool-call
+    and reasoning parsers from its registries.
+    """
+    for argument in subject.args.all:
+        if argument.setting is None:
+            if _negates_a_value(argument, subject.release):
+                message = f"--{argument.key} takes a value, and is not a switch."
+                yield Fault(argument.route, message, "Give it a value, or write null to leave it out.")
+        elif fault := _wrong_count(argument, argument.setting):
+            yield fault
+        elif argument.path or argument.setting.takes_json:
+            yield from _json_faults(argument, argument.setting)
+        elif not is_secret_name(argument.setting.name):
+            yield from _word_faults(argument, argument.setting, subject)
+
+
+def _wrong_count(argument: Argument, setting: Setting) -> Fault | None:
+    flag, count = f"--{setting.name}", len(argument.words)
+    if argument.path and not setting.takes_json:
+        return Fault(
+            argument.route, f"{flag} does not take JSON, so it has no keys.", f"Write '{setting.name}: VALUE'."
+        )
+    if setting.is_boolean:
+        return Fault(argument.route, f"{flag} is a switch.", "Write true or false.") if count else None
+    if not count and not setting.value_optional:
+        return Fault(argument.route, f"{flag} takes a value, and is not a switch.", "Write the value in place of true.")
+    if count > 1 and not setting.many:
+        remedy = "For a JSON list, put it in quotes." if setting.takes_json else "Keep one of them."
+        return Fault(argument.route, f"{flag} takes one value, not {count}.", remedy)
+    return None
+
+
+def _json_faults(argument: Argument, setting: Setting) -> Iterator[Fault]:
+    data = argument.data
+    if isinstance(data, dict):
+        for key, value in data.items():
+            if setting.keys and key in setting.keys and (wanted := wanted_of_data(setting.keys[key], value)):
+                message = f"{key} of --{setting.name} cannot be {shown(value)}."
+                yield Fault((*argument.route, key), message, f"It must be {wanted}.")
+        return
+    word = argument.words[0]
+    if setting.nullable and word in ("", "None"):
+        return
+    is_text = data == word and (setting.kind == "json" or word.lstrip().startswith("{"))
+    if is_text or setting.keys is not None:
+        yield Fault(argument.route, f"--{setting.name} takes JSON, not {shown(word)}.", "Write it as a YAML mapping.")
+
+
+def _word_faults(argument: Argument, setting: Setting, subject: Subject) -> Iterator[Fault]:
+    for word in argument.words:
+        if wanted := wanted_of_word(setting, word):
+            yield Fault(argument.route, f"--{setting.name} cannot be {shown(word)}.", f"It must be {wanted}.")
+        elif (
+            is_unregistered(setting.name, word, subject.release)
+            and PLUGIN_FLAGS.get(setting.name, "") not in subject.args
+        ):
+            # Nothing looks a tool parser up until tools are switched on.
+            is_idle = setting.name == "tool-call-parser" and not subject.args.switch("enable-auto-tool-choice")
+            yield Fault(
+                argument.route,
+                f"{subject.vllm} has no {setting.name} named {shown(word)}.",
+                registered_remedy(setting.name, word, subject.release),
+                "warning" if is_idle else None,
+            )
+
+
+def _registered(flag: str, release: Release) -> Collection[str]:
+    """The values that vLLM itself provides for a flag whose parser takes any; empty where that is unknown."""
+    registries = {
+        "tool-call-parser": release.tool_call_parsers,
+        "reasoning-parser": release.reasoning_parsers,
+        "quantization": release.quantizations,
+    }
+    if flag in registries:
+        return registries[flag]
+    setting = release.flags.get(flag)
+    return (setting.suggestions or setting.choices) if setting else ()
+
+
+def is_unregistered(flag: str, word: str, release: Release) -> bool:
+    known = _registered(flag, release)
+    setting = release.flags.get(flag) or Setting(flag)
+    if not known or word in known or (setting.any_case and word.lower().replace("-", "_") in known):
+        return False
+    is_unset = (setting.nullable and word in ("", "None")) or (
+        flag == "reasoning-parser" and word.lower() in ("", "none")
+    )
+    is_class_path = flag == "distributed-executor-backend" and "." in word
+    return not (is_unset or is_class_path or setting.kind == "integer")
+
+
+def registered_remedy(flag: str, word: str, release: Release) -> str:
+    elsewhere = other_releases(word, release, lambda other: _registered(flag, other))
+    return elsewhere or did_you_mean(word, _registered(flag, release), f"`vllm serve --help={flag}` lists them.")
+
+
+@rule(
+    "memory-utilization-set",
+    "note",
+    "`gpu-memory-utilization` holds back memory that this release would use.",
+    source="vllm/config/cache.py",
+)
+def memory_utilization_set(subject: Subject) -> Iterator[Fault]:
+    """From 0.34, vLLM measures memory after warm-up and gives all the rest to the KV cache. A fraction carried over
+    from older commands only shrinks the cache of a GPU that the pod has to itself.
+    """
+    flag, args = "gpu-memory-utilization", subject.args
+    is_measured = subject.gpu and subject.release.number >= (0, 34) and "kv-transfer-config" not in args
+    if is_measured and args.text(flag) not in (None, "1", "1.0"):
+        message = f"{subject.vllm} sizes the cache from measured memory, and this caps it."
+        yield Fault(args.route(flag), message, "Remove it, unless something else shares the GPU.")

@@ -1,0 +1,163 @@
+"""Whether the release and the target can do the method at all."""
+
+from collections.abc import Iterator
+
+from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.releases import MtpHead, Release, latest_version, release_for
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.settings import did_you_mean, other_releases
+from specrecipe.lint.subject import AUX_STATE_METHODS, DRAFTER, LENGTH, METHOD, MODEL, NGRAM_METHODS, Subject
+
+CONFIG = "vllm/config/speculative.py"
+WITHOUT_HEAD = "Choose a method with a drafter of its own, or ngram."
+
+
+@rule("unknown-method", "error", "The release has no such method.", source=CONFIG, by_release=True)
+def unknown_method(subject: Subject) -> Iterator[Fault]:
+    """Methods come and go: DSpark came in 0.25, and Medusa went in 0.33."""
+    method, release = subject.method, subject.release
+    if method != "none" and method not in release.methods:
+        remedy = other_releases(method, release, lambda other: other.methods)
+        remedy = remedy or did_you_mean(method, {*release.methods.values(), "none"}, "")
+        known = ", ".join(sorted(set(release.methods.values())))
+        yield Fault(METHOD, f"{subject.vllm} has no method {method}.", remedy or f"Choose from: {known}.")
+
+
+@rule("renamed-method", "warning", "The method's name is deprecated.", source=CONFIG)
+def renamed_method(subject: Subject) -> Iterator[Fault]:
+    """vLLM turns each model's own MTP name into `mtp`, with a warning."""
+    written = subject.recipe.speculation.method
+    if written != subject.method:
+        yield Fault(METHOD, f"{written} is a deprecated name for {subject.method}.", f"Write {subject.method}.")
+
+
+@rule(
+    "method-against-target",
+    "error",
+    "The target cannot be served with this method.",
+    source="vllm/v1/worker/gpu/spec_decode/eagle/eagle3_utils.py and vllm/model_executor/models/config.py",
+    by_release=True,
+)
+def method_against_target(subject: Subject) -> Iterator[Fault]:
+    """EAGLE-3, DFlash and DSpark read hidden states from inside the target, which its class must offer. vLLM
+    finds out after loading the weights. Lint knows the ROCm class, which can lag behind NVIDIA's.
+    """
+    method, target, model = subject.method, subject.target, subject.target_class
+    if target is None or method not in subject.release.methods:
+        return
+    family = target.text_model_type or target.model_type or ""
+    if method in AUX_STATE_METHODS and model and not model.aux_states:
+        remedy = other_releases(model.name, subject.release, lambda other: _if_aux_states(model.name, other))
+        message = f"{model.name} on ROCm does not offer the hidden states that {method} reads, in {subject.vllm}."
+        yield Fault(METHOD, message, remedy or "Use mtp if the target has a head, or draft_model or ngram.")
+    elif family.startswith("qwen4_exp") and method not in ("mtp", *NGRAM_METHODS):
+        yield Fault(METHOD, f"Qwen4Exp refuses {method}.", "Use mtp or ngram.")
+    elif method == "dfly" and not family.startswith("hy_v4"):
+        yield Fault(METHOD, f"dfly is only for Hy v4 targets, and this is {family}.", "Choose another method.")
+
+
+def _if_aux_states(name: str, release: Release) -> list[str]:
+    model = release.architectures.get(name)
+    return [name] if model and model.aux_states else []
+
+
+def mtp_head_of(checkpoint: Checkpoint, release: Release) -> MtpHead | None:
+    names = (checkpoint.model_type, checkpoint.architecture, checkpoint.text_model_type)
+    return next((release.mtp_heads[name] for name in names if name and name in release.mtp_heads), None)
+
+
+def _native_head(subject: Subject) -> Checkpoint | None:
+    """The checkpoint that should hold an MTP head."""
+    head = subject.drafting_checkpoint
+    return head if subject.method == "mtp" and head and not head.drafter_format else None
+
+
+@rule("no-mtp-head", "error", "The target has no MTP head that vLLM can run.", source=f"hf_config_override in {CONFIG}")
+def no_mtp_head(subject: Subject) -> Iterator[Fault]:
+    """vLLM's configuration takes `mtp` for any model, and fails minutes into loading. Distilled models have no
+    head, Gemma 4 keeps its own in a separate assistant, and some DeepSeek checkpoints store a DSpark drafter
+    under the head's name.
+    """
+    head = _native_head(subject)
+    if head is None:
+        return
+    route = DRAFTER if subject.names_drafter else METHOD
+    if head.built_in_dspark or head.model_type == "deepseek_v41":
+        yield Fault(route, f"{head.model} holds a DSpark drafter where an MTP head would be.", "Use method: dspark.")
+    elif (head.model_type or "").startswith("gemma4"):
+        remedy = "Set speculation.drafter to the target's assistant, whose name ends in -assistant."
+        yield Fault(route, "Gemma 4 keeps its MTP head in a separate checkpoint.", remedy)
+    elif known := mtp_head_of(head, subject.release):
+        if head.lacks("mtp_layers") and head.has_mtp_tensors is None and not known.layers:
+            message = f"The config of {head.model} declares no MTP layers."
+            yield Fault(route, message, "Run `specrecipe lock`, so that lint can look for the tensors.", "warning")
+    elif head.lacks("mtp_layers") and not mtp_head_of(head, release_for(latest_version())):
+        yield Fault(route, f"{head.model} has no MTP head.", WITHOUT_HEAD)
+    else:
+        yield _unmapped_head(head, subject)._replace(route=route)
+
+
+def _unmapped_head(head: Checkpoint, subject: Subject) -> Fault:
+    family = head.model_type or head.architecture or head.model
+    later = other_releases(family, subject.release, lambda other: [family] if mtp_head_of(head, other) else [])
+    # The Transformers backend can run heads that vLLM has no class for.
+    severity = None if later and subject.release_is_certain else "warning"
+    return Fault(METHOD, f"{subject.vllm} has no MTP class for {family}.", later or WITHOUT_HEAD, severity)
+
+
+@rule(
+    "no-mtp-tensors",
+    "error",
+    "The checkpoint's MTP head was stripped.",
+    source="vllm/model_executor/model_loader/default_loader.py; vllm-project/vllm#35548",
+)
+def no_mtp_tensors(subject: Subject) -> Iterator[Fault]:
+    """Quantizing or fine-tuning often drops the head's tensors and keeps the config that declares them. The server
+    then fails to load, or drafts from uninitialised memory and accepts nothing.
+    """
+    head = _native_head(subject)
+    if head is None or head.has_mtp_tensors is not False or subject.args.text("load-format") == "dummy":
+        return
+    if head.mtp_layers or mtp_head_of(head, subject.release):
+        yield Fault(
+            DRAFTER if subject.names_drafter else MODEL,
+            f"The weights of {head.model} include no MTP tensors.",
+            "Serve a copy that kept them, or choose another method.",
+        )
+
+
+@rule(
+    "mtp-length",
+    "error",
+    "The proposal length does not divide over the MTP layers.",
+    source="resolve_num_speculative_tokens in vllm/v1/worker/gpu/spec_decode/speculator_config.py",
+    by_release=True,
+)
+def mtp_length(subject: Subject) -> Iterator[Fault]:
+    """Past the number of MTP layers, vLLM runs them all again, so the length must be a multiple of it."""
+    head = _native_head(subject)
+    if head and (known := mtp_head_of(head, subject.release)):
+        layers, length = known.layers or head.mtp_layers, subject.length
+        if layers and length > layers and length % layers:
+            below = length - length % layers
+            message = f"{head.model} has {layers} MTP layers, and {length} is not a multiple of that."
+            yield Fault(LENGTH, message, f"Use {below} or {below + layers}, or any length up to {layers}.")
+
+
+@rule(
+    "ngram-on-hybrid",
+    "warning",
+    "N-gram speculation has corrupted the output of hybrid models.",
+    source="vllm-project/vllm#39273",
+)
+def ngram_on_hybrid(subject: Subject) -> Iterator[Fault]:
+    """With linear-attention layers, vLLM has read the state from the wrong slot after accepted drafts, and said
+    nothing. The reports reach 0.28; whether later releases are sound is not established.
+    """
+    target, model = subject.target, subject.target_class
+    if subject.method in NGRAM_METHODS and target and (target.linear_layers or (model and model.hybrid)):
+        yield Fault(
+            METHOD,
+            f"{target.model} has linear-attention layers, where ngram is reported to corrupt the output.",
+            "Prefer mtp, or compare the output with a baseline in `specrecipe smoke`.",
+        )

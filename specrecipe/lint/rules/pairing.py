@@ -1,0 +1,196 @@
+"""Whether the drafter was made for this target, and for this length and context."""
+
+import re
+from collections.abc import Iterator
+
+from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.subject import BLOCK_METHODS, CONTEXT, DRAFTER, HIDDEN_STATE_METHODS, LENGTH, Subject
+from specrecipe.recipe.values import is_folder
+
+SPEC_DECODE = "vllm/v1/worker/gpu/spec_decode"
+ROPE_THAT_STRETCHES = ("default", "linear", "llama3", "ntk", "proportional")
+YARN_ROPE = ("yarn", "deepseek_yarn", "deepseek_llama_scaling")
+_HUB_ID = re.compile(r"[\w.-]+/[\w.-]+")
+
+
+def _another_drafter(target: Checkpoint) -> str:
+    return f"Name a drafter that was trained for {target.borrowed_from or target.model}."
+
+
+@rule(
+    "drafter-width",
+    "error",
+    "The drafter expects hidden states of another width.",
+    source="qwen3_dflash.py, llama_eagle3.py and gemma4_mtp.py in vllm/model_executor/models/",
+)
+def drafter_width(subject: Subject) -> Iterator[Fault]:
+    """This is a drafter for another model, often another size of the same family. vLLM loads both checkpoints
+    before a matrix product fails.
+    """
+    target, drafter = subject.target, subject.drafter
+    if target and drafter and subject.method in HIDDEN_STATE_METHODS:
+        expected = drafter.target_hidden_size or (drafter.hidden_size if drafter.mtp_layers else None)
+        if expected and target.hidden_size and expected != target.hidden_size:
+            message = f"{drafter.model} reads states {expected} wide, and {target.model}'s are {target.hidden_size}."
+            yield Fault(DRAFTER, message, _another_drafter(target))
+
+
+@rule(
+    "drafter-vocabulary",
+    "error",
+    "The drafter and the target have different vocabularies.",
+    source="verify_equal_vocab_size_if_draft_model in vllm/config/speculative.py",
+)
+def drafter_vocabulary(subject: Subject) -> Iterator[Fault]:
+    """vLLM compares them only for `draft_model`. Any other drafter starts, and is fed the target's token ids,
+    which mean other words to it or lie outside its table. A smaller `draft_vocab_size` is fine.
+    """
+    target, drafter = subject.target, subject.drafter
+    if not (target and drafter and target.vocab_size and drafter.vocab_size) or target.vocab_size == drafter.vocab_size:
+        return
+    adds_mask_row = drafter.vocab_size > (drafter.mask_token or 0) >= target.vocab_size == drafter.draft_vocab_size
+    if not adds_mask_row and not subject.option_on("use_heterogeneous_vocab"):
+        yield Fault(
+            DRAFTER,
+            f"{drafter.model} has {drafter.vocab_size:,} tokens, and {target.model} has {target.vocab_size:,}.",
+            "Name a drafter with the same vocab_size, padding included."
+            if subject.method == "draft_model"
+            else _another_drafter(target),
+        )
+
+
+@rule(
+    "drafter-layers",
+    "error",
+    "The drafter reads layers of another target.",
+    source=f"{SPEC_DECODE}/eagle/eagle3_utils.py",
+)
+def drafter_layers(subject: Subject) -> Iterator[Fault]:
+    """A tapped layer that does not exist yields no hidden state, and the first forward pass fails. A drafter that
+    declares a target of another depth was trained on other layers, and vLLM never notices.
+    """
+    target, drafter = subject.target, subject.drafter
+    if not (target and drafter and target.layers and drafter.drafter_format):
+        return
+    deepest = max(drafter.tapped_layers or (0,))
+    if deepest > target.layers:
+        message = f"{drafter.model} reads the output of layer {deepest}, and {target.model} has {target.layers}."
+        yield Fault(DRAFTER, message, _another_drafter(target))
+    # Some trainers write the number of taps under the same key, which is then below the deepest tap.
+    elif drafter.target_layers and 0 < deepest <= drafter.target_layers != target.layers:
+        message = (
+            f"{drafter.model} was trained on {drafter.target_layers} layers, and {target.model} has {target.layers}."
+        )
+        yield Fault(DRAFTER, message, _another_drafter(target))
+
+
+@rule(
+    "assistant-mismatch",
+    "error",
+    "The Gemma 4 assistant cannot read this target's cache.",
+    source=f"_setup_gemma4_kv_sharing in {SPEC_DECODE}/gemma4/speculator.py",
+)
+def assistant_mismatch(subject: Subject) -> Iterator[Fault]:
+    """An assistant keeps no cache: it attends over the target's keys and values, so their heads must agree. On
+    another family of the same width vLLM starts without complaint.
+    """
+    target, drafter = subject.target, subject.drafter
+    if not (target and drafter and drafter.drafter_format == "gemma4_assistant"):
+        return
+    if target.model_type and "gemma" not in target.model_type + (target.text_model_type or ""):
+        message = f"{drafter.model} is a Gemma 4 assistant, and {target.model} is a {target.model_type}."
+        yield Fault(DRAFTER, message, _another_drafter(target))
+        return
+    for field in ("kv_heads", "head_dim", "global_kv_heads", "global_head_dim"):
+        ours, theirs = getattr(drafter, field), getattr(target, field)
+        if ours and theirs and ours != theirs:
+            yield Fault(
+                DRAFTER, f"The assistant's {field} is {ours}, and the target's is {theirs}.", _another_drafter(target)
+            )
+            return
+
+
+@rule(
+    "drafter-verifier",
+    "warning",
+    "The drafter says that it was trained for another model.",
+    source="vllm/transformers_utils/configs/speculators/base.py",
+)
+def drafter_verifier(subject: Subject) -> Iterator[Fault]:
+    """With the right shapes it runs, and vLLM never compares the names. Acceptance falls the further the target
+    is from the drafter's own. A name that contains the verifier's, as a quantized copy's does, passes.
+    """
+    verifier, target = subject.drafter and subject.drafter.verifier, subject.recipe.target
+    if not verifier or not _HUB_ID.fullmatch(verifier):
+        return
+    names = [name for name in (target.model, target.shapes_from) if name]
+    if any(_plain(verifier) in _plain(name) for name in names) or all(map(is_folder, names)):
+        return
+    yield Fault(
+        DRAFTER,
+        f"The drafter was trained for {verifier}, and the target is {target.model}.",
+        "Check its acceptance with `specrecipe smoke`. For a fine-tune of that model, set target.shapes_from to it.",
+    )
+
+
+def _plain(model: str) -> str:
+    return re.sub(r"^meta|[^a-z0-9]", "", model.rstrip("/").rpartition("/")[2].lower())
+
+
+@rule(
+    "length-past-block",
+    "warning",
+    "The proposal is longer than the block that the drafter was trained on.",
+    source=f"{SPEC_DECODE}/dflash/config.py and vllm/model_executor/models/qwen3_dspine.py",
+)
+def length_past_block(subject: Subject) -> Iterator[Fault]:
+    """vLLM never compares the two. Positions past the block cost a full verification each and are seldom
+    accepted. DSpine and Qwen3-Omni DSpark drafters refuse any length but their own, which is an error.
+    """
+    head = subject.drafting_checkpoint
+    if subject.method not in BLOCK_METHODS or not head or not (trained := head.trained_length):
+        return
+    is_exact = head.architecture in ("DSpineDraftModel", "Qwen3OmniDSparkModel") or head.speculators_type == "dspine"
+    if is_exact and subject.length != trained:
+        message = f"{head.model} drafts exactly {trained} tokens, not {subject.length}."
+        yield Fault(LENGTH, message, f"Set proposal_length to {trained}.", "error")
+    elif subject.length > trained:
+        message = f"{head.model} was trained to draft {trained} tokens, not {subject.length}."
+        yield Fault(LENGTH, message, f"Lower proposal_length to {trained} or less.")
+
+
+@rule(
+    "drafter-context",
+    "error",
+    "The drafter's context is shorter than the server's.",
+    source="_limit_max_model_len_to_draft in vllm/config/vllm.py",
+    by_release=True,
+)
+def drafter_context(subject: Subject) -> Iterator[Fault]:
+    """From 0.33, vLLM cuts the whole server's context down to the drafter's, with one line in the log, and then
+    refuses longer requests. It is a warning where the recipe states no context, and before 0.33, when longer
+    requests only went without drafts.
+    """
+    limit, context = _drafter_limit(subject), subject.context
+    if not limit or not context or limit >= context:
+        return
+    remedy = f"Set target.max_model_len to {limit} or less, or name a drafter with a longer context."
+    stated = subject.recipe.target.stated_context
+    if subject.release.number >= (0, 33):
+        message = f"The drafter will cut the server's context from {context:,} tokens to {limit:,}."
+        yield Fault(CONTEXT if stated else DRAFTER, message, remedy, None if stated else "warning")
+    else:
+        yield Fault(DRAFTER, f"The drafter covers {limit:,} of the server's {context:,} tokens.", remedy, "warning")
+
+
+def _drafter_limit(subject: Subject) -> int | None:
+    drafter = subject.drafter
+    if drafter is None or "rope" in str(subject.args.mapping("hf-overrides")):
+        return None
+    if subject.method != "draft_model":
+        if drafter.rope_type is None or drafter.rope_type in ROPE_THAT_STRETCHES:
+            return None
+        if drafter.rope_type in YARN_ROPE and drafter.rope_factor and drafter.rope_original_positions:
+            return int(drafter.rope_original_positions * drafter.rope_factor)
+    return subject.option_integer("max_model_len") or drafter.context_length
