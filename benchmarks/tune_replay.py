@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from specrecipe.tune.ranking import estimates, winner
+from specrecipe.tune.ranking import standings, winner
 from specrecipe.tune.search import search
 from specrecipe.tune.sweep import Reading, Sweep
 
@@ -42,7 +42,7 @@ def replay(points: dict[int, Reading]) -> tuple[Sweep, int]:
     """The trials that the search asked for, and the length that it recommends."""
     sweep = Sweep(tuple(sorted(points))[1:], baseline=(points[0],), batch_sizes=(1,))
     search(sweep, lambda lengths: (points[lengths[0]],))
-    return sweep, winner(estimates({"drafter": sweep})).lengths[0]
+    return sweep, winner(standings({"drafter": sweep})).lengths[0]
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
 
-from specrecipe.tune.ranking import estimates, winner
+from specrecipe.tune.ranking import standings, winner
 from specrecipe.tune.search import search
 from specrecipe.tune.sweep import Lengths, Reading, Readings, Sweep
 
@@ -88,7 +88,7 @@ def draw_server(shape: Callable[[random.Random], StepCost], seed: str, error: fl
 def run(server: Server) -> dict[str, float]:
     sweep = Sweep(LENGTHS, server.measure((0,) * len(LOADS)), LOADS)
     search(sweep, server.measure)
-    chosen = winner(estimates({"drafter": sweep}))
+    chosen = winner(standings({"drafter": sweep}))
     true = list(map(server.speedup, LOADS, chosen.lengths))
     close = [s >= (1 - TOLERANCE) * server.best(n) for s, n in zip(true, LOADS, strict=True)]
     miss = abs(chosen.overall() - fmean(map(math.log, true)))

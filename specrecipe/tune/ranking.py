@@ -16,7 +16,7 @@ SCHEDULE_MISFIT = 0.03
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Standing:
     """A measured setting's log speedup at each load. No drafter means speculation off."""
 
     drafter: str | None
@@ -34,38 +34,38 @@ class Estimate:
         errors = self.errors[loads]
         return float(np.hypot(_standard_error(errors), self.quirk * np.sqrt(2 / len(errors))))
 
-    def lead_error(self, other: "Estimate", loads: slice = slice(None)) -> float:
+    def lead_error(self, other: "Standing", loads: slice = slice(None)) -> float:
         """The standard error of the difference from `other`."""
         if self.drafter == other.drafter:
             return _standard_error(self.errors[loads] - other.errors[loads])
         return float(np.hypot(_standard_error(self.errors[loads]), _standard_error(other.errors[loads])))
 
 
-def estimates(sweeps: Mapping[str, Sweep]) -> list[Estimate]:
+def standings(sweeps: Mapping[str, Sweep]) -> list[Standing]:
     """Speculation off, and every setting that ran soundly."""
     loads = len(next(iter(sweeps.values())).batch_sizes)
-    found = [Estimate(None, (0,) * loads, np.zeros(loads), np.zeros((loads, 1)))]
+    found = [Standing(None, (0,) * loads, np.zeros(loads), np.zeros((loads, 1)))]
     for drafter, sweep in sweeps.items():
         if sweep.measured_fixed:
-            found += _estimates(drafter, sweep, believe(sweep))
+            found += _standings(drafter, sweep, believe(sweep))
     return found
 
 
-def winner(among: Sequence[Estimate], loads: slice = slice(None)) -> Estimate:
+def winner(among: Sequence[Standing], loads: slice = slice(None)) -> Standing:
     """The simplest setting that ties with the fastest, over some loads or all of them equally."""
     fastest = max(among, key=lambda each: each.overall(loads))
 
-    def ties(each: Estimate) -> bool:
+    def ties(each: Standing) -> bool:
         lead = fastest.overall(loads) - each.overall(loads)
         return lead <= TIE * fastest.lead_error(each, loads)
 
-    def simplicity(each: Estimate) -> tuple[bool, int, float]:
+    def simplicity(each: Standing) -> tuple[bool, int, float]:
         return is_schedule(each.lengths), max(each.lengths[loads]), -each.overall(loads)
 
     return min(filter(ties, among), key=simplicity)
 
 
-def _estimates(drafter: str, sweep: Sweep, belief: Belief) -> list[Estimate]:
+def _standings(drafter: str, sweep: Sweep, belief: Belief) -> list[Standing]:
     spread, directions = np.linalg.eigh(belief.covariance)
     unit_errors = directions * np.sqrt(np.maximum(spread, 0))[:, None, :]
     # One more independent error for each trial: a schedule's own reading needs it.
@@ -77,7 +77,7 @@ def _estimates(drafter: str, sweep: Sweep, belief: Belief) -> list[Estimate]:
         mean, errors = belief.mean[loads, columns], unit_errors[loads, columns]
         if is_schedule(lengths):
             mean, errors = _with_own_reading(mean, errors, sweep, readings, -trial)
-        found.append(Estimate(drafter, lengths, mean, errors - unit_errors[:, 0], belief.quirk))
+        found.append(Standing(drafter, lengths, mean, errors - unit_errors[:, 0], belief.quirk))
     return found
 
 

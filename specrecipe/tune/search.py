@@ -74,7 +74,7 @@ def _most_promising(sweep: Sweep, launches_left: int, to_beat: float) -> Lengths
 def _next_of_grid(sweep: Sweep) -> Lengths | None:
     if untried := _first_untried(sweep, sweep.lengths):
         return untried
-    if sweep.may_schedule and sweep.measured_fixed and not any(map(is_schedule, sweep.trials)):
+    if sweep.may_schedule and sweep.measured_fixed:
         return _schedule(sweep, believe(sweep, for_schedule=True), 0.0)
     return None
 

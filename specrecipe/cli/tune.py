@@ -1,0 +1,133 @@
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, NamespaceOption
+from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
+from specrecipe.cli.options import RecipeArgument, SiteOption
+from specrecipe.cli.outputs import check_outputs
+from specrecipe.cli.progress import progress_display
+from specrecipe.cli.report import Format, print_report, rendered
+from specrecipe.cli.smoke import _plan_without_named_baseline
+from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.files import write_atomically
+from specrecipe.plan import Plan
+from specrecipe.report.comparison import Comparison
+from specrecipe.report.tuning_run import RUN_FILE, TuningRun
+
+if TYPE_CHECKING:
+    from specrecipe.tune.contenders import Contender
+
+
+def command(
+    recipe: RecipeArgument,
+    launch: Annotated[Launch, typer.Option(help="Where the servers run.")] = Launch.local,
+    site: SiteOption = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="For the trials and the report. Default: tuning/<name>."),
+    ] = None,
+    write: Annotated[bool, typer.Option("--write", help="Put the winner and its floors into the recipe.")] = False,
+    grid: Annotated[bool, typer.Option("--grid", help="Measure every length, not only the promising ones.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be launched, and stop.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Discard this recipe's saved trials.")] = False,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Do not reuse trials that failed.")] = False,
+    max_gpus: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="GPUs for drafters side by side on a cluster. Default: one server's."),
+    ] = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    namespace: NamespaceOption = None,
+) -> None:
+    """Find the best method, drafter and proposal length for the recipe's workload, or that "off" wins.
+
+    The recipe's tune section says what to search. Each trial is saved as it ends: run the command again to resume.
+
+    Examples:
+      specrecipe tune gemma.yaml --dry-run
+      specrecipe tune gemma.yaml --launch local --write
+      specrecipe tune gemma.yaml --launch kubernetes --max-gpus 8
+    """
+    from specrecipe.probe.run import interruptible
+    from specrecipe.tune.outcome import run_of
+    from specrecipe.tune.search import Strategy
+    from specrecipe.tune.session import Session
+    from specrecipe.tune.store import Store
+
+    plan = _plan_without_named_baseline(recipe, site)
+    folder = out or Path("tuning") / plan.name
+    check_outputs([site], [folder / RUN_FILE, recipe if write else None])
+    side_by_side = _side_by_side(plan, launch, max_gpus)
+    contenders = _contenders(plan)
+    store = Store(folder, _place(launch, kubeconfig, context, namespace))
+    strategy = Strategy(grid, plan.recipe.tune.max_launches)
+    session = Session(plan, [each for each in contenders if each.lengths], store, strategy)
+    expected = session.prepare(side_by_side, fresh=fresh, retry_failed=retry_failed)
+    print(*expected, sep="\n", file=sys.stdout if dry_run else sys.stderr)
+    if dry_run:
+        return
+    try:
+        with interruptible(), progress_display() as on_event:
+            session.run(partial(open_launcher, launch, kubeconfig, context, namespace), on_event)
+    except KeyboardInterrupt:
+        print(f"Finished trials are in {store.folder}. Run the command again to resume.", file=sys.stderr)
+        raise
+    run = run_of(session.lanes, [what for each in contenders for what in each.pruned], plan.recipe.tune.objective)
+    _publish(run, folder)
+    if all(trial.failure for trial in run.trials):
+        raise SpecrecipeError("Every speculative launch failed.", "Mend the cause, and run again with --retry-failed.")
+    if write:
+        _write(recipe, site, run, contenders)
+    else:
+        print("To put the winner into the recipe, run again with --write: no trial is repeated.", file=sys.stderr)
+
+
+def _side_by_side(plan: Plan, launch: Launch, max_gpus: int | None) -> int:
+    if max_gpus is None:
+        return 1
+    if launch is not Launch.kubernetes:
+        raise UsageError("--max-gpus needs --launch kubernetes.", "Local launches take turns.")
+    needed = plan.recipe.hardware.world_size
+    if max_gpus < needed:
+        raise UsageError(f"One server of {plan.name} takes {needed} GPUs.", f"Raise --max-gpus to {needed} or more.")
+    return max_gpus // needed
+
+
+def _place(launch: Launch, kubeconfig: Path | None, context: str | None, namespace: str | None) -> str:
+    if launch is Launch.local:
+        refuse_cluster_options(kubeconfig, context, namespace)
+        return "local"
+    from specrecipe.verify.kubernetes.connection import connect
+
+    return str(connect(kubeconfig, context)[0].configuration.host)
+
+
+def _contenders(plan: Plan) -> "list[Contender]":
+    from specrecipe.tune.contenders import contenders_of
+
+    contenders = contenders_of(plan)
+    for pruned in (what for each in contenders for what in each.pruned):
+        print(f"Lint rules out {pruned.what} for {pruned.candidate}: {pruned.reason}", file=sys.stderr)
+    if not any(each.lengths for each in contenders):
+        raise SpecrecipeError("Lint rules out every setting.", "Change tune.proposal_lengths or tune.candidates.")
+    return contenders
+
+
+def _publish(run: TuningRun, folder: Path) -> None:
+    write_atomically(folder / RUN_FILE, run.model_dump_json() + "\n")
+    comparison = Comparison.of_run(run)
+    write_atomically(folder / "report.html", rendered(comparison, Format.html))
+    print_report(comparison)
+    print(f"Saved {folder / RUN_FILE} and {folder / 'report.html'}.", file=sys.stderr)
+
+
+def _write(recipe: Path, site: Path | None, run: TuningRun, contenders: "list[Contender]") -> None:
+    from specrecipe.tune.writing import winning_speculation, write_winner
+
+    result = run.result_of(run.recommendation.winner)
+    for line in write_winner(recipe, site, winning_speculation(run, contenders), result):
+        print(line, file=sys.stderr)

@@ -1,0 +1,75 @@
+"""A tuning run's recommendation, in words."""
+
+import json
+
+from specrecipe.probe.settings import Speculation
+from specrecipe.report.comparison import choice_name
+from specrecipe.report.document import Section, Table
+from specrecipe.report.figures import as_factor, as_gain
+from specrecipe.report.names import schedule_text
+from specrecipe.report.tuning_run import TuningRun
+
+_MEASURES = {"throughput": "output tokens/s", "time_per_token": "speed for each user (1 / time per token)"}
+
+
+def advice_section(run: TuningRun, prefix: str) -> Section:
+    advice = run.recommendation
+    speculation = run.result_of(advice.winner).deployment.speculation
+    if all(trial.failure for trial in run.trials):
+        return Section(
+            f"{prefix}Recommendation", "Every speculative launch failed, so only speculation off is known to work."
+        )
+    paragraphs = [_against_runner_up(run)]
+    if speculation:
+        over = ", as a geometric mean over the levels" if len(advice.levels) > 1 else ""
+        paragraphs.insert(
+            0, f"It gives {as_factor(advice.winner.speedup)} the baseline's {_MEASURES[run.objective]}{over}."
+        )
+    return Section(
+        heading=f"{prefix}Recommendation",
+        lead=f"Use {choice_name(run, advice.winner)}." if speculation else "Turn speculation off.",
+        paragraphs=[text for text in paragraphs if text],
+        code=_as_recipe(speculation),
+        table=_by_level(run) if len(advice.levels) > 1 else None,
+    )
+
+
+def _against_runner_up(run: TuningRun) -> str:
+    runner_up, lead = run.recommendation.runner_up, run.recommendation.lead
+    if not (runner_up and lead):
+        return ""
+    against = f"Against the next best ({choice_name(run, runner_up)}) it is {as_gain(lead)}"
+    if lead.low > 1:
+        return f"{against}."
+    reason = "a tie, which goes to the shorter or simpler setting" if lead.value < 1 else "a lead within the noise"
+    return f"{against}: {reason}."
+
+
+def _as_recipe(speculation: Speculation | None) -> str:
+    if speculation is None:
+        return "speculation:\n  method: none"
+    keys = {
+        "method": speculation.method,
+        "drafter": speculation.drafter,
+        "proposal_length": speculation.proposal_length,
+        "schedule": speculation.schedule and f"{schedule_text(speculation)}  # [from, to, length], by batch size",
+        "options": speculation.options and json.dumps(speculation.options),
+    }
+    return "\n".join(["speculation:", *(f"  {key}: {value}" for key, value in keys.items() if value)])
+
+
+def _by_level(run: TuningRun) -> Table:
+    winner = run.recommendation.winner
+    rows = []
+    for level in run.recommendation.levels:
+        measured = run.result_of(winner).level(level.concurrency)
+        better = level.best.trial != winner.trial
+        rows.append(
+            [
+                str(level.concurrency),
+                str(measured.proposal_length) if measured else "-",
+                as_factor(level.recommended_speedup),
+                f"{choice_name(run, level.best)}: {as_factor(level.best.speedup)}" if better else "-",
+            ]
+        )
+    return Table(["Concurrency", "Length", "Speedup", "Best for this level alone"], rows).without_empty_columns()

@@ -1,0 +1,106 @@
+"""What a report says, whatever its form."""
+
+import math
+from collections.abc import Iterator
+
+from specrecipe.probe.baselines import _differences as differences
+from specrecipe.probe.intervals import Estimate, quotient
+from specrecipe.probe.result import Level, Result
+from specrecipe.probe.summary import FIGURES
+from specrecipe.report.advice import advice_section
+from specrecipe.report.comparison import Comparison, Entry
+from specrecipe.report.document import Document, Section, Table
+from specrecipe.report.figures import accepted_length_ratio, as_factor, as_gain, as_number, speed_of
+
+_FIGURES = ("tokens_per_second", "time_per_token_ms", "accepted_length")
+
+
+def document_of(comparison: Comparison) -> Document:
+    first = comparison.entries[0].result
+    sections = [advice_section(run, prefix) for prefix, run in comparison.runs]
+    sections += _gains(comparison)
+    sections += [_level_section(comparison, level) for level in comparison.levels if comparison.at(level)]
+    for heading, bullets in (("Left out", _left_out(comparison)), ("Notes", _notes(comparison))):
+        sections += [Section(heading, bullets=lines)] if (lines := list(bullets)) else []
+    models = dict.fromkeys(entry.result.deployment.model for entry in comparison.entries)
+    return Document(f"Speculative decoding: {', '.join(models)}", comparison.credit or _conditions(first), sections)
+
+
+def _conditions(result: Result) -> str:
+    deployment, load = result.deployment, result.load
+    gpus = math.prod(size for key, size in deployment.layout.items() if key != "nodes")
+    hardware = "a CPU" if deployment.gpu == "cpu" else f"{gpus} × {deployment.gpu}"
+    return (
+        f"vLLM {deployment.version}, recipe for {hardware}. Workload {load.workload}, answers of up to "
+        f"{load.max_tokens} tokens. Brackets hold 95% intervals."
+    )
+
+
+def _level_section(comparison: Comparison, concurrency: int) -> Section:
+    found = comparison.at(concurrency)
+    rows = [
+        [
+            entry.name,
+            as_factor(comparison.speedup(entry, level)),
+            *(as_number(getattr(level, name)) for name in _FIGURES),
+        ]
+        for entry, level in found
+    ]
+    marked = frozenset(row for row, (entry, _) in enumerate(found) if entry.recommended)
+    table = Table(["Setting", "Speedup", *(FIGURES[name] for name in _FIGURES)], rows, marked)
+    return Section(comparison.level_name(concurrency), table=table.without_empty_columns(), concurrency=concurrency)
+
+
+def _gains(comparison: Comparison) -> list[Section]:
+    """Each drafter against the first."""
+    rivals = [entry for entry in comparison.entries if entry.speculates and entry.compared and not entry.failure]
+    rows = [
+        [entry.name, comparison.level_names.get(new.concurrency, str(new.concurrency)), *map(as_gain, ratios)]
+        for entry in rivals[1:]
+        for new in entry.result.levels
+        if (old := rivals[0].result.level(new.concurrency))
+        for ratios in [(accepted_length_ratio(new, old), _speed_ratio(comparison, entry, new, rivals[0], old))]
+    ]
+    if not rows:
+        return []
+    table = Table(["Setting", "Load" if comparison.level_names else "Concurrency", "Accepted length", "Speed"], rows)
+    return [Section(f"Gain over {rivals[0].name}", table=table)]
+
+
+def _speed_ratio(comparison: Comparison, entry: Entry, new: Level, reference: Entry, old: Level) -> Estimate | None:
+    """Two lanes of a run may be on different nodes, so each is taken against its own baseline."""
+    baselines = (entry.baseline, reference.baseline)
+    if entry.baseline is not reference.baseline and any(
+        all(any(each is own for own in run.baselines) for each in baselines) for _, run in comparison.runs
+    ):
+        return quotient(comparison.speedup(entry, new), comparison.speedup(reference, old))
+    return quotient(speed_of(new, comparison.objective), speed_of(old, comparison.objective))
+
+
+def _left_out(comparison: Comparison) -> Iterator[str]:
+    yield from (f"{entry.name} failed. {entry.failure}" for entry in comparison.entries if entry.failure)
+    for prefix, run in comparison.runs:
+        yield from (f"{prefix}Lint rules out {each.what} for {each.candidate}: {each.reason}" for each in run.pruned)
+
+
+def _notes(comparison: Comparison) -> Iterator[str]:
+    first, *_ = entries = comparison.entries
+    for entry in entries:
+        if unlike := list(differences(entry.result, first.result.deployment, first.result.load)):
+            yield f"{entry.name} was measured under other conditions than {first.name}: {'; '.join(unlike)}."
+        if not entry.failure:
+            yield from _doubts(entry)
+    if comparison.runs:
+        yield (
+            "A recommendation's speedup is estimated from all the trials and allows for noise between launches. "
+            "The tables give each launch as measured."
+        )
+
+
+def _doubts(entry: Entry) -> Iterator[str]:
+    if any(level.other_traffic for level in entry.result.levels):
+        yield f"{entry.name} shared its server with other traffic, so its speed is understated."
+    if any(level.client_bound for level in entry.result.levels):
+        yield f"{entry.name} was held back by the client, so its speed is understated."
+    for check in entry.result.problems:
+        yield f"{entry.name} did not pass {check.title}: {check.message}"

@@ -1,0 +1,86 @@
+"""Figures that compare one result with another, and how they are written."""
+
+import math
+from collections import defaultdict
+
+from specrecipe.probe.intervals import Estimate, estimate_from, quotient
+from specrecipe.probe.levels import show
+from specrecipe.probe.result import Level, Result
+from specrecipe.recipe.sections.tune import Objective
+
+_MILLISECONDS = Estimate(value=1000, low=1000, high=1000, count=2**31)
+
+
+def speed_of(level: Level | None, objective: Objective) -> Estimate | None:
+    """Tokens per second: the whole server's, or those that one user sees."""
+    if level is None:
+        return None
+    speed = level.tokens_per_second if objective == "throughput" else quotient(_MILLISECONDS, level.time_per_token_ms)
+    return speed if speed and speed.value > 0 else None
+
+
+def speedup_of(level: Level, baseline: Result | None, objective: Objective) -> Estimate | None:
+    if baseline is None:
+        return level.speedup if objective == "throughput" else None
+    return quotient(speed_of(level, objective), speed_of(baseline.level(level.concurrency), objective))
+
+
+def accepted_length_ratio(new: Level, old: Level) -> Estimate | None:
+    """Paired where both had the same prompts, so that how hard a prompt is cancels out."""
+    ours, theirs = _drafts_by_prompt(new), _drafts_by_prompt(old)
+    if not (new.accepted_length and old.accepted_length) or ours.keys() != theirs.keys() or len(ours) < 2:
+        return quotient(new.accepted_length, old.accepted_length)
+    rows = [(*ours[prompt], *theirs[prompt]) for prompt in ours]
+    totals = [math.fsum(column) for column in zip(*rows, strict=True)]
+    left_out = [_ratio(*(total - part for total, part in zip(totals, row, strict=True))) for row in rows]
+    centre = math.fsum(left_out) / len(rows)
+    variance = math.fsum((ratio - centre) ** 2 for ratio in left_out) * (len(rows) - 1) / len(rows)
+    return estimate_from(_ratio(*totals), math.sqrt(variance), len(rows))
+
+
+def _drafts_by_prompt(level: Level) -> dict[str, list[float]]:
+    """Accepted drafts and steps. Counts shared out of the server's counters belong to no prompt."""
+    totals: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    for sample in level.samples if level.acceptance_source == "requests" else ():
+        if sample.drafts and sample.drafts.steps > 0:
+            totals[sample.prompt][0] += sample.drafts.accepted
+            totals[sample.prompt][1] += sample.drafts.steps
+    return totals
+
+
+def _ratio(accepted: float, steps: float, old_accepted: float, old_steps: float) -> float:
+    return (1 + accepted / steps) / (1 + old_accepted / old_steps)
+
+
+def has_interval(figure: Estimate) -> bool:
+    return figure.low < figure.high
+
+
+def as_number(figure: Estimate | None) -> str:
+    if figure is None:
+        return "-"
+    return show(figure) if has_interval(figure) else show(figure).partition(" ")[0]
+
+
+def as_factor(figure: Estimate | None) -> str:
+    if figure is None:
+        return "-"
+    return f"{figure.value:.2f}×" + (f" ({figure.low:.2f} to {figure.high:.2f})" if has_interval(figure) else "")
+
+
+def as_gain(ratio: Estimate | None) -> str:
+    if ratio is None:
+        return "-"
+    interval = f" ({ratio.low - 1:+.1%} to {ratio.high - 1:+.1%})" if has_interval(ratio) else ""
+    return f"{ratio.value - 1:+.1%}{interval}"
+
+
+def one_line(result: Result, baseline: Result | None, objective: Objective) -> str:
+    """A trial in brief, as it ends."""
+    parts = []
+    for level in result.levels:
+        speed, speedup = speed_of(level, objective), speedup_of(level, baseline, objective)
+        figure = f"{speedup.value:.2f}×" if speedup else f"{as_number(speed).partition(' ')[0]} tokens/s"
+        accepted = f" (accepted length {level.accepted_length.value:.2f})" if level.accepted_length else ""
+        parts.append(f"{figure} at concurrency {level.concurrency}{accepted}")
+    return "; ".join(parts) + "."

@@ -1,0 +1,42 @@
+"""Short names for drafters and settings."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from specrecipe.probe.settings import Speculation
+
+
+def drafter_name(method: str, drafter: str | None) -> str:
+    return f"{method} {PurePosixPath(drafter).name}".rstrip() if drafter else method
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """A name that comes again gets a number."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        unique.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
+    return unique
+
+
+def setting_name(lengths: Sequence[int]) -> str:
+    """From the length at each load."""
+    return f"schedule {'/'.join(map(str, lengths))}" if len(set(lengths)) > 1 else f"length {lengths[0]}"
+
+
+def schedule_text(speculation: Speculation) -> str:
+    return str([list(row) for row in speculation.schedule])
+
+
+def spans(numbers: Sequence[int]) -> str:
+    """1, 2, 3, 7 as "1-3, 7"."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def printable(text: str) -> str:
+    """A saved file's words go to terminals, where a control character would act."""
+    return "".join(character if character.isprintable() else " " for character in text)

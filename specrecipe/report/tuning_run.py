@@ -1,0 +1,73 @@
+"""The saved outcome of `specrecipe tune`. Fields may be added to format 1, but none changes its meaning."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from specrecipe.probe.intervals import Estimate
+from specrecipe.probe.result import Result
+from specrecipe.probe.settings import Record
+from specrecipe.recipe.sections.tune import Objective
+
+TUNING_FORMAT = 1
+RUN_FILE = "run.json"
+
+
+class Trial(Record):
+    candidate: str
+    baseline: int
+    """An index into the run's baselines."""
+    result: Result
+    failure: str | None = None
+
+
+class Pruned(Record):
+    candidate: str
+    what: str
+    reason: str
+
+
+class Choice(Record):
+    trial: int | None
+    """An index into the run's trials; None is speculation off."""
+    speedup: Estimate
+
+
+class LevelChoice(Record):
+    concurrency: int
+    recommended_speedup: Estimate
+    best: Choice
+
+
+class Recommendation(Record):
+    """Speedups are the search's estimates, from all the trials. Over several levels they are geometric means."""
+
+    winner: Choice
+    runner_up: Choice | None = None
+    lead: Estimate | None = None
+    """The winner's speed over the runner-up's."""
+    levels: list[LevelChoice]
+    best_by_candidate: list[int]
+    """The best trial of each method and drafter."""
+
+
+class TuningRun(Record):
+    tuning_format: int = TUNING_FORMAT
+    objective: Objective
+    baselines: list[Result] = Field(min_length=1)
+    trials: list[Trial]
+    pruned: list[Pruned] = Field(default_factory=list)
+    recommendation: Recommendation
+
+    @model_validator(mode="after")
+    def _indices_point_somewhere(self) -> Self:
+        advice = self.recommendation
+        choices = [advice.winner, advice.runner_up, *(level.best for level in advice.levels)]
+        trials = {choice.trial for choice in choices if choice and choice.trial is not None}
+        baselines = {trial.baseline for trial in self.trials}
+        if trials - set(range(len(self.trials))) or baselines - set(range(len(self.baselines))):
+            raise ValueError("it refers to a trial or a baseline that it does not hold")
+        return self
+
+    def result_of(self, choice: Choice) -> Result:
+        return self.baselines[0] if choice.trial is None else self.trials[choice.trial].result

@@ -1,0 +1,77 @@
+"""Put the winner and its floors into the recipe's own file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from specrecipe.errors import SpecrecipeError
+from specrecipe.files import write_atomically
+from specrecipe.lint import lint_loaded
+from specrecipe.probe.result import Result
+from specrecipe.recipe import Recipe, RecipeError, load_recipe
+from specrecipe.recipe.edit import set_values
+from specrecipe.recipe.sections.speculation import Speculation
+from specrecipe.report.names import drafter_name
+from specrecipe.report.tuning_run import TuningRun
+from specrecipe.tune.contenders import Contender
+from specrecipe.verify.floors import floors_from
+
+Changes = dict[tuple[str, ...], Any]
+
+
+def winning_speculation(run: TuningRun, contenders: list[Contender]) -> Speculation | None:
+    if (index := run.recommendation.winner.trial) is None:
+        return None
+    trial = run.trials[index]
+    contender = next(each for each in contenders if each.name == trial.candidate)
+    return contender.loaded(tuple(level.proposal_length for level in trial.result.levels)).recipe.speculation
+
+
+def write_winner(path: Path, site: Path | None, winner: Speculation | None, result: Result) -> list[str]:
+    """Returns what it did, for the user. The file is put back if the edit would give it an error."""
+    old, before, known_errors = load_recipe(path, site).recipe, path.read_bytes(), _errors(path, site)
+    declared = [key for key, limit in old.smoke.expect if limit is not None]
+    changes = _speculation_changes(old, winner)
+    changes |= floors_from(result, declared)
+    set_values(path, changes)
+    if errors := sorted(_errors(path, site) - known_errors):
+        write_atomically(path, before)
+        message = f"{path} was left as it is, because with the winner it would have an error. {errors[0]}"
+        raise SpecrecipeError(message, "Mend that and run again: the trials are saved.")
+    lines = [f"  {'.'.join(route)}: {value}" for route, value in changes.items() if value is not None]
+    return [f"Wrote to {path}:", *lines, *_cautions(old, load_recipe(path, site).recipe, winner, result)]
+
+
+def _speculation_changes(old: Recipe, winner: Speculation | None) -> Changes:
+    """Off takes one line, so that the rest is still there to turn speculation on again."""
+    if winner is None:
+        return {("speculation", "method"): "none"}
+    schedule = winner.schedule and [list(row) for row in winner.schedule]
+    wanted = dict(winner) | {"schedule": schedule, "options": winner.options or None}
+    if _drafter(winner) == _drafter(old.speculation):
+        wanted = {key: value for key, value in wanted.items() if getattr(winner, key) != getattr(old.speculation, key)}
+    return {("speculation", key): value for key, value in wanted.items()}
+
+
+def _cautions(old: Recipe, new: Recipe, winner: Speculation | None, result: Result) -> Iterator[str]:
+    if new.speculation != winner if winner else new.speculation.enabled:
+        yield "The site file sets speculation too, and so overrides the winner."
+    elif winner and old.speculation.enabled and _drafter(winner) != _drafter(old.speculation):
+        name = drafter_name(*_drafter(old.speculation))
+        yield f"That replaces {name}. To try it on the next run too, list it under tune.candidates."
+    for key, limits in new.smoke.limits().items():
+        for level in result.levels:
+            figure, limit = getattr(level, key[4:]), limits.get(level.concurrency)
+            if figure and limit and (figure.value < limit if key.startswith("min_") else figure.value > limit):
+                yield f"The winner misses smoke.expect.{key} at concurrency {level.concurrency}: {figure.value:.4g}."
+
+
+def _drafter(speculation: Speculation) -> tuple[str, str | None]:
+    return speculation.method, speculation.drafter
+
+
+def _errors(path: Path, site: Path | None) -> set[str]:
+    try:
+        return {finding.message for finding in lint_loaded(load_recipe(path, site)) if finding.severity == "error"}
+    except RecipeError as error:
+        return {error.message}
