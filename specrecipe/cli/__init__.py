@@ -11,7 +11,20 @@ from typer.core import TyperGroup
 from specrecipe import __version__
 from specrecipe.errors import NoVerdictError, SpecrecipeError
 
-COMMANDS = ("init", "import", "lint", "lock", "render", "smoke", "tune", "report", "distill", "rules", "schema")
+COMMANDS = (
+    "init",
+    "import",
+    "lint",
+    "memory",
+    "lock",
+    "render",
+    "smoke",
+    "tune",
+    "report",
+    "distill",
+    "rules",
+    "schema",
+)
 INTERRUPTED = 130
 
 

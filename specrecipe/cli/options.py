@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -14,6 +14,7 @@ from specrecipe.lint.finding import Finding
 from specrecipe.lint.formats import as_text, counted, tally
 from specrecipe.plan import Plan, build_plan
 from specrecipe.recipe import LoadedRecipe
+from specrecipe.recipe.values import Invalid
 
 RecipeArgument = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe.", exists=True, dir_okay=False)]
 PathsArgument = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Recipes, or folders of them.")]
@@ -21,6 +22,14 @@ SiteOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A partial recipe, merged last.", exists=True, dir_okay=False),
 ]
+
+
+def parsed_option(flag: str, value: str | None, parse: Callable[[str], str]) -> str | None:
+    """A flag's value, read as the recipe's key for it would be."""
+    try:
+        return None if value is None else parse(value)
+    except Invalid as error:
+        raise UsageError(f"{flag} {error.message}.", error.remedy) from None
 
 
 def wants_colour(stream: TextIO) -> bool:

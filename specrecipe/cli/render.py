@@ -14,6 +14,7 @@ from specrecipe.plan import Plan, build_plan
 from specrecipe.render import shell
 from specrecipe.render.folder import Changes, changes_for, manifests_text
 from specrecipe.render.kubernetes import mirror_list, notes, smoke_job_name
+from specrecipe.render.probe_bundle import probe_bundle
 
 Form = Literal["command", "docker", "manifests", "argv", "mirror"]
 
@@ -68,7 +69,7 @@ def command(
 
 def _print_notes(plans: list[Plan]) -> None:
     for plan in plans:
-        for note in notes(plan):
+        for note in (*notes(plan), *probe_bundle(plan).notes):
             typer.echo(f"note: {plan.name}: {note}", err=True)
 
 

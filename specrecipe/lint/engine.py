@@ -1,5 +1,6 @@
 """Running every rule over one recipe, or over all those that some paths name."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from specrecipe.recipe import LoadedRecipe, RecipeError
 from specrecipe.recipe.discovery import RecipeFiles
 from specrecipe.recipe.loading import load_source, site_layers
 from specrecipe.recipe.source import Problem, Source
+
+
+def lint_paths(*paths: str | os.PathLike[str], site: str | os.PathLike[str] | None = None) -> list[Finding]:
+    """Every finding in some recipes, or folders of them, in the order of their positions."""
+    return sorted(LintRun(map(Path, paths), Path(site) if site else None).finish().findings)
 
 
 def lint_loaded(loaded: LoadedRecipe) -> list[Finding]:

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from specrecipe.recipe.secrets import redact
 from specrecipe.recipe.source import Problem, Severity
 
-_LONGEST_EXCERPT = 400
-
 
 @dataclass(frozen=True, order=True, slots=True)
 class Finding:
@@ -31,7 +29,7 @@ def finding_of(problem: Problem, *, hide_source: bool = False) -> Finding:
         rule=problem.rule,
         message=redact(problem.message, by_name=False),
         remedy=problem.remedy,
-        excerpt="" if hide_source else place.text[:_LONGEST_EXCERPT].rstrip(),
+        excerpt="" if hide_source else place.text.rstrip(),
     )
 
 

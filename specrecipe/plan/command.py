@@ -65,7 +65,7 @@ def _with_booleans(data: Mapping[str, Any], keys: Mapping[str, Setting]) -> dict
     """`yes` and `off` become booleans under the keys that vLLM declares to be so."""
 
     def typed(key: str, value: Any) -> Any:
-        meaning = as_boolean(value) if key in keys and keys[key].is_boolean else None
-        return value if meaning is None else meaning
+        is_word = str(value).lower() in ("yes", "no", "on", "off")
+        return as_boolean(value) if is_word and key in keys and keys[key].is_boolean else value
 
     return {key: typed(key, value) for key, value in data.items()}

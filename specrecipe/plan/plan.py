@@ -8,7 +8,7 @@ from specrecipe.facts.releases import Release, release_for
 from specrecipe.plan.command import Flag, flags_of, speculative_config
 from specrecipe.recipe import LoadedRecipe, Recipe
 from specrecipe.recipe.sections.vllm import ArgumentValue
-from specrecipe.recipe.values import is_folder, rebase
+from specrecipe.recipe.values import as_boolean, is_folder, rebase
 
 ROCM_IMAGE = "vllm/vllm-openai-rocm"
 CPU_IMAGE = "vllm/vllm-openai-cpu"
@@ -94,7 +94,7 @@ def build_plan(loaded: LoadedRecipe, workdir: Path | None = None) -> Plan:
 def _drafter_revision(loaded: LoadedRecipe, target_revision: str | None) -> str | None:
     speculation = loaded.recipe.speculation
     if speculation.drafter:
-        return pinned_revision(loaded, speculation.drafter) or speculation.revision
+        return pinned_revision(loaded, speculation.drafter, as_drafter=True) or speculation.revision
     # vLLM does not hand the target's revision to a drafter that lives in the target's own repository.
     drafts_from_weights = speculation.method not in ("none", "ngram", "ngram_gpu", "suffix")
     return speculation.revision or (target_revision if drafts_from_weights else None)
@@ -115,7 +115,7 @@ def _typed_arguments(recipe: Recipe, revision: str | None) -> dict[str, Argument
 
 def _statistics_argument(recipe: Recipe, release: Release) -> dict[str, ArgumentValue]:
     """With these, the smoke test counts its own drafts whatever other traffic the server has."""
-    offered = PER_REQUEST_STATISTICS in release.flags and "disable-log-stats" not in recipe.vllm.args
+    offered = PER_REQUEST_STATISTICS in release.flags and not as_boolean(recipe.vllm.args.get("disable-log-stats"))
     return {PER_REQUEST_STATISTICS: "summary"} if offered else {}
 
 

@@ -27,7 +27,7 @@ def json_schema() -> dict[str, Any]:
 
 
 def _removable(schema: dict[str, Any]) -> dict[str, Any]:
-    notes = {key: schema.pop(key) for key in ("description", "default") if key in schema}
+    notes: dict[str, Any] = {key: schema.pop(key) for key in ("description", "default") if key in schema}
     schema.pop("title", None)
     forms = [form for form in schema.get("anyOf", [schema]) if form != {"type": "null"}]
     for form in forms:

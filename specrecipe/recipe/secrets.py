@@ -2,17 +2,19 @@
 
 import re
 
-_SECRET_NAME = r"(?:(?:api|access|secret|private)[-_]?key|(?<!mask[-_])token|password|passwd|secret|credentials)"
+_SECRET_NAME = r"(?:(?:api|access|secret|private)[-_]?key|(?<!per[-_])token|password|passwd|secret|credentials)"
 _ENDS_IN_SECRET_NAME = re.compile(rf"(?:^|[-_.]){_SECRET_NAME}$", re.IGNORECASE)
-_ASSIGNMENT = re.compile(
-    rf"""(?<![a-z])({_SECRET_NAME}["']?\s*[:=]\s*)("[^"]*"?|'[^']*'?|\[[^\]]*\]?|[^\s,}}]+)""", re.IGNORECASE
-)
 _SECRET_VALUE = re.compile(r"\bhf_[A-Za-z0-9]{20,}|\bsk-[\w-]{16,}|\bAKIA[A-Z0-9]{16}|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)")
+_IN_SOURCE = re.compile(
+    rf"""((?<![a-z]){_SECRET_NAME}["']?\s*[:=]\s*|(?:[-_]{_SECRET_NAME}|api[-_]key)\s+)"""
+    r"""(?:"[^"]*"?|'[^']*'?|\[[^\]]*\]?|[^\s,}]+)""",
+    re.IGNORECASE,
+)
 
 
 def is_secret_name(name: str) -> bool:
     """True of `api-key` and `HF_TOKEN`; false of `max-num-batched-tokens` and of sizes that count per token."""
-    return bool(_ENDS_IN_SECRET_NAME.search(name)) and not name.lower().endswith(("per_token", "per-token"))
+    return bool(_ENDS_IN_SECRET_NAME.search(name))
 
 
 def holds_secret(text: str) -> bool:
@@ -20,5 +22,5 @@ def holds_secret(text: str) -> bool:
 
 
 def redact(text: str, *, by_name: bool = True) -> str:
-    """Mask what has the form of a secret and, in source text, whatever a secret's name is set to."""
-    return _SECRET_VALUE.sub("***", _ASSIGNMENT.sub(r"\1***", text) if by_name else text)
+    """Mask what has the form of a secret and, in a user's own text, whatever a secret's name is set to."""
+    return _SECRET_VALUE.sub("***", _IN_SOURCE.sub(r"\1***", text) if by_name else text)

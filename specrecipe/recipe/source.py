@@ -10,6 +10,7 @@ from specrecipe.recipe.secrets import redact
 
 Route = tuple[str | int, ...]
 Severity = Literal["error", "warning", "note"]
+_LONGEST_EXCERPT = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +36,9 @@ class Location(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The whole line, with anything that looks like a secret masked."""
+        """The line, with anything that looks like a secret masked."""
         lines = self.source.lines
-        return redact(lines[self.line - 1]) if self.line <= len(lines) else ""
+        return redact(lines[self.line - 1][:_LONGEST_EXCERPT]) if self.line <= len(lines) else ""
 
 
 class Scalar(str):
@@ -86,7 +87,7 @@ def locate(tree: Any, route: Route, fallback: Location) -> Location:
 
 
 def dotted(route: Route) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in route).removeprefix(".")
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{redact(step)}" for step in route).removeprefix(".")
 
 
 class Problem(NamedTuple):

@@ -9,13 +9,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
 
+from specrecipe.recipe.secrets import redact
 from specrecipe.recipe.source import Route, Scalar
 
 _TRUE, _FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _WHOLE = re.compile(r"([-+]?\d{1,15}(?:_\d{3})*(?:\.\d{1,9})?)([kKmMgG]?)", re.ASCII)
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "K": 2**10, "M": 2**20, "G": 2**30}
-_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d+)?([eE][-+]?\d{1,2})?|-?\.\d+", re.ASCII)
+_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d+)?([eE][-+]?\d{1,3})?|-?\.\d+", re.ASCII)
 _BOOLEAN_KEY = re.compile(r"(enable|disable|use|skip|ignore|include|add)_.*|thinking")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(:[\w.-]+)?|(s3|gs|az)://\S+", re.ASCII)
 
@@ -37,7 +38,7 @@ def shown(value: object) -> str:
         return "a mapping"
     if isinstance(value, list | tuple):
         return "a list"
-    text = "null" if value is None else str(value)
+    text = "null" if value is None else redact(str(value)[:1000])
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
@@ -104,13 +105,13 @@ def number(value: object) -> float:
     return result
 
 
-def _positive(value: object) -> float:
+def positive_number(value: object) -> float:
     if (result := number(value)) <= 0:
         raise Invalid(f"must be above 0, not {shown(value)}", "Raise it, or leave the key out.")
     return result
 
 
-def _rate(value: object) -> float:
+def fraction(value: object) -> float:
     written = str(value)
     result = number(written[:-1]) / 100 if written.endswith("%") else number(value)
     if not 0 <= result <= 1:
@@ -131,7 +132,7 @@ def json_value(value: Any, key: str = "") -> Any:
         meaning = as_boolean(value) if _BOOLEAN_KEY.fullmatch(key) else literal_boolean(value)
         if meaning is not None:
             return meaning
-        if _JSON_NUMBER.fullmatch(value):
+        if _JSON_NUMBER.fullmatch(value) and math.isfinite(float(value)):
             return int(value) if value.lstrip("-").isdigit() else float(value)
     return str(value)
 
@@ -211,8 +212,8 @@ Text = Annotated[str, BeforeValidator(text), WithJsonSchema({"type": ["string", 
 Flag = Annotated[bool, BeforeValidator(_flag), WithJsonSchema({"enum": [True, False, *_BOOLEANS]})]
 Count = Annotated[int, BeforeValidator(_at_least(1)), _number_schema("integer", minimum=1)]
 CountOrZero = Annotated[int, BeforeValidator(_at_least(0)), _number_schema("integer", minimum=0)]
-Positive = Annotated[float, BeforeValidator(_positive), _number_schema("number", exclusiveMinimum=0)]
-Rate = Annotated[float, BeforeValidator(_rate), _number_schema("number", minimum=0, maximum=1)]
+Positive = Annotated[float, BeforeValidator(positive_number), _number_schema("number", exclusiveMinimum=0)]
+Rate = Annotated[float, BeforeValidator(fraction), _number_schema("number", minimum=0, maximum=1)]
 JsonMapping = Annotated[dict[str, Any], BeforeValidator(lambda value: json_value(value))]
 FilePath = Annotated[str, BeforeValidator(file_path)]
 ModelName = Annotated[str, BeforeValidator(_model)]

@@ -38,6 +38,7 @@ _EXAMPLES = {
     "hardware.gpu": "gpu: MI300X",
     "vllm.version": "version: 0.35.0",
 }
+_OTHER_KEYS = {"vllm": " Flags go in vllm.args.", "speculation": " vLLM's other keys go in options."}
 _VLLM_NAMES = TYPED_FLAGS | {flag_name(option): f"speculation.{key}" for option, key in TYPED_OPTIONS.items()}
 
 
@@ -80,10 +81,7 @@ def _unknown(route: Route, intended: Route | None, place: Location) -> Problem:
     if intended:
         remedy = f"Did you mean {intended[-1] if intended[:-1] == parent else dotted(intended)}?"
     else:
-        remedy = f"The keys here are {', '.join(_keys_under(parent))}."
-        remedy += {("vllm",): " Flags go in vllm.args.", ("speculation",): " vLLM's other keys go in options."}.get(
-            parent, ""
-        )
+        remedy = f"The keys here are {', '.join(_keys_under(parent))}.{_OTHER_KEYS.get(dotted(parent), '')}"
     return Problem(place, f"Unknown key {dotted(route)}.", remedy, "unknown-key")
 
 

@@ -1,10 +1,11 @@
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from specrecipe.recipe.values import Count, Invalid, Section, shown, suggestion, text
 
 GPU_NAMES = ("MI300X", "MI325X", "MI350X", "MI355X", "cpu")
+_SPELLINGS = list(dict.fromkeys([*GPU_NAMES, *map(str.lower, GPU_NAMES)]))
 
 
 def gpu_name(value: object) -> str:
@@ -16,8 +17,8 @@ def gpu_name(value: object) -> str:
 
 
 class Hardware(Section):
-    gpu: Annotated[str, BeforeValidator(gpu_name)] = Field(
-        description="The GPU model, or cpu for trying things out.", examples=list(GPU_NAMES)
+    gpu: Annotated[str, BeforeValidator(gpu_name), WithJsonSchema({"enum": _SPELLINGS})] = Field(
+        description="The GPU model, or cpu for trying things out."
     )
     tensor_parallel: Count = Field(1, description="GPUs that share each layer.")
     pipeline_parallel: Count = Field(1, description="Stages that the layers are split into.")

@@ -11,12 +11,12 @@ from specrecipe.recipe.values import (
     Positive,
     Rate,
     Section,
-    _positive,
-    _rate,
     any_case,
     file_path,
+    fraction,
     number,
     one_or_many,
+    positive_number,
     shown,
     text,
     whole_number,
@@ -96,14 +96,14 @@ _NUMBER = {"type": ["number", "string"]}
 _LIMIT_SCHEMA = WithJsonSchema(
     {"anyOf": [_NUMBER, {"type": "object", "additionalProperties": {"anyOf": [_NUMBER, {"type": "null"}]}}]}
 )
-PositiveLimit = Annotated[Limit, _limit(_positive), _LIMIT_SCHEMA]
+PositiveLimit = Annotated[Limit, _limit(positive_number), _LIMIT_SCHEMA]
 
 
 class Expect(Section):
     min_accepted_length: Annotated[Limit, _limit(_accepted_length), _LIMIT_SCHEMA] | None = Field(
         None, description="Tokens for each verification step: 1 + accepted / drafts, as vLLM counts it."
     )
-    min_acceptance_rate: Annotated[Limit, _limit(_rate), _LIMIT_SCHEMA] | None = Field(
+    min_acceptance_rate: Annotated[Limit, _limit(fraction), _LIMIT_SCHEMA] | None = Field(
         None, description="The fraction of drafted tokens that are accepted."
     )
     min_tokens_per_second: PositiveLimit | None = Field(None, description="Output tokens of the whole server.")

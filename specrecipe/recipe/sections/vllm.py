@@ -78,7 +78,7 @@ def _variable(value: object) -> str:
     return text(value) if switch is None else str(int(switch))
 
 
-def _version(value: object) -> str:
+def release_name(value: object) -> str:
     match = re.fullmatch(r"v?(\d{1,4}\.\d{1,4})(\.\d{1,4})?((?:rc|a|b|\.dev|\.post|\+)[\w.+]*)?", text(value), re.ASCII)
     if not match:
         raise Invalid(
@@ -93,7 +93,7 @@ VariableValue = Annotated[str, BeforeValidator(_variable), WithJsonSchema({"type
 
 
 class Vllm(Section):
-    version: Annotated[str, BeforeValidator(_version), WithJsonSchema({"type": ["string", "number"]})] = Field(
+    version: Annotated[str, BeforeValidator(release_name), WithJsonSchema({"type": ["string", "number"]})] = Field(
         description="The vLLM release. It picks lint's facts and the default image."
     )
     image: Image | None = Field(None, description="An image of your own, or a tag or digest of the official one.")

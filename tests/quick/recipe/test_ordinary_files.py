@@ -1,0 +1,121 @@
+"""Files as people and editors really write them."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from specrecipe.recipe import RecipeError, load_recipe
+from tests.support.recipes import MINIMAL
+
+ANCHORED = MINIMAL.replace("  gpu: MI300X", "  <<: [{gpu: MI300X}, {gpu: cpu, nodes: &one 1}]\n  data_parallel: *one")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        *(MINIMAL.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        MINIMAL.replace("\n", "\r\n").encode("utf-16"),
+        MINIMAL.replace("\n", "\r").encode(),
+        f"# chat\n---\n{MINIMAL}...\n".encode(),
+        f"%YAML 1.1\n---\n{MINIMAL}---\n".encode(),
+        ANCHORED.encode(),
+        MINIMAL.replace("MI300X", "mi300x").replace("eagle3", "EAGLE-3").encode(),
+        MINIMAL.replace("MI300X", "AMD Instinct MI300X").encode(),
+        MINIMAL.replace(": 3", ': "3"').replace(": 1", ": '1'").encode(),
+        MINIMAL.replace("0.35.0", "0.35").encode(),
+        MINIMAL.replace("0.35.0", "!!str v0.35.0").encode(),
+        f"{MINIMAL}kubernetes: {{monitoring: off}}\nsmoke:\n".encode(),
+    ],
+    ids=range(16),
+)
+def test_the_form_of_a_file_does_not_change_the_recipe(data, write_recipe, tmp_path):
+    (tmp_path / "recipe.yml").write_bytes(data)
+    assert load_recipe(tmp_path / "recipe.yml").recipe == load_recipe(write_recipe(MINIMAL)).recipe
+
+
+@pytest.mark.parametrize(
+    ("written", "tokens"),
+    [("32k", 32000), ("32K", 32768), ("1.5k", 1500), ("1M", 2**20), ("32_768", 32768), ("-1", "auto")],
+)
+def test_sizes_mean_what_they_mean_to_vllm(written, tokens, write_recipe):
+    path = write_recipe(MINIMAL.replace("target:\n", f"target:\n  max_model_len: {written}\n"))
+    assert load_recipe(path).recipe.target.max_model_len == tokens
+
+
+def test_a_version_keeps_its_trailing_zero(write_recipe):
+    assert load_recipe(write_recipe(MINIMAL.replace("0.35.0", "0.30"))).recipe.vllm.version == "0.30.0"
+
+
+def test_yes_is_a_boolean_only_where_one_is_expected(write_recipe):
+    request = "{stop: [no], temperature: 0.50, chat_template_kwargs: {enable_thinking: no, effort: off}}"
+    recipe = load_recipe(write_recipe(f"{MINIMAL}kubernetes: {{monitoring: yes}}\nsmoke:\n  request: {request}")).recipe
+    assert recipe.kubernetes.monitoring is True
+    assert recipe.smoke.request == {
+        "stop": ["no"],
+        "temperature": 0.5,
+        "chat_template_kwargs": {"enable_thinking": False, "effort": "off"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "says"),
+    [
+        (MINIMAL + "hardware: {gpu: cpu}", 12, "Duplicate key hardware: line 8"),
+        (MINIMAL + "  args: {max-num-seqs: 1, max_num_seqs: 2}", 12, "Duplicate key max_num_seqs"),
+        (MINIMAL.replace("  gpu", "\tgpu"), 9, "tab"),
+        (MINIMAL.replace("  drafter", "\tdrafter"), 6, "tab"),
+        (MINIMAL + "smoke: {expect: {min_acceptance_rate: 80}}", 12, "For 80%, write 0.8"),
+        (f"{MINIMAL}---\n{MINIMAL}", 13, "second YAML document"),
+        (MINIMAL.replace("example/target", '"example/target'), 3, "quotes and brackets are closed"),
+        (MINIMAL.replace("recipe: 1", "recipe: 2\nfrom_the_future: true"), 1, "upgrade specrecipe"),
+        (MINIMAL.replace("MI300X", "MI300X\x07"), 9, "control character"),
+        (MINIMAL.replace("example/target", "!include x"), 3, "tag !include"),
+        (MINIMAL.replace("example/target", "a/b/c"), 3, "neither a hub model nor a folder"),
+        (MINIMAL + "name: ../outside", 12, "lower-case letters"),
+        (MINIMAL + "extends: recipe.yaml", 12, "circle"),
+        (MINIMAL + "extends: catalogue:gema4-mtp", 12, "Did you mean catalogue:gemma4-mtp?"),
+        (MINIMAL + "extends: catalogue:../k8s/site", 12, "has no recipe"),
+        (MINIMAL + '  env: {A: "\\0"}', 12, "NUL"),
+        (MINIMAL + "  args: {speculative_config.method: mtp}", 12, "repeats what a typed key owns"),
+        (
+            MINIMAL.replace("  drafter", "  options: {num-speculative-tokens: 2}\n  drafter"),
+            6,
+            "proposal_length instead",
+        ),
+        ("vllm serve example/target", 1, "specrecipe import"),
+        ("# nothing yet", 1, "empty"),
+    ],
+    ids=range(20),
+)
+def test_a_wrong_form_is_named_with_its_line(text, line, says, write_recipe):
+    with pytest.raises(RecipeError) as refusal:
+        load_recipe(write_recipe(text))
+    (problem,) = refusal.value.problems
+    assert problem.location.line == line
+    assert says in f"{problem.message} {problem.remedy}"
+
+
+def test_a_legacy_code_page_is_not_guessed(tmp_path):
+    (tmp_path / "old.yaml").write_bytes(f"{MINIMAL}# café".encode("cp1252"))
+    with pytest.raises(RecipeError, match="line 12 is not valid UTF-8"):
+        load_recipe(tmp_path / "old.yaml")
+
+
+FULL = f"""{MINIMAL}\
+  args: {{a: [1, 2], compilation-config: {{mode: 3}}}}
+  env: {{A: &a true, B: *a}}
+kubernetes: {{replicas: 2, secrets: {{api_key: key}}}}
+smoke: {{concurrency: [1, 2], expect: {{min_tokens_per_second: {{1: 4, 2: 8}}}}}}
+""".encode()
+NOISE = st.binary(max_size=4) | st.sampled_from([b"[]", b"{}", b"~", b"<<: ", b"*a", b"!", b"? ", b"- ", b"9" * 5000])
+
+
+@settings(max_examples=150)
+@given(edits=st.lists(st.tuples(st.integers(0, len(FULL)), st.integers(0, 12), NOISE), min_size=1, max_size=3))
+def test_no_bytes_cause_a_traceback(edits, cli, tmp_path_factory):
+    data = FULL
+    for start, length, noise in edits:
+        data = data[:start] + noise + data[start + length :]
+    path = tmp_path_factory.getbasetemp() / "noise.yaml"
+    path.write_bytes(data)
+    assert cli("lint", path).exit_code in (0, 1)
