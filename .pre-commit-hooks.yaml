@@ -1,0 +1,18 @@
+# A changed base, lock or workload affects recipes that did not change, so both hooks take folders, not file names.
+- id: specrecipe-lint
+  name: specrecipe lint
+  description: Check speculative-decoding recipes offline.
+  entry: specrecipe lint
+  args: [recipes]
+  language: python
+  pass_filenames: false
+  always_run: true
+
+- id: specrecipe-render-check
+  name: specrecipe render --check
+  description: Fail when the committed manifests differ from their recipes.
+  entry: specrecipe render --check
+  args: [recipes]
+  language: python
+  pass_filenames: false
+  always_run: true

@@ -1,0 +1,50 @@
+name: specrecipe
+description: Lint speculative-decoding recipes, and check that their rendered output is current.
+
+inputs:
+  paths:
+    description: Recipes or folders of them, one on a line.
+    default: recipes
+  site:
+    description: A site file to merge last.
+    default: ""
+  out:
+    description: The folder that holds the rendered output. Empty skips `render --check`.
+    default: k8s
+  strict:
+    description: Fail on warnings too.
+    default: "false"
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        update-environment: false
+
+    - name: Install specrecipe
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/specrecipe"
+        "$RUNNER_TEMP/specrecipe/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+
+    - name: Lint, and check the rendered output
+      shell: bash
+      env:
+        PATHS: ${{ inputs.paths }}
+        SITE: ${{ inputs.site }}
+        OUT: ${{ inputs.out }}
+        STRICT: ${{ inputs.strict }}
+      run: |
+        specrecipe=$RUNNER_TEMP/specrecipe/bin/specrecipe
+        recipes=()
+        while IFS= read -r path; do [ -z "$path" ] || recipes+=("$path"); done <<< "$PATHS"
+        [ -z "$SITE" ] || recipes+=(--site "$SITE")
+        lint=(lint --format github)
+        [ "$STRICT" != true ] || lint+=(--strict)
+        "$specrecipe" "${lint[@]}" "${recipes[@]}"
+        [ -z "$OUT" ] || "$specrecipe" render --check --out "$OUT" "${recipes[@]}"
