@@ -1,0 +1,1 @@
+"""Drafter training: the only package that imports torch and transformers."""

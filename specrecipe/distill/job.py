@@ -1,0 +1,146 @@
+"""What a recipe asks the distiller to do. Everything here is checked before torch is imported."""
+
+import math
+import os
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.plan import Plan
+from specrecipe.probe.client import server_root
+from specrecipe.probe.workload import BUILT_IN, Prompt, load_workload
+from specrecipe.recipe.sections.distill import Distill
+
+FEWEST_HELD_OUT = 5
+SPECULATORS = "https://github.com/vllm-project/speculators"
+INSTALL = (
+    "In a checkout of specrecipe run: pip install '.[distill]'. Without one: "
+    "pip install 'specrecipe[distill] @ git+URL', with the URL of its repository (it is not on PyPI). "
+    "For an AMD GPU, install PyTorch's ROCm build first."
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    prompts: list[Prompt]
+    out: Path
+    url: str | None = None
+    device: str | None = None
+
+    @property
+    def settings(self) -> Distill:
+        return self.plan.recipe.distill
+
+    @property
+    def proposal_length(self) -> int:
+        return self.plan.recipe.speculation.proposal_length
+
+    @property
+    def max_tokens(self) -> int:
+        return self.settings.max_tokens or self.plan.recipe.smoke.max_tokens
+
+    @property
+    def held_out_count(self) -> int:
+        """They are the workload's first prompts, which the smoke test also sends first."""
+        return max(FEWEST_HELD_OUT, round(self.settings.held_out * len(self.prompts)))
+
+    @property
+    def work(self) -> Path:
+        """Beside the output, so that sibling runs share responses and no prompt travels with the weights."""
+        return self.out.parent / ".distill"
+
+    @property
+    def run_folder(self) -> Path:
+        return self.work / "runs" / self.out.name
+
+    @property
+    def held_out_file(self) -> Path:
+        return self.run_folder / "held-out.jsonl"
+
+    def request_for(self, prompt: Prompt) -> dict[str, Any]:
+        """The request's fields, ranked as in the smoke test, with the limit on its length resolved."""
+        request = {"temperature": 0, **self.plan.recipe.smoke.request, **prompt.fields}
+        limits = (request.pop(name, None) for name in ("max_tokens", "max_completion_tokens"))
+        own_limit = min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=math.inf)
+        if request["temperature"] != 0:
+            request.setdefault("seed", self.settings.seed + int(prompt.id, 16))
+        return {**request, "max_tokens": min(self.max_tokens, own_limit)}
+
+
+def job_for(plan: Plan, out: Path | None, url: str | None = None, device: str | None = None) -> Job:
+    _check_method(plan)
+    place = Path(os.path.realpath(out or Path("drafters", plan.name)))
+    job = Job(plan, _prompts(plan), place, url and server_root(url), device)
+    _check_size(job)
+    _check_output(job)
+    return job
+
+
+def require_extra() -> None:
+    if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
+        raise UsageError(f"Distilling needs the distill extra, and Python finds no {' or '.join(missing)}.", INSTALL)
+
+
+def _check_method(plan: Plan) -> None:
+    method = plan.recipe.speculation.method
+    if method == "draft_model":
+        return
+    if plan.recipe.speculation.drafter is None and method != "mtp":
+        raise SpecrecipeError(
+            f"Method {method} is not supported: it has no drafter to train.",
+            "Set speculation.method to draft_model, and name a small model with the target's vocabulary as the "
+            f"drafter. To train an EAGLE-3 or DFlash drafter, use vLLM's speculators: {SPECULATORS}",
+        )
+    raise SpecrecipeError(
+        f"Method {method} is not supported: distill trains only standalone drafters (draft_model).",
+        f"For drafters that read the target's hidden states, use vLLM's speculators: {SPECULATORS}",
+    )
+
+
+def _prompts(plan: Plan) -> list[Prompt]:
+    source = plan.recipe.distill.workload or plan.recipe.smoke.workload
+    workload = load_workload(source if source in BUILT_IN else plan.loaded.folder / source)
+    prompts = workload.prompts[: plan.recipe.distill.max_prompts]
+    for prompt in prompts:
+        if any(not _is_text(message.get("content")) for message in prompt.messages):
+            raise SpecrecipeError(
+                f"{prompt.where} holds something other than text, which a standalone drafter cannot read.",
+                "Leave rows with images, audio or video out of distill.workload.",
+            )
+    return prompts
+
+
+def _is_text(content: object) -> bool:
+    if isinstance(content, list):
+        return all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content)
+    return content is None or isinstance(content, str)
+
+
+def _check_size(job: Job) -> None:
+    if job.held_out_count >= len(job.prompts):
+        raise SpecrecipeError(
+            f"Of {len(job.prompts)} prompts, none is left to train on once {job.held_out_count} are held out.",
+            "Give distill.workload more prompts (hundreds at least, for a real gain), or lower distill.held_out.",
+        )
+    if job.max_tokens <= job.proposal_length:
+        raise SpecrecipeError(
+            f"A response of {job.max_tokens} tokens has no room for a proposal of {job.proposal_length}.",
+            "Raise distill.max_tokens.",
+        )
+
+
+def _check_output(job: Job) -> None:
+    recipe = job.plan.recipe
+    for role, model in (("target", recipe.target.model), ("drafter", recipe.speculation.drafter)):
+        folder = Path(os.path.realpath(job.plan.loaded.folder / str(model)))
+        if job.out.is_relative_to(folder):
+            raise UsageError(
+                f"The output {job.out} would change the {role}'s own folder.", "Name a new folder with --out."
+            )
+    if job.out.exists() and (not job.out.is_dir() or any(job.out.iterdir())):
+        raise UsageError(f"{job.out} already exists, and is never overwritten.", "Name a new folder with --out.")
+    if job.out == job.work or os.path.ismount(job.out):
+        raise UsageError(f"The output cannot take the place of {job.out}.", "Name a new folder inside it with --out.")

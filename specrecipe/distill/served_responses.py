@@ -1,0 +1,68 @@
+"""Responses from a running vLLM server, as the very tokens that it read and wrote."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from specrecipe.distill.job import Job
+from specrecipe.distill.response import Response
+from specrecipe.errors import NoVerdictError, SpecrecipeError
+from specrecipe.plan.smoke import smoke_settings
+from specrecipe.probe.client import Client
+from specrecipe.probe.errors import FaultError
+from specrecipe.probe.replies import Reply
+from specrecipe.probe.settings import Load
+from specrecipe.probe.workload import Prompt
+
+Keep = Callable[[str, Response], None]
+
+
+@dataclass
+class _TokenReply(Reply):
+    prompt_ids: list[int] = field(default_factory=list)
+    answer_ids: list[int] = field(default_factory=list)
+
+    def _take(self, chunk: dict[str, Any]) -> None:
+        super()._take(chunk)
+        self.prompt_ids += map(int, chunk.get("prompt_token_ids") or ())
+        for choice in chunk.get("choices") or ():
+            self.answer_ids += map(int, choice.get("token_ids") or ())
+
+
+def ask_server(job: Job, url: str, prompts: Mapping[str, Prompt], keep: Keep) -> None:
+    """Hands `keep` each response under its prompt's key. The load stays within the smoke test's."""
+    try:
+        asyncio.run(_ask_all(job, url, iter(prompts.items()), keep))
+    except FaultError as fault:
+        remedy = f"Check that {url} serves this recipe's target." if fault.kind == "connection" else fault.remedy
+        failure = SpecrecipeError if fault.kind == "bad-request" else NoVerdictError
+        raise failure(fault.message, f"{remedy} The responses so far are kept.") from fault
+
+
+async def _ask_all(job: Job, url: str, waiting: Iterator[tuple[str, Prompt]], keep: Keep) -> None:
+    client = Client(url, smoke_settings(job.plan).model_copy(update={"load": Load(max_tokens=job.max_tokens)}))
+
+    async def work() -> None:
+        for key, prompt in waiting:
+            keep(key, await _ask(client, prompt, job.request_for(prompt)))
+
+    try:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(max(job.plan.recipe.smoke.concurrency)):
+                workers.create_task(work())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    finally:
+        await client.close()
+
+
+async def _ask(client: Client, prompt: Prompt, request: dict[str, Any]) -> Response:
+    reply = _TokenReply()
+    await client.chat(prompt, reply, **request | {"return_token_ids": True})
+    if (len(reply.prompt_ids), len(reply.answer_ids)) != (reply.prompt_tokens, reply.tokens):
+        raise NoVerdictError(
+            f"The server did not return all the token ids for {prompt.where}.",
+            "Name vLLM itself, or a proxy that passes return_token_ids on; or leave --url out.",
+        )
+    return Response(tuple(reply.prompt_ids), tuple(reply.answer_ids))

@@ -1,0 +1,81 @@
+import random
+from pathlib import Path
+
+import pytest
+
+from specrecipe.distill.acceptance import Tally, accepted_length, gain, tally
+from specrecipe.distill.outcome import Outcome
+from specrecipe.distill.response import Response
+from specrecipe.distill.response_cache import ResponseCache
+from specrecipe.probe.intervals import Estimate
+
+VERSION_1 = Path(__file__).with_name("outcome-v1.json")
+
+
+@pytest.mark.parametrize(
+    ("matches", "expected"),
+    [
+        ("1111111", Tally(2, 6)),
+        ("111111", Tally(1, 3)),
+        ("0000", Tally(2, 0)),
+        ("10110", Tally(2, 3)),
+        ("11", Tally(0, 0)),
+    ],
+)
+def test_a_tally_counts_whole_proposals_and_skips_the_targets_own_token(matches, expected):
+    assert tally([match == "1" for match in matches], proposal_length=3) == expected
+
+
+def test_equal_drafters_are_seldom_called_different():
+    rng = random.Random(0)
+
+    def answer(ease):
+        return tally([rng.random() < ease for _ in range(30)], 4)
+
+    misses = 0
+    for _ in range(300):
+        eases = [rng.uniform(0.4, 0.9) for _ in range(6)]
+        change = gain([answer(ease) for ease in eases], [answer(ease) for ease in eases])
+        misses += not change.low <= 0 <= change.high
+
+    assert 5 <= misses <= 25
+
+
+def test_pairing_shows_a_gain_that_the_two_intervals_hide():
+    before = [Tally(10, accepted) for accepted in (2, 10, 18, 26, 34)]
+    after = [Tally(10, accepted) for accepted in (3, 12, 19, 28, 35)]
+
+    assert accepted_length(before).value == pytest.approx(2.8)
+    assert accepted_length(after).low < accepted_length(before).value
+    assert gain(before, after).value == pytest.approx(0.14)
+    assert gain(before, after).low > 0
+
+
+def test_a_version_1_outcome_still_opens(snapshot):
+    assert Outcome.model_validate_json(VERSION_1.read_bytes()).table() == snapshot
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "words"),
+    [(0.1, 0.3, "got better"), (-0.1, 0.3, "no better"), (0, 0, "no better"), (-0.3, -0.1, "worse")],
+)
+def test_only_an_interval_above_zero_is_better(low, high, words):
+    change = Estimate(value=(low + high) / 2, low=low, high=high)
+    outcome = Outcome.model_validate_json(VERSION_1.read_bytes()).model_copy(update={"gain": change})
+
+    assert words in outcome.verdict()
+    assert outcome.better == (low > 0)
+
+
+def test_the_cache_survives_a_run_killed_in_the_middle_of_a_line(tmp_path):
+    path, response = tmp_path / "responses.jsonl", Response((1, 2), (3,))
+    cache = ResponseCache(path, [])
+    cache.add("whole", response)
+    cache.add("torn", response)
+    path.write_bytes(path.read_bytes()[:-4])
+    cache.add("later", response)
+
+    reopened = ResponseCache(path, ["whole", "torn", "later"])
+
+    assert reopened["whole"] == reopened["later"] == response
+    assert "torn" not in reopened
