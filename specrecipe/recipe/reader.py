@@ -24,11 +24,15 @@ _TEXT_TAGS = {"!", "tag:yaml.org,2002:str"}
 _CORE_TAGS = {None, *_TEXT_TAGS, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "map", "seq"))}
 _SYNTAX_REMEDIES = {
     "mapping values are not allowed": "Check the indentation, and quote a value that contains ': '.",
-    "undefined alias": "Define the anchor above, or quote a value that starts with '*'.",
     "cannot start any token": "Quote a value that starts with '@', '`' or '%'.",
     "escape": "Use single quotes around text with backslashes.",
     "could not find expected ':'": "Write 'key: value', with a space after the colon.",
 }
+_HARD_TO_SEE = (
+    (r"[ -]*\t", "The line is indented with a tab.", "YAML indents with spaces only."),
+    (r"[^#]*\xa0", "The line holds a no-break space, as text from a web page may.", "Retype its spaces."),
+    (r"```", "The line is a Markdown fence.", "Remove it, and the one at the end."),
+)
 
 
 class Document(NamedTuple):
@@ -80,8 +84,10 @@ def _syntax_problem(source: Source, error: MarkedYAMLError) -> Problem:
     mark = error.context_mark if unfinished and error.context_mark else error.problem_mark
     place = Location(source, mark.line + 1, mark.column + 1)
     stopped = Location(source, error.problem_mark.line + 1, error.problem_mark.column + 1)
-    if re.match(r"[ -]*\t", stopped.text):
-        return Problem(stopped, "The line is indented with a tab.", "YAML indents with spaces only.", "yaml-syntax")
+    for suspect in (stopped, place, Location(source, max(stopped.line - 1, 1))):
+        for pattern, message, remedy in _HARD_TO_SEE:
+            if re.match(pattern, suspect.text):
+                return Problem(suspect, message, remedy, "yaml-syntax")
     remedies = (remedy for symptom, remedy in _SYNTAX_REMEDIES.items() if symptom in problem)
     remedy = next(remedies, "Check the indentation, and that quotes and brackets are closed.")
     return Problem(place, f"Not valid YAML: {problem}.", remedy, "yaml-syntax")
@@ -134,7 +140,7 @@ class _Composer:
     def alias(self, event: Any, depth: int) -> Any:
         anchored = self.anchors.get(event.anchor)
         if anchored is None:
-            remedy = _SYNTAX_REMEDIES["undefined alias"]
+            remedy = "Define the anchor above, or quote a value that starts with '*'."
             _refuse(self.place(event), f"*{event.anchor} refers to no finished anchor above it.", remedy)
         self.count(event, anchored.values, anchored.characters, depth + anchored.height)
         return anchored.node

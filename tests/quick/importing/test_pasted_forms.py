@@ -1,3 +1,5 @@
+from itertools import count
+
 import pytest
 import yaml
 
@@ -73,7 +75,7 @@ def imported(cli):
         "---\nmodel: example/target\ntensor-parallel-size: '2'\n"
         """speculative_config: '{"method": "mtp"}'\nspec-tokens: 2""",
     ],
-    ids=range(17),
+    ids=count(),
 )
 def test_each_form_gives_the_same_recipe(text, imported):
     assert imported(text)[0] == EXPECTED

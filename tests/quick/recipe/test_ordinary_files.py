@@ -1,5 +1,7 @@
 """Files as people and editors really write them."""
 
+from itertools import count
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -26,7 +28,7 @@ ANCHORED = MINIMAL.replace("  gpu: MI300X", "  <<: [{gpu: MI300X}, {gpu: cpu, no
         MINIMAL.replace("0.35.0", "!!str v0.35.0").encode(),
         f"{MINIMAL}kubernetes: {{monitoring: off}}\nsmoke:\n".encode(),
     ],
-    ids=range(16),
+    ids=count(),
 )
 def test_the_form_of_a_file_does_not_change_the_recipe(data, write_recipe, tmp_path):
     (tmp_path / "recipe.yml").write_bytes(data)
@@ -84,8 +86,11 @@ def test_yes_is_a_boolean_only_where_one_is_expected(write_recipe):
         ),
         ("vllm serve example/target", 1, "specrecipe import"),
         ("# nothing yet", 1, "empty"),
+        (MINIMAL.replace("recipe: ", "recipe:\xa0"), 1, "no-break space"),
+        (MINIMAL.replace("drafter: ", "drafter:\xa0"), 6, "no-break space"),
+        (f"```yaml\n{MINIMAL}```", 1, "Markdown fence"),
     ],
-    ids=range(20),
+    ids=count(),
 )
 def test_a_wrong_form_is_named_with_its_line(text, line, says, write_recipe):
     with pytest.raises(RecipeError) as refusal:
