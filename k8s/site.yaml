@@ -38,6 +38,8 @@ kubernetes:
       - {namespace: gateway}
       - {namespace: monitoring, labels: {app.kubernetes.io/name: prometheus}}
   monitoring: true
+  alerts:
+    runbook_url: https://git.example.com/ml/specrecipe/blob/main/docs/alerts.md
 
 vllm:
   env:

@@ -114,9 +114,7 @@ class ControlPlane:
         """A new namespace that enforces this Pod Security level, and warns by it."""
         labels = {f"pod-security.kubernetes.io/{mode}": level for mode in ("enforce", "warn")}
         metadata = {"generateName": "test-", "labels": labels}
-        name = self.request("POST", "/api/v1/namespaces", {"metadata": metadata})["metadata"][
-            "name"
-        ]
+        name = self.request("POST", "/api/v1/namespaces", {"metadata": metadata})["metadata"]["name"]
         self._wait_until_served(f"/api/v1/namespaces/{name}/serviceaccounts/default")
         return name
 
@@ -169,9 +167,7 @@ class ControlPlane:
     def _spawn(self, program, flags):
         command = [self.programs / program, *(f"--{key}={value}" for key, value in flags.items())]
         with (self.folder / f"{program}.log").open("w") as log:
-            self._processes[program] = subprocess.Popen(
-                command, stdout=log, stderr=log, cwd=self.folder
-            )
+            self._processes[program] = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder)
 
     def _wait_until_served(self, path):
         def served():

@@ -47,6 +47,7 @@ class Node:
         self.name = description["metadata"]["name"]
         self.folder = folder / self.name
         self.missing_images = set()
+        self.held_back = lambda pod: False
         self.claims = {}
         self.processes = {}
         self._reported = {}
@@ -92,7 +93,7 @@ class Node:
                     self._publish_services(pod)
                 for pod in pods:
                     self._sync(pod)
-        except Exception as fault:  # noqa: BLE001 - raised again in the test's own thread
+        except Exception as fault:
             self._fault = fault
 
     def _sync(self, pod):
@@ -115,9 +116,7 @@ class Node:
     def _publish_services(self, pod):
         namespace = pod["metadata"]["namespace"]
         ready = [
-            each
-            for each in list(_PROCESSES.values())
-            if each.ready and each.pod["metadata"]["namespace"] == namespace
+            each for each in list(_PROCESSES.values()) if each.ready and each.pod["metadata"]["namespace"] == namespace
         ]
         ports = {
             service["metadata"]["name"]: [each.port for each in ready if _selects(service, each)]
@@ -186,8 +185,7 @@ def _serve_logs(node):
             *_, process = (
                 each
                 for each in list(node.processes.values())
-                if (each.pod["metadata"]["namespace"], each.pod["metadata"]["name"])
-                == (namespace, name)
+                if (each.pod["metadata"]["namespace"], each.pod["metadata"]["name"]) == (namespace, name)
             )
             lines = process.log.read_bytes().splitlines(keepends=True)
             (tail,) = parse_qs(url.query).get("tailLines", [len(lines)])

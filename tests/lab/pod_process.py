@@ -55,6 +55,8 @@ class PodProcess:
     def start(self):
         if (image := self.container["image"]) in self.node.missing_images:
             raise CannotStartError("ErrImagePull", f'failed to pull image "{image}": not found')
+        if self.node.held_back(self.pod):
+            raise CannotStartError("ContainerCreating", "")
         self.argv, self.env = resolve(self.container, self._value_from)
         self._mounts = self._mount_volumes()
         argv = [*self.node.programs[self.argv[0]], *self._on_loopback(self.argv[1:])]
@@ -130,7 +132,7 @@ class PodProcess:
         return mounts
 
     def _local_path(self, text):
-        for path, local in self._mounts.items():
+        for path, local in sorted(self._mounts.items(), reverse=True):
             if text == path or text.startswith(f"{path}/"):
                 return f"{local}{text.removeprefix(path)}"
         return text

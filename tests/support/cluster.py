@@ -1,5 +1,6 @@
 """What the Kubernetes tests share."""
 
+import base64
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,11 +27,51 @@ def image_of(vllm, python=sys.executable):
     return {"vllm": [Path(vllm)], "python3": [python]}
 
 
+def create_secret(plane, namespace, name, **values):
+    data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
+    plane.request("POST", f"/api/v1/namespaces/{namespace}/secrets", {"metadata": {"name": name}, "data": data})
+
+
+def create_claim(plane, namespace, name):
+    """Bound from the start, as the scheduler demands. `Node.claims` says which folder stands for it."""
+    volume, size = f"{namespace}-{name}", {"storage": "1Gi"}
+    spec = {"accessModes": ["ReadWriteMany"], "capacity": size, "hostPath": {"path": "/unused"}}
+    plane.request("POST", "/api/v1/persistentvolumes", {"metadata": {"name": volume}, "spec": spec})
+    metadata = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    spec = {"accessModes": ["ReadWriteMany"], "resources": {"requests": size}, "volumeName": volume}
+    claim = {"metadata": metadata, "spec": spec}
+    plane.request("POST", f"/api/v1/namespaces/{namespace}/persistentvolumeclaims", claim)
+
+
+def launcher_kubeconfig(plane, namespace, *, may_list_nodes=True):
+    """Credentials with the shipped RBAC and nothing more, set up as its header says."""
+    plane.kubectl("apply", "-n", namespace, "-f", ROOT / "k8s" / "rbac" / "launcher.yaml")
+    if may_list_nodes:
+        binding = ["--clusterrole", "specrecipe-nodes", "--serviceaccount", f"{namespace}:specrecipe"]
+        plane.kubectl("create", "clusterrolebinding", f"specrecipe-{namespace}", *binding)
+    token = plane.request("POST", f"/api/v1/namespaces/{namespace}/serviceaccounts/specrecipe/token", {"spec": {}})
+    return plane.write_kubeconfig("specrecipe", token["status"]["token"], namespace)
+
+
 def everything_in(plane, namespace):
     """The objects of the kinds that a trial creates."""
     policies = plane.request("GET", f"/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies")["items"]
     found = plane.items("pods", namespace) + plane.items("configmaps", namespace) + policies
     return sorted((each["metadata"]["name"], each["metadata"]["resourceVersion"]) for each in found)
+
+
+@contextmanager
+def custom_resources(plane, definitions):
+    """Removed again, since other tests need a cluster without them."""
+    plane.kubectl("create", "-f", definitions)
+    established = ["wait", "--for=condition=Established", "-f", definitions]
+    wait_for(lambda: plane.kubectl(*established, check=False).returncode == 0, "the CRDs")
+    try:
+        yield
+    finally:
+        plane.kubectl("delete", "-f", definitions)
+        groups = ("leaderworkerset.x-k8s.io", "monitoring.coreos.com")
+        wait_for(lambda: not any(plane.request("GET", f"/apis/{group}/v1") for group in groups), "the CRDs to go")
 
 
 @contextmanager

@@ -32,6 +32,7 @@ _WORD = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _DOMAIN = rf"(?=[^/]{{1,253}}(/|$)){_WORD}(\.{_WORD})*"
 _LABEL_WORD = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _BYTES = {"Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "M": 10**6, "G": 10**9, "T": 10**12}
+_LARGEST_ID = 2**31 - 1
 _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
 _LOWER_CASE = "Use lower-case letters, digits and hyphens."
 
@@ -39,6 +40,15 @@ _LOWER_CASE = "Use lower-case letters, digits and hyphens."
 def size_in_bytes(size: str) -> int:
     unit = size.lstrip("0123456789.")
     return int(float(size.removesuffix(unit)) * _BYTES[unit])
+
+
+def _at_most(limit: int) -> AfterValidator:
+    def check(number: int) -> int:
+        if number > limit:
+            raise Invalid(f"cannot be {number}", f"Write at most {limit}.")
+        return number
+
+    return AfterValidator(check)
 
 
 def _not_ours(key: str) -> str:
@@ -177,8 +187,8 @@ class Security(Section):
     profile: Annotated[Literal["baseline", "restricted", "vendor"], any_case("baseline", "restricted", "vendor")] = (
         Field("baseline", description="A Pod Security level, or vendor for the privileges in AMD's examples.")
     )
-    user: Annotated[Count, Field(lt=2**31)] = Field(1000, description="The user and group id under restricted.")
-    groups: tuple[Annotated[CountOrZero, Field(lt=2**31)], ...] = Field(
+    user: Annotated[Count, _at_most(_LARGEST_ID)] = Field(1000, description="The user and group id under restricted.")
+    groups: tuple[Annotated[CountOrZero, _at_most(_LARGEST_ID)], ...] = Field(
         (), description="The numeric ids of the nodes' video and render groups."
     )
 
@@ -220,7 +230,7 @@ class Kubernetes(Section):
     rollout: Annotated[Literal["replace", "surge"], any_case("replace", "surge")] = Field(
         "replace", description="replace stops an old server to make room; surge needs spare GPUs and loses no capacity."
     )
-    startup_timeout: Annotated[Count, Field(le=86400)] = Field(
+    startup_timeout: Annotated[Count, _at_most(24 * 3600)] = Field(
         3600, description="Seconds that a server may take to download, load and compile."
     )
     labels: dict[Annotated[LabelKey, AfterValidator(_not_ours)], LabelValue] = Field(

@@ -1,15 +1,17 @@
 """A Plan as Kubernetes objects: plain data, one module for each kind."""
 
 from specrecipe.plan import Plan
-from specrecipe.render.kubernetes import kustomization
+from specrecipe.render.kubernetes import (
+    deployment,
+    disruption_budget,
+    kustomization,
+    leader_worker_set,
+    monitoring,
+    network_policy,
+    service,
+)
 from specrecipe.render.kubernetes.advice import mirror_list, notes
-from specrecipe.render.kubernetes.deployment import deployment
-from specrecipe.render.kubernetes.disruption_budget import disruption_budget
-from specrecipe.render.kubernetes.leader_worker_set import leader_worker_set
 from specrecipe.render.kubernetes.metadata import Object
-from specrecipe.render.kubernetes.monitoring import pod_monitor, prometheus_rule
-from specrecipe.render.kubernetes.network_policy import network_policy
-from specrecipe.render.kubernetes.service import service
 from specrecipe.render.kubernetes.smoke_job import smoke_job_name, smoke_objects
 
 __all__ = ["manifests", "mirror_list", "notes", "smoke_job_name"]
@@ -19,15 +21,15 @@ def manifests(plan: Plan) -> dict[str, list[Object]]:
     """The objects of each file."""
     site = plan.recipe.kubernetes
     if plan.recipe.hardware.nodes > 1:
-        files = {"leader-worker-set.yaml": [leader_worker_set(plan)]}
+        files = {"leader-worker-set.yaml": [leader_worker_set.leader_worker_set(plan)]}
     else:
-        files = {"deployment.yaml": [deployment(plan)]}
-    files["service.yaml"] = [service(plan)]
+        files = {"deployment.yaml": [deployment.deployment(plan)]}
+    files["service.yaml"] = [service.service(plan)]
     if site.replicas > 1:
-        files["disruption-budget.yaml"] = [disruption_budget(plan)]
+        files["disruption-budget.yaml"] = [disruption_budget.disruption_budget(plan)]
     if site.network_policy:
-        files["network-policy.yaml"] = [network_policy(plan, site.network_policy.allow)]
+        files["network-policy.yaml"] = [network_policy.network_policy(plan, site.network_policy.allow)]
     if site.monitoring:
-        files["monitoring.yaml"] = [pod_monitor(plan), prometheus_rule(plan)]
+        files["monitoring.yaml"] = [monitoring.pod_monitor(plan), monitoring.prometheus_rule(plan)]
     files["smoke-job.yaml"] = smoke_objects(plan)
     return files | {kustomization.FILE_NAME: [kustomization.kustomization(files)]}

@@ -58,5 +58,7 @@ def _demands_on_the_cluster(plan: Plan) -> Iterator[str]:
         yield "The vendor security profile needs a namespace at the privileged Pod Security level."
     if site.monitoring and site.network_policy:
         yield "kubernetes.network_policy must allow Prometheus, or no alert can fire."
+    if site.monitoring and not site.alerts.runbook_url:
+        yield "The alerts link to docs/alerts.md. Give its full address in kubernetes.alerts.runbook_url."
     if scheme(plan) == "https":
         yield "The smoke Job reaches each pod by address, so it cannot verify the certificate in ssl-certfile."

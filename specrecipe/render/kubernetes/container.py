@@ -34,18 +34,23 @@ def mount(name: str, path: str, source: Object, **options: object) -> Mount:
     return {"name": name, **source}, present({"name": name, "mountPath": path, **options})
 
 
-def claim_mounts(plan: Plan) -> list[Mount]:
+def claim_mounts(plan: Plan, *, may_write: bool = True) -> list[Mount]:
     """One volume for each claim, since a pod that names a claim twice never starts."""
-    volumes = plan.recipe.kubernetes.volumes.values()
+    volumes, cache = plan.recipe.kubernetes.volumes.values(), plan.recipe.kubernetes.cache.claim
     claims = list(dict.fromkeys(volume.claim for volume in volumes))
-    cache = plan.recipe.kubernetes.cache.claim
+    written = {cache, *(volume.claim for volume in volumes if not volume.read_only)} if may_write else set()
+
+    def source(claim: str) -> Object:
+        # A read-only mount alone would not keep fsGroup from changing the owner of every file.
+        return {"persistentVolumeClaim": {"claimName": claim, **({} if claim in written else {"readOnly": True})}}
+
     return [
         mount(
             "cache" if volume.claim == cache else f"claim-{claims.index(volume.claim) + 1}",
             volume.path,
-            {"persistentVolumeClaim": {"claimName": volume.claim}},
+            source(volume.claim),
             subPath=volume.sub_path,
-            readOnly=volume.read_only,
+            readOnly=volume.read_only or not may_write,
         )
         for volume in volumes
     ]

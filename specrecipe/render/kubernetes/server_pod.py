@@ -1,6 +1,6 @@
 """The pod that runs vLLM. Deployment, LeaderWorkerSet and scratch server all use this one."""
 
-from specrecipe.facts.releases import release_for
+from specrecipe.facts.releases import version_number
 from specrecipe.plan import Plan
 from specrecipe.recipe.sections.kubernetes import CACHE_PATH, HOME_PATH, SHARED_MEMORY_PATH
 from specrecipe.render.kubernetes.container import Mount, claim_mounts, image, literal, mount, pod_of, variables
@@ -8,8 +8,9 @@ from specrecipe.render.kubernetes.metadata import PORT, PORT_NAME, REVISION_LABE
 from specrecipe.render.kubernetes.placement import gpu_requirements, node_affinity, site_placement
 from specrecipe.render.kubernetes.security import container_security, pod_security
 
-DRAIN_FLAG = "shutdown-timeout"
+_DRAIN_FLAG = "shutdown-timeout"
 LEADER_ADDRESS, WORKER_INDEX = "LWS_LEADER_ADDRESS", "LWS_WORKER_INDEX"
+_DRAINS_SINCE = (0, 18, 0)
 _DRAIN_SECONDS = 120
 _DEREGISTER_SECONDS = 5
 _EXIT_SECONDS = 30
@@ -55,14 +56,14 @@ def server_spec(plan: Plan, *, worker: bool = False, node: str | None = None) ->
 
 def drain_seconds(plan: Plan) -> int:
     """How long vLLM lets running requests finish."""
-    if not can_drain(plan):
+    if not _can_drain(plan):
         return 0
-    chosen = str(plan.recipe.vllm.args.get(DRAIN_FLAG, _DRAIN_SECONDS)).strip().replace("_", "")
+    chosen = str(plan.recipe.vllm.args.get(_DRAIN_FLAG, _DRAIN_SECONDS)).strip().replace("_", "")
     return int(chosen) if chosen.isdecimal() else 0
 
 
-def can_drain(plan: Plan) -> bool:
-    return DRAIN_FLAG in release_for(plan.recipe.vllm.version).flags
+def _can_drain(plan: Plan) -> bool:
+    return version_number(plan.recipe.vllm.version) >= _DRAINS_SINCE
 
 
 def scheme(plan: Plan) -> str:
@@ -73,8 +74,8 @@ def _launch_arguments(plan: Plan, worker: bool) -> list[str]:
     words = ["--headless"] if worker else ["--host", "0.0.0.0", "--port", str(PORT)]
     if plan.recipe.hardware.nodes > 1:
         words += ["--node-rank", f"$({WORKER_INDEX})", "--master-addr", f"$({LEADER_ADDRESS})"]
-    if can_drain(plan) and DRAIN_FLAG not in plan.recipe.vllm.args:
-        words += [f"--{DRAIN_FLAG}", str(_DRAIN_SECONDS)]
+    if _can_drain(plan) and _DRAIN_FLAG not in plan.recipe.vllm.args:
+        words += [f"--{_DRAIN_FLAG}", str(_DRAIN_SECONDS)]
     return words
 
 

@@ -32,8 +32,8 @@ def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, 
     }
     mounts = [mount("probe", f"{PROBE_PATH}/{_PACKAGE}", {"configMap": {"name": config_map}}, readOnly=True)]
     mounts += [
-        (volume, where | {"readOnly": True})
-        for volume, where in claim_mounts(plan)
+        (volume, where)
+        for volume, where in claim_mounts(plan, may_write=False)
         if any(PurePosixPath(path).is_relative_to(where["mountPath"]) for path in bundle.pod_paths)
     ]
     fields = {

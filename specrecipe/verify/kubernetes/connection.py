@@ -2,11 +2,15 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import yaml
-from kubernetes import client, config
+from kubernetes import client
+from kubernetes import config as untyped_config
 
 from specrecipe.errors import UsageError
+
+config: Any = untyped_config
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REMEDY = "Name a working kubeconfig with --kubeconfig, and one of its contexts with --context."

@@ -20,14 +20,17 @@ PATIENCE = Patience()
 
 
 class KubernetesLauncher:
-    """Two nodes differ by more than many a speed-up, so every launch goes where the first one went."""
+    """Two nodes differ by more than many a speed-up, so every launch goes where the first one went.
+
+    `nodes` holds that place, by rank. A caller that resumes earlier work fills it in before measuring.
+    """
 
     def __init__(
         self, kubeconfig: Path | None = None, context: str | None = None, namespace: str | None = None
     ) -> None:
         self._api, self._default_namespace = connect(kubeconfig, context)
         self._namespace = namespace
-        self._nodes: dict[int, str] = {}
+        self.nodes: dict[int, str] = {}
         self._current: Scratch | None = None
         self._closed = False
 
@@ -43,7 +46,7 @@ class KubernetesLauncher:
     def measure(self, plan: Plan, baseline: Result | None, on_event: OnEvent) -> Result:
         cluster = Cluster(self._api, self._namespace or plan.recipe.kubernetes.namespace or self._default_namespace)
         on_event(Stage(f"Checking namespace {cluster.namespace} at {cluster.address}"))
-        preflight(cluster, plan, on_event)
+        preflight(cluster, plan, self.nodes.values(), on_event)
         bundle = probe_bundle(plan, baseline)
         for text in bundle.notes:
             on_event(Note(text))
@@ -51,7 +54,7 @@ class KubernetesLauncher:
         try:
             if self._closed:
                 scratch.remove()
-            return Trial(scratch, ScratchObjects(plan, bundle, scratch.name), self._nodes, PATIENCE, on_event).run()
+            return Trial(scratch, ScratchObjects(plan, bundle, scratch.name), self.nodes, PATIENCE, on_event).run()
         finally:
             self._remove(scratch, on_event)
 

@@ -1,7 +1,7 @@
 """Whether any node could take the server if it were empty. Whether one is free is the scheduler's to say."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes.metadata import Object
@@ -15,7 +15,9 @@ _REMEDIES = {
 }
 
 
-def node_problems(nodes: list[Object], plan: Plan) -> Iterator[tuple[str, str]]:
+def node_problems(nodes: list[Object], plan: Plan, pinned: Collection[str]) -> Iterator[tuple[str, str]]:
+    for name in sorted(set(pinned) - {node["metadata"]["name"] for node in nodes}):
+        yield f"The node {name}, which ran the earlier launches, is gone.", "Start afresh, with a new baseline."
     obstacles = [_obstacle(node, plan) for node in nodes]
     fit = [node for node, obstacle in zip(nodes, obstacles, strict=True) if obstacle is None]
     pods, gpus = plan.recipe.hardware.nodes, plan.gpus_per_node

@@ -60,7 +60,7 @@ class PodState:
         cause = f"{waiting.get('reason')}: {waiting.get('message', 'no details')}"
         if waiting.get("reason") in _IMAGE_REASONS:
             image = self.pod["spec"]["containers"][0]["image"]
-            return NoVerdictError(f"{self.node} cannot pull the image {image}. {cause}", _IMAGE_REMEDY)
+            return NoVerdictError(f"Node {self.node} cannot pull the image {image}. {cause}", _IMAGE_REMEDY)
         if waiting.get("reason") in _CONTAINER_REASONS:
             return NoVerdictError(f"Pod {self.name} cannot start. {cause}", "Check kubernetes.secrets and .security.")
         return None

@@ -1,6 +1,6 @@
 """What can be known before anything is created. Every problem is reported at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from http import HTTPStatus
 
 from specrecipe.errors import NoVerdictError
@@ -15,10 +15,10 @@ Problem = tuple[str, str]
 """What is wrong, and the remedy."""
 
 
-def preflight(cluster: Cluster, plan: Plan, on_event: OnEvent) -> None:
+def preflight(cluster: Cluster, plan: Plan, pinned_nodes: Collection[str], on_event: OnEvent) -> None:
     checks: dict[str, Callable[[], Iterator[Problem]]] = {
         "permissions": lambda: _permissions(cluster, plan),
-        "nodes": lambda: node_problems(cluster.nodes(), plan),
+        "nodes": lambda: node_problems(cluster.nodes(), plan, pinned_nodes),
         "Secrets": lambda: _secrets(cluster, plan),
         "claims": lambda: _claims(cluster, plan),
         "CRDs": lambda: _custom_resources(cluster, plan),

@@ -2,8 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.lab.control_plane import wait_for
-from tests.support.cluster import fresh_namespace
+from tests.lab.node import Node, node_object
+from tests.support.cluster import MI300X, fresh_namespace, image_of
+from tests.support.scripted_vllm import Script, install_fake_vllm
 
 
 @pytest.fixture
@@ -33,14 +34,25 @@ def add_bare_node(control_plane, cleanup):
     return add
 
 
-@pytest.fixture(scope="module")
-def crds(control_plane, shared_data):
-    """Removed again, since other tests need a cluster without them."""
-    folder = shared_data / "crds"
-    control_plane.kubectl("create", "-f", folder)
-    established = ["wait", "--for=condition=Established", "-f", folder]
-    wait_for(lambda: control_plane.kubectl(*established, check=False).returncode == 0, "the CRDs")
-    yield
-    control_plane.kubectl("delete", "-f", folder)
-    for group in ("leaderworkerset.x-k8s.io", "monitoring.coreos.com"):
-        wait_for(lambda group=group: not control_plane.request("GET", f"/apis/{group}/v1"), "the CRDs to go")
+@pytest.fixture
+def start_node(control_plane, cleanup, tmp_path):
+    """A stand-in MI300X node whose `vllm` follows a script."""
+
+    def start(name="node", gpus=8, when=None, **script):
+        vllm = install_fake_vllm(tmp_path / f"{name}-image", Script(**script), when) / "vllm"
+        return cleanup.enter_context(Node(control_plane, tmp_path, node_object(name, MI300X, gpus), image_of(vllm)))
+
+    return start
+
+
+@pytest.fixture
+def small_recipe(write_recipe):
+    recipe = {
+        "recipe": 1,
+        "target": {"model": "Qwen/Qwen3-8B", "max_model_len": 4096},
+        "speculation": {"method": "ngram", "proposal_length": 3},
+        "hardware": {"gpu": "MI300X"},
+        "vllm": {"version": "0.35.0"},
+        "smoke": {"requests": 8, "max_tokens": 64, "concurrency": [2], "expect": {"min_accepted_length": 1.8}},
+    }
+    return lambda **changes: write_recipe(recipe | changes, "small")

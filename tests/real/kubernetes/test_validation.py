@@ -9,11 +9,17 @@ from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.kubernetes.security import POD_SECURITY_LEVELS
 from specrecipe.render.probe_bundle import probe_bundle
 from specrecipe.yaml_text import yaml_text
-from tests.support.cluster import GEMMA, SITE, TWO_NODES, plan_of
+from tests.support.cluster import GEMMA, SITE, TWO_NODES, custom_resources, plan_of
 from tests.support.paths import ROOT
 
 RECIPES = sorted((ROOT / "recipes").glob("*.yaml"))
 STRICT = ["create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-"]
+
+
+@pytest.fixture(scope="module")
+def crds(control_plane, shared_data):
+    with custom_resources(control_plane, shared_data / "crds"):
+        yield
 
 
 def objects_of(plan):
@@ -61,8 +67,9 @@ def test_without_a_site_file_a_recipe_on_one_node_needs_no_crd(control_plane, na
 
 
 @pytest.mark.parametrize(("profile", "level"), [("vendor", "baseline"), ("baseline", "restricted")])
-def test_a_stricter_level_refuses_the_profile(control_plane, new_namespace, profile, level):
-    server, _ = bare_pods(objects_of(plan_of(kubernetes={"security": {"profile": profile}})))
+def test_a_profile_passes_its_own_level_and_no_stricter_one(control_plane, new_namespace, profile, level):
+    server, job = bare_pods(objects_of(plan_of(kubernetes={"security": {"profile": profile}})))
+    admit(control_plane, new_namespace(POD_SECURITY_LEVELS[profile]), [server, job])
     assert "violates PodSecurity" in admit(control_plane, new_namespace(level), [server], check=False).stderr
 
 

@@ -1,0 +1,47 @@
+"""`smoke --launch kubernetes` from end to end: real control plane, real vLLM, real weights, the shipped RBAC."""
+
+from pathlib import Path
+
+from huggingface_hub.constants import HF_HUB_CACHE
+
+from specrecipe.probe.result import read_result
+from tests.lab.node import Node, node_object
+from tests.support.cluster import (
+    CPU,
+    create_claim,
+    create_secret,
+    everything_in,
+    fresh_namespace,
+    image_of,
+    launcher_kubeconfig,
+)
+
+SITE = {
+    "kubernetes": {
+        "secrets": {"api_key": "api-key"},
+        "volumes": {"hub": {"claim": "hub", "path": "/cache/huggingface/hub", "read_only": False}},
+        "security": {"profile": "restricted"},
+        "network_policy": {"allow": []},
+    },
+    "vllm": {"env": {"HF_HUB_CACHE": "/cache/huggingface/hub"}},
+}
+
+
+def test_the_cpu_recipe_reaches_a_verdict_and_leaves_nothing(cli, lab, control_plane, write_recipe, tmp_path):
+    node = Node(control_plane, tmp_path, node_object("cpu"), image_of(lab.bin / "vllm", lab.python))
+    node.claims["hub"] = Path(HF_HUB_CACHE)
+    with fresh_namespace(control_plane, "restricted") as namespace, node:
+        create_secret(control_plane, namespace, "api-key", token="only-the-pods-know")
+        create_claim(control_plane, namespace, "hub")
+        cluster = ["--launch", "kubernetes", "--kubeconfig", launcher_kubeconfig(control_plane, namespace)]
+
+        run = cli("smoke", CPU, *cluster, "--site", write_recipe(SITE, "site"), "--out", tmp_path / "result.json")
+
+        print(run.stderr, run.stdout)
+        assert run.exit_code == 0
+        assert everything_in(control_plane, namespace) == []
+    assert ["--speculative-config" in server.argv for server in node.started("vllm")] == [False, True]
+    (level,) = read_result(tmp_path / "result.json").levels
+    assert level.accepted_length.value > 1.3
+    assert level.speedup is not None
+    assert "only-the-pods-know" not in run.output + (tmp_path / "result.json").read_text()

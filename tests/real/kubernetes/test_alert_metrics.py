@@ -1,0 +1,26 @@
+"""The series that the alerts select, on a real vLLM server."""
+
+import re
+import urllib.request
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from specrecipe.render.kubernetes.alerts import alert_rules
+from tests.support.cluster import plan_of
+
+
+def test_every_series_that_a_rule_selects_exists(cpu_server):
+    every_branch = {"schedule": [[1, 1, 0], [2, 8, 5], [9, 64, 0]], "options": {"enable_adaptive_verification": True}}
+    rules = alert_rules(plan_of()) + alert_rules(plan_of(speculation=every_branch))
+    selectors = set(re.findall(r"(vllm:\w+)\{([^}]*)\}", " ".join(rule["expr"] for rule in rules)))
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"{cpu_server.url}/metrics", timeout=60) as response:
+        families = text_string_to_metric_families(response.read().decode())
+    samples = [sample for family in families for sample in family.samples]
+
+    assert len({name for name, _ in selectors}) == 8
+    for name, matchers in selectors:
+        wanted = {key: value for key, value in re.findall(r'(\w+)!?="([^"]*)"', matchers) if key != "recipe"}
+        assert any(sample.name == name and wanted.items() <= sample.labels.items() for sample in samples), name
+    # Prometheus would rename a label of vLLM's that clashed with one of these.
+    assert not {"recipe", "pod", "namespace"} & {key for sample in samples for key in sample.labels}
