@@ -21,18 +21,23 @@ PACKAGES = [
 
 def install_kubernetes():
     """The folder that holds etcd, kubectl, openssl and the three Kubernetes servers."""
-    prefix = cache_dir() / f"kubernetes-{KUBERNETES_VERSION}"
+    return conda_programs(f"kubernetes-{KUBERNETES_VERSION}", PACKAGES)
+
+
+def conda_programs(name, packages):
+    """The bin folder of an environment with these packages from conda-forge."""
+    prefix = cache_dir() / name
     with FileLock(f"{prefix}.lock"):
-        once(prefix / "installed", " ".join(PACKAGES), lambda: _create_environment(prefix))
+        once(prefix / "installed", " ".join(packages), lambda: _create_environment(prefix, packages))
     return prefix / "bin"
 
 
-def _create_environment(prefix):
+def _create_environment(prefix, packages):
     conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
     if conda is None:
-        pytest.skip("the control plane comes from conda-forge: install micromamba")
+        pytest.skip(f"{prefix.name} comes from conda-forge: install micromamba")
     shutil.rmtree(prefix, ignore_errors=True)
-    _run(conda, "create", "-qy", "-p", prefix, "--override-channels", "-cconda-forge", *PACKAGES)
+    _run(conda, "create", "-qy", "-p", prefix, "--override-channels", "-cconda-forge", *packages)
 
 
 def install_promtool():
