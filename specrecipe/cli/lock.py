@@ -19,13 +19,13 @@ def command(
     """Pin checkpoints to commits, and record their facts for lint.
 
     It reads each config and the safetensors headers from the hub, never the weights, and writes the nearest
-    specrecipe.lock above each recipe, or a new one beside it. Set HF_TOKEN for gated and private repositories.
+    specrecipe.lock above each recipe, or a new one in the folder named. Gated repositories need HF_TOKEN.
 
     Examples:
       specrecipe lock recipes/
       specrecipe lock gemma.yaml --update
     """
-    updates = update_locks(well_formed_recipes(paths, site), _fetch, refresh=update)
+    updates = update_locks(well_formed_recipes(paths, site), paths, _fetch, refresh=update)
     for lock in updates:
         typer.echo(shown(lock.path))
         width = max(len(pin.key) for pin in lock.pins)

@@ -22,8 +22,8 @@ _LARGEST_HEADER = 100_000_000  # the safetensors format's own limit
 
 def read_folder(model: str, folder: Path) -> Checkpoint | None:
     """The facts of the folder that a recipe calls `model`; None if it shows no config."""
-    config = stamp(str(folder / "config.json"))
-    return _read(model, folder, (config, stamp(str(folder)))) if config else None
+    config = stamp(folder / "config.json")
+    return _read(model, folder, (config, stamp(folder))) if config else None
 
 
 @lru_cache(maxsize=256)

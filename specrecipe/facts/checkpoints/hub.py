@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from huggingface_hub import HfApi, errors, get_session, hf_hub_url
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, httpx
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, httpx  # type: ignore[attr-defined]
 
 from specrecipe.errors import NoVerdictError, SpecrecipeError
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint

@@ -1,17 +1,16 @@
 """JSON files of facts: reading them, noticing that they changed, and writing them for diffs."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 Stamp = tuple[int, int, int]
 
 
-def stamp(path: str) -> Stamp | None:
+def stamp(path: Path) -> Stamp | None:
     """A value that changes when the file does, for a cache's key; None if there is no file."""
     try:
-        status = os.stat(path)  # noqa: PTH116 (called for every parent folder of every recipe)
+        status = path.stat()
     except (OSError, ValueError):
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns

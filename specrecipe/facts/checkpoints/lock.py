@@ -1,5 +1,6 @@
 """specrecipe.lock: the commit and the facts of each hub checkpoint that recipes name."""
 
+import os
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -23,7 +24,7 @@ def lock_key(model: str, revision: str | None) -> str:
 
 def nearest_lock(folder: Path) -> Path | None:
     found = _nearest(folder)
-    return Path(found[0]) if found else None
+    return found[0] if found else None
 
 
 def lock_for(folder: Path) -> Lock:
@@ -76,19 +77,20 @@ def _entry(key: str, record: Any) -> Checkpoint:
         raise ValueError(f"under {key}, {error}") from None
 
 
-def _nearest(folder: Path) -> tuple[str, Stamp] | None:
-    for place in _places(folder.absolute()):
-        if found := stamp(place):
+def _nearest(folder: Path) -> tuple[Path, Stamp] | None:
+    """Lint asks several times for each recipe, so this makes no Path and raises nothing."""
+    for place in _places(os.getcwd(), str(folder)):  # noqa: PTH109
+        if os.access(place, os.F_OK) and (found := stamp(place)):
             return place, found
     return None
 
 
 @lru_cache(maxsize=1024)
-def _places(folder: Path) -> tuple[str, ...]:
-    folder = folder.resolve()
-    return tuple(str(place / LOCK_NAME) for place in (folder, *folder.parents))
+def _places(current: str, relative: str) -> tuple[Path, ...]:
+    folder = Path(current, relative).resolve()
+    return tuple(place / LOCK_NAME for place in (folder, *folder.parents))
 
 
 @lru_cache(maxsize=64)
-def _read_cached(path: str, _stamp: Stamp) -> Lock:
-    return read_lock(Path(path))
+def _read_cached(path: Path, _stamp: Stamp) -> Lock:
+    return read_lock(path)

@@ -8,6 +8,8 @@ from specrecipe.errors import NoVerdictError, SpecrecipeError
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
 from specrecipe.facts.checkpoints.lock import LOCK_NAME, lock_key, nearest_lock, read_lock, write_lock
 from specrecipe.recipe import LoadedRecipe
+from specrecipe.recipe.sections.speculation import Speculation
+from specrecipe.recipe.sections.tune import Candidate
 from specrecipe.recipe.values import is_folder
 
 Fetch = Callable[[str, str | None], Checkpoint]
@@ -33,9 +35,11 @@ class LockUpdate(NamedTuple):
     pins: list[Pin]
 
 
-def update_locks(recipes: Sequence[LoadedRecipe], fetch: Fetch, *, refresh: bool = False) -> list[LockUpdate]:
+def update_locks(
+    recipes: Sequence[LoadedRecipe], paths: Sequence[Path], fetch: Fetch, *, refresh: bool = False
+) -> list[LockUpdate]:
     """Pin what is not pinned yet; with `refresh`, move the pins too. Entries of other recipes stay."""
-    wanted = _wanted_by_lock(recipes)
+    wanted = _wanted_by_lock(recipes, paths)
     locks = {path: dict(read_lock(path)) if path.exists() else {} for path in wanted}
     missing = {one: None for path, ones in wanted.items() for one in ones if refresh or one.key not in locks[path]}
     fetched = _fetch_all(list(missing), fetch)
@@ -70,9 +74,9 @@ def _fetch_all(wanted: list[Wanted], fetch: Fetch) -> dict[Wanted, Checkpoint]:
     return fetched
 
 
-def _wanted_by_lock(recipes: Sequence[LoadedRecipe]) -> dict[Path, list[Wanted]]:
-    """A recipe with no lock above it gets one in the highest folder of these recipes that holds it."""
-    folders = sorted({loaded.folder.resolve() for loaded in recipes})
+def _wanted_by_lock(recipes: Sequence[LoadedRecipe], paths: Sequence[Path]) -> dict[Path, list[Wanted]]:
+    """A recipe with no lock above it gets one in the highest folder that holds it, of those that were named."""
+    folders = sorted({place.resolve() for place in (*filter(Path.is_dir, paths), *(one.folder for one in recipes))})
     wanted: dict[Path, set[Wanted]] = {}
     for loaded in recipes:
         folder = loaded.folder.resolve()
@@ -82,11 +86,9 @@ def _wanted_by_lock(recipes: Sequence[LoadedRecipe]) -> dict[Path, list[Wanted]]
 
 
 def _hub_checkpoints(loaded: LoadedRecipe) -> Iterator[Wanted]:
-    target, speculation = loaded.recipe.target, loaded.recipe.speculation
-    named = (
-        (target.model, target.revision),
-        (speculation.drafter, speculation.revision),
-        (target.shapes_from, None),
-        (speculation.shapes_from, None),
-    )
+    target = loaded.recipe.target
+    named: list[tuple[str | None, str | None]] = [(target.model, target.revision), (target.shapes_from, None)]
+    drafting: list[Speculation | Candidate] = [loaded.recipe.speculation, *loaded.recipe.tune.candidates]
+    for one in drafting:
+        named += [(one.drafter, one.revision), (one.shapes_from, None)]
     return (Wanted(model, revision) for model, revision in named if model and is_hub_id(model))

@@ -1,5 +1,6 @@
 """Find the facts of a recipe's checkpoints: a folder, then the lock, then the shipped ones."""
 
+import os
 from pathlib import Path
 
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
@@ -50,5 +51,5 @@ def _own_facts(folder: Path, model: str, revision: str | None) -> Checkpoint | N
         # Digesting takes several modules that recipes of hub models never need.
         from specrecipe.facts.checkpoints.folder import read_folder
 
-        return read_folder(model, (folder / model).absolute())
+        return read_folder(model, Path(os.path.realpath(folder / model)))
     return lock_for(folder).get(lock_key(model, revision)) or shipped(model)

@@ -20,6 +20,7 @@ def _layouts(serving: Serving) -> list[Layout]:
     models = [model for model in (serving.target, serving.drafter) if model]
     widths = [width for width in (1, 2, 4, GPUS_PER_NODE) if all(_splits(model, width) for model in models)]
     widest = widths[-1]
+    widths = [width for width in widths if width >= serving.decode_shards]  # those shards are ranks of one layer
     stages = [
         count
         for count in range(2, min(serving.target.layers or 1, _MOST_NODES * GPUS_PER_NODE // widest) + 1)
