@@ -41,8 +41,8 @@ def test_it_lists_every_known_drafter_and_picks_the_fastest(init, tmp_path):
 
 
 def test_an_older_release_gets_a_method_that_it_has(init):
-    recipe = init("Qwen/Qwen3-8B", "--vllm-version", "0.24")
-    assert (recipe.speculation.method, recipe.vllm.version) == ("dflash", "0.24.0")
+    recipe = init("Qwen/Qwen3-8B", "--vllm-version", "0.21")
+    assert (recipe.speculation.method, recipe.vllm.version) == ("dflash", "0.21.0")
 
 
 @pytest.mark.parametrize(("gpu", "width"), [("MI300X", 4), ("MI355X", 2)])
@@ -106,7 +106,7 @@ def test_it_overwrites_nothing(cli, tmp_path):
         (["Qwen/Qwen3-8B", "--gpu", "H100"], 2, "Choose from: MI300X"),
         (["Qwen/Qwen3-8B", "--method", "mtp"], 2, "Choose from: dspark, dflash, eagle3, ngram."),
         (["Qwen/Qwen3-8B", "--vllm-version", "latest"], 2, "must be a vLLM release"),
-        (["Qwen/Qwen3-8B", "--method", "dspark", "--vllm-version", "0.24"], 1, "would work with vLLM 0.24"),
+        (["Qwen/Qwen3-8B", "--method", "dspark", "--vllm-version", "0.21"], 1, "would work with vLLM 0.21"),
         (["z-lab/Qwen3-8B-DFlash-b16"], 2, "Name its target, Qwen/Qwen3-8B."),
         (["google/gemma4-31B-it"], 1, "did you mean google/gemma-4-31B-it?"),
         (["./absent"], 2, "holds no config.json"),
