@@ -50,7 +50,7 @@ def start_recipe(request: Request) -> Starter:
     wanted = [offer for offer in offers if request.method in (None, offer.method)]
     if not wanted:
         known = ", ".join(offer.method for offer in offers)
-        raise UsageError(f"No {request.method} drafter is known for {request.model}.", f"Choose from: {known}.")
+        raise UsageError(f"init has no {request.method} recipe for {request.model}.", f"Choose from: {known}.")
     starters = [_starter(_Draft(request, target, offers, offer)) for offer in wanted]
     if sound := [starter for starter in starters if not has_errors(starter.findings)]:
         return sound[0]
