@@ -62,7 +62,12 @@ ASSISTANT = {
     "backbone_hidden_size": 384,
     "dtype": "bfloat16",
     "text_config": GEMMA
-    | {"hidden_size": 192, "num_hidden_layers": 2, "layer_types": ["sliding_attention", "full_attention"]},
+    | {
+        "hidden_size": 192,
+        "num_hidden_layers": 2,
+        "num_kv_shared_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"],
+    },
 }
 SHORT_YARN = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 1024}
 
@@ -95,7 +100,6 @@ TARGETS = {
     "gemma": GEMMA | {"architectures": ["Gemma4ForCausalLM"]},
     "fp8": QWEN | {"quantization_config": {"quant_method": "fp8", "activation_scheme": "dynamic"}},
     "bitsandbytes": QWEN | {"quantization_config": {"quant_method": "bitsandbytes", "load_in_4bit": True}},
-    "retired": QWEN | {"architectures": ["Phi3SmallForCausalLM"]},
     "qwen4": QWEN | EXPERTS | {"architectures": ["Qwen4ExpForCausalLM"], "model_type": "qwen4_exp_text"},
     "built-in-dspark": DEEPSEEK
     | {
@@ -106,8 +110,15 @@ TARGETS = {
         "dspark_markov_rank": 16,
         "dspark_noise_token_id": 3,
     },
+    "deepseek-v41": DEEPSEEK | {"architectures": ["DeepseekV41ForCausalLM"], "model_type": "deepseek_v41"},
+    "omni": {
+        "architectures": ["Qwen3OmniMoeForConditionalGeneration"],
+        "model_type": "qwen3_omni_moe",
+        "thinker_config": {"model_type": "qwen3_omni_moe_thinker", "text_config": SHAPE | EXPERTS},
+    },
 }
 DRAFTERS = {
+    "eagle": SHAPE | {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "num_hidden_layers": 1},
     "eagle3": EAGLE3,
     "eagle3-wide": EAGLE3 | {"hidden_size": 768},
     "eagle3-other-vocabulary": EAGLE3 | {"vocab_size": 2048},
@@ -124,6 +135,13 @@ DRAFTERS = {
     "xpress-speculators": speculators("xpress", **TAPS),
     "dspark": DSPARK,
     "dspark-speculators": speculators("dspark", architectures=["DSparkDraftModel"], markov_rank=16, **TAPS),
+    "dspark-omni": DSPARK
+    | {
+        "architectures": ["Qwen3OmniDSparkModel"],
+        "target_hidden_size": 384,
+        "use_aux_hidden_state": True,
+        "markov_head_type": "vanilla",
+    },
     "assistant": ASSISTANT,
     "assistant-narrow-heads": ASSISTANT | {"text_config": ASSISTANT["text_config"] | {"head_dim": 32}},
     "small-other-vocabulary": TARGETS["small"] | {"vocab_size": 2048},

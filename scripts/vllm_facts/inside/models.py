@@ -64,6 +64,8 @@ def architecture(registered: Any) -> str | None:
         model = registered.load_model_cls()
     except Exception:
         return None
+    if not isinstance(model, type):
+        return None
     drafts_for = getattr(getattr(model, "speculator_config_class", None), "base_method", None)
     over_pipeline = aux_states_over_pipeline(model)
     traits = {

@@ -17,6 +17,7 @@ from specrecipe.lint.subject import (
 from specrecipe.recipe.values import is_folder
 
 SPECULATORS = "vllm/v1/worker/gpu/spec_decode/speculator_config.py"
+OMNI_DSPARK = "Qwen3OmniDSparkModel"
 CLASS_PREFIXES = {"eagle": "Eagle", "eagle3": "Eagle3", "dflash": "DFlash"}
 
 
@@ -71,9 +72,16 @@ def drafter_format(subject: Subject) -> Iterator[Fault]:
     elif drafter.lacks("drafter_format") and _is_surely_not_for(method, drafter):
         message = f"{drafter.model} is an ordinary model, not a drafter for {method}."
         yield Fault(DRAFTER, message, f"Set method: draft_model, or name a drafter for {method}.")
+    elif method == "dspark" and _needs_omni_class(subject.target) and drafter.architecture != OMNI_DSPARK:
+        message = f"A Qwen3-Omni target takes only a {OMNI_DSPARK}, and this is a {drafter.architecture}."
+        yield Fault(DRAFTER, message, "Name a drafter that was converted for Qwen3-Omni.")
     elif method == "draft_model" and mtp_head_of(drafter, subject.release):
         message = f"vLLM loads {drafter.model} as an MTP head, not as a whole model, because of its family."
         yield Fault(DRAFTER, message, "Use method: mtp without a drafter, if the target has a head.", "warning")
+
+
+def _needs_omni_class(target: Checkpoint | None) -> bool:
+    return target is not None and (target.model_type or "").startswith("qwen3_omni_moe")
 
 
 def _is_surely_not_for(method: str, drafter: Checkpoint) -> bool:

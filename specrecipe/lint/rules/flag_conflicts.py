@@ -8,6 +8,9 @@ from specrecipe.lint.subject import HIDDEN_STATE_METHODS, Subject
 NEEDS = {
     "enable-auto-tool-choice": "tool-call-parser",
     "enable-log-outputs": "enable-log-requests",
+    "collect-detailed-traces": "otlp-traces-endpoint",
+    "checkpoint-prepare-on-startup": "enable-sleep-mode",
+    "data-parallel-hybrid-lb": "data-parallel-size-local",
     "enable-eplb": "enable-expert-parallel",
     "enable-elastic-ep": "enable-eplb",
 }
@@ -95,3 +98,23 @@ def _watermark_obstacle(subject: Subject) -> str | None:
     if watermark.get("algorithm") != "dual_key_gumbel" and not watermark.get("allow_target_only_watermarking"):
         return "algorithm: dual_key_gumbel, or allow_target_only_watermarking"
     return None
+
+
+@rule(
+    "statistics-disabled",
+    "error",
+    "Acceptance has a floor, and the counters behind it are switched off.",
+    source="vllm/v1/engine/async_llm.py",
+)
+def statistics_disabled(subject: Subject) -> Iterator[Fault]:
+    """With `disable-log-stats` vLLM counts no drafts, so the smoke test can reach no verdict on acceptance. Without
+    a floor it is a warning: nothing would show a drafter that has stopped being accepted.
+    """
+    if subject.method != "none" and subject.args.switch("disable-log-stats"):
+        expect = subject.recipe.smoke.expect
+        yield Fault(
+            subject.args.route("disable-log-stats"),
+            "vLLM will count no drafts, so acceptance cannot be measured.",
+            "Remove the flag.",
+            None if expect.min_accepted_length or expect.min_acceptance_rate else "warning",
+        )

@@ -70,15 +70,15 @@ def invalid_option_value(subject: Subject) -> Iterator[Fault]:
 
 def _wanted_here(name: str, subject: Subject) -> str | None:
     value = subject.option_integer(name)
-    if value is None:
+    if value is None or (limits := _limits(name, subject)) is None:
         return None
-    lowest, highest, reason = _limits(name, subject)
+    lowest, highest, reason = limits
     if value < lowest:
         return f"at least {lowest}"
     return f"at most {highest:,}, {reason}" if highest is not None and value > highest else None
 
 
-def _limits(name: str, subject: Subject) -> tuple[int, int | None, str]:
+def _limits(name: str, subject: Subject) -> tuple[int, int | None, str] | None:
     head = subject.drafting_checkpoint
     if name == "prompt_lookup_min" and subject.method in NGRAM_METHODS:
         return 1, subject.option_integer("prompt_lookup_max"), "which is prompt_lookup_max"
@@ -92,7 +92,7 @@ def _limits(name: str, subject: Subject) -> tuple[int, int | None, str]:
     if name == "max_model_len" and subject.method in WEIGHTED_METHODS:
         contexts = [context for context in (subject.context, head and head.context_length) if context]
         return 1, min(contexts, default=None), "the shorter of the target's and the drafter's context"
-    return 0, None, ""
+    return None
 
 
 @rule(

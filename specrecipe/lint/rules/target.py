@@ -39,6 +39,10 @@ def missing_checkpoint(subject: Subject) -> Iterator[Fault]:
         if checkpoint is None and _is_absent(model, subject):
             remedy = "Correct the path. For a folder that only the pod sees, write an absolute path."
             yield Fault(route, f"There is no config.json in {model}.", remedy)
+    if "subfolder" in subject.options and subject.target and not subject.names_drafter:
+        inner = f"{subject.recipe.target.model.rstrip('/')}/{subject.options['subfolder']}"
+        if _is_absent(inner, subject):
+            yield Fault(subject.option_route("subfolder"), f"There is no config.json in {inner}.", "Correct the name.")
 
 
 def _is_absent(model: str, subject: Subject) -> bool:
@@ -121,11 +125,24 @@ def _refusal(method: str, checkpoint: Checkpoint | None, route: Route, subject: 
         return f"{subject.vllm} has no quantization named {method}." if is_drafters else None
     if subject.gpu and not own and method not in release.rocm_quantizations and checkpoint and checkpoint.complete:
         return f"{subject.vllm} has no {method} quantization on ROCm."
+    if (
+        method in ("awq", "gptq")
+        and checkpoint
+        and checkpoint.lacks("quantization")
+        and _has_no_sidecar(checkpoint, subject)
+    ):
+        return f"{checkpoint.model} is not quantized, and {method} cannot be applied while loading."
     # Other names can stand for the checkpoint's own method, or be applied on top of it.
     plain = ("fp8", "awq", "gptq", "compressed-tensors", "quark")
     if checkpoint and own in plain and method in plain and own != method:
         return f"{checkpoint.model} is quantized with {own}, not {method}."
     return None
+
+
+def _has_no_sidecar(checkpoint: Checkpoint, subject: Subject) -> bool:
+    """Older AWQ and GPTQ checkpoints describe themselves in a file beside config.json."""
+    is_visible = checkpoint.origin == "folder" and not checkpoint.borrowed_from
+    return is_visible and not any((subject.loaded.folder / checkpoint.model).glob("quant*_config.json"))
 
 
 @rule(
@@ -156,6 +173,9 @@ def not_checked(subject: Subject) -> Iterator[Fault]:
         elif checkpoint and (gaps := list(_gaps(route, checkpoint, subject))):
             remedy = "" if checkpoint.origin == "folder" or is_folder(model) else LOCK
             yield Fault(route, f"Not checked for {model}: {', '.join(gaps)}.", remedy)
+    if "subfolder" in subject.options:
+        message = "Not checked: the drafter in this subfolder, and its fit to the target."
+        yield Fault(subject.option_route("subfolder"), message)
     if "config" in subject.args:
         message = "Not checked: the flags in this file."
         yield Fault(subject.args.route("config"), message, "Move them into vllm.args.")

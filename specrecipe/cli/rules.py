@@ -1,0 +1,27 @@
+from typing import Annotated
+
+import typer
+
+from specrecipe.errors import UsageError
+from specrecipe.lint.manual import explanation, listing
+from specrecipe.lint.rule import all_rules
+from specrecipe.recipe.values import closest
+
+
+def command(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A rule, as a finding names it.")] = None,
+) -> None:
+    """List lint's rules, or explain one.
+
+    Examples:
+      specrecipe rules
+      specrecipe rules drafter-width
+    """
+    rules = all_rules()
+    if name is None:
+        typer.echo(listing(rules.values()), nl=False)
+    elif name in rules:
+        typer.echo(explanation(rules[name]), nl=False)
+    else:
+        match = closest(name, rules)
+        raise UsageError(f"There is no rule {name}.", f"Did you mean {match}?" if match else "Run `specrecipe rules`.")

@@ -1,0 +1,29 @@
+from scripts.rule_page import PAGE, page
+from specrecipe.lint.rule import all_rules
+
+
+def test_it_lists_every_rule_with_its_severity(cli):
+    rows = [line.split()[:2] for line in cli("rules").stdout.splitlines()]
+    assert rows == [[rule.name, rule.severity] for rule in all_rules().values()]
+
+
+def test_it_explains_one(cli, snapshot):
+    assert cli("rules", "unfit-backend").stdout == snapshot
+
+
+def test_a_rule_of_the_format_offers_no_suppression(cli):
+    assert "ignore[" not in cli("rules", "unknown-key").stdout
+
+
+def test_a_misspelt_name_gets_a_suggestion(cli):
+    result = cli("rules", "drafter-widht")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "Did you mean drafter-width?" in result.stderr
+
+
+def test_every_rule_says_why_it_matters():
+    assert [rule.name for rule in all_rules().values() if not rule.why] == []
+
+
+def test_the_page_is_current():
+    assert PAGE.read_text() == page(), "run `python -m scripts.rule_page`"
