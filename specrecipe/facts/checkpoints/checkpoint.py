@@ -16,6 +16,7 @@ class Checkpoint(NamedTuple):
     model_type: str | None = None
     text_model_type: str | None = None  # the language model's; a speculator's inner layers'
     multimodal: bool = False
+    bidirectional_images: bool = False  # an image's tokens attend to each other in both directions
     remote_code: bool = False
 
     hidden_size: int | None = None

@@ -49,6 +49,7 @@ def digest(
         model_type=config.text("model_type"),
         text_model_type=text.text("model_type"),
         multimodal=config.has("vision_config", "audio_config", "thinker_config"),
+        bidirectional_images=text.text("use_bidirectional_attention") == "vision",
         remote_code=config.has("auto_map"),
         dtype=text.text("dtype", "torch_dtype"),
         quantization=quantization.method,
