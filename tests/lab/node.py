@@ -103,6 +103,7 @@ class Node:
             self.processes[uid] = process = PodProcess(self, pod, next(_ADDRESSES))
             _PROCESSES[process.address] = process
         process = self.processes[uid]
+        process.pod = pod
         if "deletionTimestamp" in metadata:
             process.ready = False
             process.kill()

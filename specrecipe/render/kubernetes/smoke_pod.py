@@ -13,7 +13,8 @@ from specrecipe.render.probe_bundle import ProbeBundle
 
 _PACKAGE = "specrecipe_probe"
 _SETUP_SECONDS = 1800
-_SLOWEST_TOKENS_PER_SECOND = 5
+_SECONDS_PER_TOKEN = {"gpu": 0.2, "cpu": 5}
+_USUAL_ROUNDS = 4
 
 
 def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, arguments: list[str]) -> Object:
@@ -51,4 +52,6 @@ def measuring_seconds(plan: Plan) -> int:
     settings = smoke_settings(plan)
     load = settings.load
     waves = sum(-(-load.requests_at(level) // level) for level in load.concurrency)
-    return _SETUP_SECONDS + waves * load.max_tokens // _SLOWEST_TOKENS_PER_SECOND
+    # The pace is slow enough to cover the usual number of rounds.
+    pace = _SECONDS_PER_TOKEN["gpu" if plan.gpus_per_node else "cpu"] * max(1, settings.max_rounds / _USUAL_ROUNDS)
+    return _SETUP_SECONDS + int(waves * load.max_tokens * pace)

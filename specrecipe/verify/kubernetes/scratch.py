@@ -7,10 +7,11 @@ import time
 from specrecipe.errors import NoVerdictError
 from specrecipe.render.kubernetes.metadata import Object, derived_name
 from specrecipe.render.kubernetes.scratch import SCRATCH_LABEL
-from specrecipe.verify.kubernetes.cluster import Cluster
+from specrecipe.verify.kubernetes.cluster import Cluster, UnreachableError
 
 _REMOVAL_SECONDS = 180
 _POLL_SECONDS = 0.25
+_OUTAGES_WAITED_OUT = 5
 
 
 class Scratch:
@@ -50,13 +51,25 @@ class Scratch:
             ) from None
 
     def _delete_and_wait(self) -> None:
-        for found in self._remaining():
-            self.cluster.delete(found)
-        deadline = time.monotonic() + _REMOVAL_SECONDS
-        while self._remaining():
-            if time.monotonic() > deadline:
-                raise NoVerdictError(f"They are still terminating after {_REMOVAL_SECONDS} s.")
-            time.sleep(_POLL_SECONDS)
+        deadline, outages = time.monotonic() + _REMOVAL_SECONDS, 0
+        while time.monotonic() < deadline:
+            try:
+                if not self._delete_remaining():
+                    return
+            except UnreachableError:
+                outages += 1
+                if outages > _OUTAGES_WAITED_OUT:
+                    raise
+            time.sleep(_POLL_SECONDS * 2**outages)
+        raise NoVerdictError(f"They are still terminating after {_REMOVAL_SECONDS} s.")
+
+    def _delete_remaining(self) -> bool:
+        """False once there is nothing left."""
+        remaining = self._remaining()
+        for found in remaining:
+            if "deletionTimestamp" not in found["metadata"]:
+                self.cluster.delete(found)
+        return bool(remaining)
 
     def _remaining(self) -> list[Object]:
         found = (self.cluster.read(kind, name) for kind, name in reversed(self._asked_for))

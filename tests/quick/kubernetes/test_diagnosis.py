@@ -94,9 +94,12 @@ def test_a_short_outage_is_waited_out_and_a_long_one_is_not():
         next(Watcher(Scratch(FlakyCluster(outage), "a"), Patience(outage=0)).poll(["p"], 60))
 
 
-def test_what_could_not_be_removed_comes_with_the_command_that_does():
-    scratch = Scratch(FlakyCluster(UnreachableError("down")), "a")
+def test_removal_outlasts_a_short_outage_and_gives_the_command_after_a_long_one(monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    outage = UnreachableError("down")
+    scratch = Scratch(FlakyCluster(outage, outage, None, *[outage] * 9), "a")
     scratch.create({"kind": "Pod", "metadata": {"name": scratch.name}})
+    scratch.remove()
     with pytest.raises(NoVerdictError) as raised:
         scratch.remove()
     assert raised.value.remedy.endswith(f"kubectl delete -n ml pod -l specrecipe/trial={scratch.name}")

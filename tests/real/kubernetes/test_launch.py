@@ -202,7 +202,7 @@ def test_a_namespace_that_does_not_exist(add_bare_node, smoke):
 @pytest.fixture
 def waiting_run(control_plane, namespace, start_node, small_recipe, cleanup):
     """The command as a process of its own, once its server runs."""
-    node = start_node(**NEVER_READY)
+    node = start_node(gpus=1, **NEVER_READY)
     cluster = ["--launch", "kubernetes", "--kubeconfig", control_plane.kubeconfig, "-n", namespace]
     process = cleanup.enter_context(
         subprocess.Popen(
@@ -223,13 +223,19 @@ def test_an_interrupted_run_removes_what_it_made(control_plane, namespace, waiti
     assert everything_in(control_plane, namespace) == []
 
 
-def test_a_killed_run_leaves_a_pod_that_ends_by_itself(control_plane, namespace, waiting_run):
-    process, _ = waiting_run
+def test_a_killed_run_gives_its_gpus_back_at_the_deadline(control_plane, namespace, waiting_run, smoke):
+    process, node = waiting_run
     process.kill()
     (pod,) = control_plane.items("pods", namespace)
-    assert pod["spec"]["restartPolicy"] == "Never"
     assert 3600 < pod["spec"]["activeDeadlineSeconds"] < 2 * 3600
-    assert "ownerReferences" not in pod["metadata"]
+    wait_for(lambda: control_plane.items("pods", namespace)[0]["status"]["phase"] == "Running", "the pod's status")
+    assert_ends(smoke(), 3, "Insufficient amd.com/gpu")
+
+    path = f"/api/v1/namespaces/{namespace}/pods/{pod['metadata']['name']}"
+    control_plane.request("PATCH", path, {"spec": {"activeDeadlineSeconds": 1}})
+    wait_for(lambda: control_plane.request("GET", path)["status"]["phase"] == "Failed", "the deadline")
+    smoke(kubernetes={"startup_timeout": 1})
+    assert len(node.started("vllm")) == 2
 
 
 def test_leaving_the_launcher_stops_a_launch_in_another_thread(control_plane, namespace, start_node, small_recipe):
