@@ -36,3 +36,7 @@ smoke:
   expect:
     min_accepted_length: 1.3
     min_tokens_per_second: 0.05  # a service objective that only a stalled server misses
+
+tune:
+  proposal_lengths: 1-4
+  max_launches: 2

@@ -1,5 +1,4 @@
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -7,21 +6,20 @@ import typer
 
 from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, NamespaceOption
 from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
-from specrecipe.cli.options import RecipeArgument, SiteOption, checked_plan, complain
+from specrecipe.cli.named_baseline import plan_without_named_baseline
+from specrecipe.cli.options import RecipeArgument, SiteOption, checked_plan
 from specrecipe.cli.outputs import check_outputs
 from specrecipe.cli.progress import progress_display
 from specrecipe.cli.verdict import print_verdict
 from specrecipe.errors import UsageError
 from specrecipe.files import write_atomically
-from specrecipe.lint.engine import has_errors, lint_loaded
-from specrecipe.plan import Plan, build_plan
 from specrecipe.plan.smoke import baseline_plan, saved_baseline
+from specrecipe.probe.baselines import unusable_because
 from specrecipe.probe.result import Interrupted, Result
-from specrecipe.recipe import RecipeError, load_recipe
 
 
-def _file(help_text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar="FILE", help=help_text, dir_okay=False)
+def _file(help_text: str, exists: bool = False) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="FILE", help=help_text, dir_okay=False, exists=exists)
     return option
 
 
@@ -30,7 +28,7 @@ def command(
     url: Annotated[str | None, typer.Option(metavar="URL", help="The root of a running server.")] = None,
     launch: Annotated[Launch | None, typer.Option(help="Start the servers: without speculation, then with it.")] = None,
     site: SiteOption = None,
-    baseline: Annotated[Path | None, _file("A saved result without speculation, to compare with.")] = None,
+    baseline: Annotated[Path | None, _file("A saved result without speculation, to compare with.", exists=True)] = None,
     no_baseline: Annotated[bool, typer.Option("--no-baseline", help="Neither launch nor read a baseline.")] = False,
     baseline_only: Annotated[
         bool, typer.Option("--baseline-only", help="Measure the recipe with speculation off, and stop.")
@@ -66,12 +64,12 @@ def command(
     _check_usage(url, launch, baseline, no_baseline, baseline_only, save_baseline, write_floors)
     check_outputs([recipe, site, baseline], [out, junit, save_baseline])
     uses_named_baseline = bool(url) and not (baseline or no_baseline or baseline_only)
-    plan = checked_plan(recipe, site) if uses_named_baseline else _plan_without_named_baseline(recipe, site)
+    plan = checked_plan(recipe, site) if uses_named_baseline else plan_without_named_baseline(recipe, site)
     plan = baseline_plan(plan) if baseline_only else plan
     saved = saved_baseline(plan, baseline)
 
     def keep_baseline(result: Result) -> None:
-        if save_baseline and result.complete and not result.deployment.speculation:
+        if save_baseline and not result.deployment.speculation and not unusable_because(result):
             write_atomically(save_baseline, result.to_json())
 
     try:
@@ -93,19 +91,6 @@ def command(
     if write_floors:
         _write_floors(recipe, result)
     raise typer.Exit(result.exit_code)
-
-
-def _plan_without_named_baseline(recipe: Path, site: Path | None) -> Plan:
-    """A stale smoke.baseline is a lint error, which must not block the run that replaces it."""
-    with suppress(RecipeError):
-        loaded = load_recipe(recipe, site)
-        if loaded.recipe.smoke.baseline:
-            loaded = loaded.changed({"smoke": {"baseline": None}})
-            findings = [finding for finding in lint_loaded(loaded) if finding.severity != "note"]
-            if not has_errors(findings):
-                complain(findings)
-                return build_plan(loaded)
-    return checked_plan(recipe, site)
 
 
 def _check_usage(

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import json
 import os
 import uuid
@@ -44,6 +45,11 @@ def hide_key(text: str) -> str:
     return text.replace(key, "***") if key else text
 
 
+def printable(text: str) -> str:
+    """A server's words go to terminals and XML, and may echo the key."""
+    return "".join(c if c.isprintable() else "?" for c in hide_key(text))
+
+
 def _api_key() -> str:
     return os.environ.get("VLLM_API_KEY", "").strip()
 
@@ -55,7 +61,7 @@ class Client:
             raise InputError("VLLM_API_KEY holds a control character.", "Set it to the key alone.")
         self.url = url
         self.settings = settings
-        self.throttled = 0
+        self.retries = 0
         # A fresh connection for each request: a reused one may be closed just as it is written
         # to, which could not be told from a crash.
         self._session = aiohttp.ClientSession(
@@ -73,7 +79,7 @@ class Client:
         try:
             async with self._session.get(self.url + path, timeout=timeout, allow_redirects=False) as response:
                 return response.status, hide_key(await response.text(errors="replace"))
-        except (TimeoutError, aiohttp.ClientError, OSError) as error:
+        except (asyncio.TimeoutError, aiohttp.ClientError, OSError) as error:
             return 0, _reason(error)
 
     async def chat(self, prompt: Prompt, reply: Reply | None = None, **fields: Any) -> Reply:
@@ -88,6 +94,9 @@ class Client:
                         message = "An answer ran far past max_tokens."
                         raise FaultError("stream", message, READ_THE_LOG, failed=True)
         except (aiohttp.ClientError, OSError) as error:
+            if getattr(error, "errno", None) == errno.EMFILE:
+                message = "The client ran out of open files, with one for each stream."
+                raise FaultError("client", message, "Raise `ulimit -n`.", failed=False) from None
             what = "A stream was cut short" if reply.chunks else "The server stopped answering"
             message = f"{what}: {_reason(error)}."
             raise FaultError("connection", message, READ_THE_LOG, failed=True) from None
@@ -128,7 +137,7 @@ class Client:
             pause = next(pauses, None)
             if response.status not in _BUSY or pause is None:
                 raise refusal(response.status, text, prompt.where)
-            self.throttled += 1
+            self.retries += 1
             asked = response.headers.get("Retry-After", "")
             await asyncio.sleep(min(float(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause)
 

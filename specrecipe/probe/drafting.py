@@ -1,5 +1,6 @@
 """Is speculation on, and does it hold up under batching, over time and on a long prompt?"""
 
+import math
 from collections.abc import Iterator
 
 from .intervals import Estimate, quotient, ratio_of_sums
@@ -9,7 +10,8 @@ from .settings import Settings
 
 LOOKUP_METHODS = ("ngram", "ngram_gpu", "suffix")
 _BATCHED = 4
-_COLLAPSE, _DECAY, _SURELY_LOWER = 0.7, 0.8, 0.9
+# Acceptance under batching, or late in a run, as a fraction of what it was alone or at first.
+_COLLAPSE, _DECAY, _SURELY_LOWER, _TOO_WIDE = 0.7, 0.8, 0.9, 0.5
 _FEWEST_FOR_DECAY = 8
 _USELESS_POSITION = 0.02
 _FEWEST_STEPS_FOR_ADVICE = 200
@@ -57,14 +59,14 @@ def _silent(level: Level, settings: Settings, observable: bool) -> tuple[Status,
     return "fail", f"Speculation is off: the server drafted nothing {where}.", remedy
 
 
-def stability_checks(settings: Settings, levels: list[Level]) -> Iterator[Check]:
+def stability_checks(settings: Settings, levels: list[Level], repeats: dict[int, list[Sample]]) -> Iterator[Check]:
     drafting = [level for level in levels if level.accepted_length]
     if not drafting:
         return
     if "batching" not in settings.skip:
         yield _batching(settings, drafting)
     if "decay" not in settings.skip:
-        yield _decay(settings, drafting)
+        yield _decay(settings, drafting, repeats)
     yield from _positions(drafting)
     yield from _schedule(settings, levels)
 
@@ -83,8 +85,13 @@ def _comparable_depth(settings: Settings) -> int | None:
     return 1 if varies else None
 
 
+def _percent(ratio: Estimate) -> str:
+    return f"{ratio.value:.0%} ({ratio.low:.0%} to {ratio.high:.0%})"
+
+
 def _drop(name: str, ratio: Estimate, limit: float, message: str, remedy: str) -> Check:
-    message = f"{message} {ratio.value:.0%} ({ratio.low:.0%} to {ratio.high:.0%})."
+    if ratio.value >= limit and ratio.low < _TOO_WIDE:
+        return Check(name=name, status="skip", message=f"{message} That is too rough to judge by.")
     if ratio.value >= limit:
         return Check(name=name, status="pass", message=message)
     if ratio.high < _SURELY_LOWER:
@@ -107,19 +114,35 @@ def _batching(settings: Settings, levels: list[Level]) -> Check:
         "batching",
         ratio,
         _COLLAPSE,
-        f"Acceptance at concurrency {level.concurrency} against {lightest.concurrency} is",
+        f"At concurrency {level.concurrency}, acceptance is {_percent(ratio)} of that at {lightest.concurrency}.",
         "Pin another backend for the drafter: speculation.options.attention_backend: TRITON_ATTN.",
     )
 
 
-def _decay(settings: Settings, levels: list[Level]) -> Check:
-    depth = _comparable_depth(settings)
-    ratios = []
-    for level in levels:
-        samples, part = level.samples, max(level.requests // 3, _FEWEST_FOR_DECAY // 2)
-        early, late = (_accepted_per_step(s, depth) for s in (samples[:part], samples[-part:]))
-        if level.requests >= _FEWEST_FOR_DECAY and (ratio := quotient(late, early)):
-            ratios.append((ratio, level))
+def early_part(level: Level) -> int:
+    return max(level.requests // 3, _FEWEST_FOR_DECAY // 2)
+
+
+def seems_to_decay(settings: Settings, level: Level) -> bool:
+    ratio = _late_over_early(settings, level, None)
+    return "decay" not in settings.skip and ratio is not None and ratio.value < _DECAY
+
+
+def _late_over_early(settings: Settings, level: Level, repeated: list[Sample] | None) -> Estimate | None:
+    """`repeated` are the early prompts, sent again at the end, which rules out that the late ones were just harder."""
+    if level.requests < _FEWEST_FOR_DECAY or not level.accepted_length:
+        return None
+    depth, part = _comparable_depth(settings), early_part(level)
+    early, late = level.samples[:part], repeated or level.samples[-part:]
+    return quotient(_accepted_per_step(late, depth), _accepted_per_step(early, depth))
+
+
+def _decay(settings: Settings, levels: list[Level], repeats: dict[int, list[Sample]]) -> Check:
+    ratios = [
+        (ratio, level)
+        for level in levels
+        if (ratio := _late_over_early(settings, level, repeats.get(level.concurrency)))
+    ]
     if not ratios:
         message = f"Not checked: it needs {_FEWEST_FOR_DECAY} requests with drafts at a level."
         return Check(name="decay", status="skip", message=message)
@@ -128,7 +151,7 @@ def _decay(settings: Settings, levels: list[Level]) -> Check:
         "decay",
         ratio,
         _DECAY,
-        f"Acceptance in the last requests at concurrency {level.concurrency} against the first is",
+        f"Late in the run at concurrency {level.concurrency}, acceptance is {_percent(ratio)} of what it was at first.",
         "Restart the server and repeat. If it decays again, try another vLLM version or backend.",
     )
 
@@ -148,26 +171,34 @@ def _positions(levels: list[Level]) -> Iterator[Check]:
 
 
 def _schedule(settings: Settings, levels: list[Level]) -> Iterator[Check]:
-    """The batch is smaller than the level at times, so any length up to it is in order."""
+    """The batch is at times smaller than the level, so only a length that no likely batch has is a failure."""
     speculation = settings.deployment.speculation
     if not speculation or not speculation.schedule or speculation.method in LOOKUP_METHODS:
         return
     for level in levels:
-        drafts = drafts_of(level.samples)
-        decoded = sum(sample.output_tokens - 1 for sample in level.samples)
-        steps = max(sum(d.steps for d in drafts), decoded - sum(d.accepted for d in drafts), 1)
-        seen = sum(each.proposed for each in drafts) / steps
-        near = abs(seen - level.proposal_length) <= 0.5
-        sizes = range(1, settings.batch_size_at(level.concurrency) + 1)
-        lengths = [speculation.length_at(size) for size in sizes]
-        possible = level.other_traffic or min(lengths) - 0.5 <= seen <= max(lengths) + 0.5
+        seen, wanted = _drafted_per_step(level), level.proposal_length
+        largest = settings.batch_size_at(level.concurrency)
+        waiting = sum(s.first_token_seconds for s in level.samples) / sum(s.seconds for s in level.samples)
+        smallest = max(math.ceil(largest * (1 - waiting) / 2), 1)
+        likely = [speculation.length_at(size) for size in range(smallest, largest + 1)]
+        unscheduled = seen > speculation.proposal_length - 0.05 > max(likely)
+        impossible = unscheduled or (largest == 1 and not level.other_traffic)
+        near = abs(seen - wanted) <= 0.5
         yield Check(
             name="schedule",
-            status="pass" if near else "warn" if possible else "fail",
-            message=f"{seen:.1f} tokens were drafted a step; it says {level.proposal_length}.",
+            status="pass" if near else "fail" if impossible else "warn",
+            message=f"{seen:.1f} tokens were drafted a step; the schedule says {wanted}.",
             remedy="" if near else "Check the server's schedule, and that it runs this batch size.",
             concurrency=level.concurrency,
         )
+
+
+def _drafted_per_step(level: Level) -> float:
+    """vLLM does not count a step without drafts, but each gave one token."""
+    drafts = drafts_of(level.samples)
+    decoded = sum(sample.output_tokens - 1 for sample in level.samples)
+    steps = max(sum(each.steps for each in drafts), decoded - sum(each.accepted for each in drafts), 1)
+    return sum(each.proposed for each in drafts) / steps
 
 
 def long_prompt_check(

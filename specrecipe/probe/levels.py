@@ -7,6 +7,7 @@ from .intervals import Estimate, quotient, ratio_of_sums
 from .result import Check, Drafts, Level, Sample, Status
 from .settings import ACCEPTANCE_LIMITS, Settings
 
+_BASELINE_ERROR = 0.015
 _REMEDIES = {
     "min_accepted_length": "Check that the drafter was trained for this target and such prompts.",
     "min_acceptance_rate": "Shorten speculation.proposal_length, or try another drafter.",
@@ -27,11 +28,13 @@ def summarise(level: Level, baseline: Level | None = None) -> Level:
     accepted = ratio_of_sums((each.accepted, each.steps) for each in drafts)
     rate = ratio_of_sums((each.accepted, each.proposed) for each in drafts)
     speed = ratio_of_sums((s.counted_tokens, s.counted_seconds) for s in samples)
+    before = baseline.tokens_per_second if baseline else None
     figures = {
         "requests": len(samples),
         "flawed_share": sum(sample.flaw is not None for sample in samples) / max(len(samples), 1),
         "tokens_per_second": speed,
-        "speedup": quotient(speed, baseline.tokens_per_second) if baseline else None,
+        "baseline_tokens_per_second": before,
+        "speedup": quotient(speed, before),
         "time_to_first_token_ms": ratio_of_sums((1000 * s.first_token_seconds, 1) for s in samples),
         "time_per_token_ms": ratio_of_sums(
             (1000 * (s.seconds - s.first_token_seconds), s.output_tokens - 1) for s in samples
@@ -52,18 +55,31 @@ def limit_checks(level: Level, settings: Settings, baseline: Level | None) -> It
         if level.concurrency in limits:
             status, message, remedy = _judge(key, limits[level.concurrency], level, baseline)
             yield Check(name=key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
+    ungated = level.concurrency not in settings.limits.get("min_speedup", {})
+    if ungated and level.proposal_length and level.speedup and level.speedup.high < 1 and not level.other_traffic:
+        message = f"Speculation slows the server down: {show(level.speedup)}. No min_speedup gates this."
+        remedy = _REMEDIES["min_speedup"]
+        yield Check(name="speedup", status="warn", message=message, remedy=remedy, concurrency=level.concurrency)
 
 
 def wants_more(level: Level, settings: Settings) -> bool:
-    """Whether a limit lies inside its interval, where more requests could decide it."""
+    """Whether another round could decide a limit that lies inside its interval."""
     if level.requests >= settings.max_rounds * settings.load.requests_at(level.concurrency):
         return False
     disturbed = level.other_traffic or level.client_bound
+    if settings.deployment.speculation is None and not disturbed and _too_rough_for_a_baseline(level):
+        return True
     return any(
         (figure := getattr(level, key[4:])) is not None and _side(key, figure, limits[level.concurrency]) == "undecided"
         for key, limits in settings.limits.items()
         if level.concurrency in limits and (key in ACCEPTANCE_LIMITS or not disturbed)
     )
+
+
+def _too_rough_for_a_baseline(level: Level) -> bool:
+    """A later run cannot narrow its baseline's interval. A run of a few requests is left rough, as it asked."""
+    speed = level.tokens_per_second
+    return speed is not None and level.requests >= 32 and speed.standard_error > _BASELINE_ERROR * speed.value
 
 
 def _side(key: str, figure: Estimate, limit: float) -> Status:

@@ -48,6 +48,7 @@ class Level(Record):
     requests: int = 0
     proposal_length: int = 0
     tokens_per_second: Estimate | None = None
+    baseline_tokens_per_second: Estimate | None = None
     speedup: Estimate | None = None
     time_to_first_token_ms: Estimate | None = None
     time_per_token_ms: Estimate | None = None

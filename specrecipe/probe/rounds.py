@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from .client import Client
@@ -10,7 +11,7 @@ from .errors import FaultError
 from .events import OnEvent
 from .flaws import flaw_in
 from .replies import Reply
-from .result import Drafts, Sample
+from .result import Check, Drafts, Sample
 from .traffic import Batch, Exchange, send
 
 _COUNTER_BLOCKS = 4
@@ -27,6 +28,10 @@ class Meter:
         self.client = client
         self.latest: Counters | None = None
         self.shared_url = False
+
+    @property
+    def sees_one_server(self) -> bool:
+        return self.latest is not None and not self.shared_url
 
     async def read(self) -> Counters | None:
         counters = None if self.shared_url else await read_counters(self.client)
@@ -46,6 +51,15 @@ class Meter:
                 return counters
         self.shared_url = self.shared_url or before is not None
         return None
+
+    def warnings(self) -> Iterator[Check]:
+        if self.shared_url:
+            message = "The counters miss some requests, as when several replicas share the address."
+            remedy = "Name one replica: a restart or other traffic cannot be seen from here."
+            yield Check(name="replicas", status="warn", message=message, remedy=remedy)
+        if retries := self.client.retries:
+            message = f"{retries} refusals (429, 502, 503 or 504) were retried, and the wait counts against speed."
+            yield Check(name="retries", status="warn", message=message, remedy="Look at what stands before vLLM.")
 
     async def _explain_break(self, counters: Counters) -> None:
         """After a restart the readings agree again. Behind a load balancer they keep jumping."""
@@ -73,27 +87,26 @@ class Round:
         self._reading = asyncio.Lock()
 
     async def run(self, on_event: OnEvent) -> None:
-        client = self._meter.client
         before = await self._meter.read()
         self._marks = [(0, before)] if before else []
-        began, busy, throttled = time.perf_counter(), _busy_seconds(), client.throttled
-        replies = [r for _, r in await send(client, self.batch, on_event, self._mark_block)]
+        began, busy = time.perf_counter(), _busy_seconds()
+        replies = [r for _, r in await send(self._meter.client, self.batch, on_event, self._mark_block)]
         seconds = time.perf_counter() - began
         self.client_bound = seconds > _CLIENT_BOUND_SECONDS and _busy_seconds() - busy > _CLIENT_BOUND_SHARE * seconds
-        self.other_traffic = client.throttled > throttled
         tokens = sum(reply.tokens for reply in replies)
         after = await self._meter.read_after(before, tokens)
         if before and after:
             self._marks.append((len(replies), after))
             self.from_counters = after.drafts is not None and not any(r.drafts for r in replies)
-            self.other_traffic |= after.generated - before.generated > (
-                1 + _OTHER_TRAFFIC_SHARE
-            ) * tokens or after.prompted - before.prompted > 2 * sum(r.prompt_tokens for r in replies)
+            others_generated = after.generated - before.generated - tokens
+            prompted = sum(reply.prompt_tokens for reply in replies)
+            others_prompted = after.prompted - before.prompted - prompted
+            self.other_traffic = others_generated > _OTHER_TRAFFIC_SHARE * tokens or others_prompted > prompted
 
     async def _mark_block(self) -> None:
         """Without per-request statistics, readings within the round show a change over time."""
         done, total = len(self.batch.finished), len(self.batch.prompts)
-        size = 1 if self.batch.concurrency == 1 else max(total // _COUNTER_BLOCKS, 2)
+        size = 1 if self.batch.concurrency == 1 else max(total // _COUNTER_BLOCKS, self.batch.concurrency)
         needed = self._marks and self._marks[0][1].drafts and not self.batch.finished[-1][1].drafts
         if needed and done % size == 0 and done < total:
             async with self._reading:

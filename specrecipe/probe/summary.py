@@ -14,12 +14,14 @@ HEADLINES = {
 }
 FIGURES = {
     "tokens_per_second": "Output tokens/s",
+    "baseline_tokens_per_second": "Without speculation",
     "speedup": "Speedup",
     "accepted_length": "Accepted length",
     "acceptance_rate": "Acceptance rate",
     "time_to_first_token_ms": "Time to first token, ms",
     "time_per_token_ms": "Time per token, ms",
 }
+_HEADLINE_FIGURES = ("tokens_per_second", "speedup", "accepted_length")
 TERMINATION_BYTES = 4096
 
 
@@ -65,12 +67,12 @@ def full_text(result: Result) -> str:
 def short_text(results: list[Result]) -> str:
     """Problems come first, since Kubernetes keeps only 4 KiB."""
     lines = []
-    for result in sorted(results, key=lambda result: result.verdict == "pass"):
+    for result in sorted(results, key=lambda result: (result.verdict != "fail", result.verdict == "pass")):
         where = f" at {result.server.url}" if result.server and len(results) > 1 else ""
         lines.append(headline(result) + where)
         lines += [f"{c.title}: {c.message} {c.remedy}" for c in result.problems]
         for level in result.levels:
-            figures = ((FIGURES[name], getattr(level, name)) for name in list(FIGURES)[:3])
+            figures = ((FIGURES[name], getattr(level, name)) for name in _HEADLINE_FIGURES)
             shown = ", ".join(f"{label.lower()} {f.value:.2f}" for label, f in figures if f)
             lines.append(f"concurrency {level.concurrency}: {shown}")
     return "\n".join(lines).encode()[:TERMINATION_BYTES].decode(errors="ignore")

@@ -29,7 +29,7 @@ class Prompt:
 
     @cached_property
     def id(self) -> str:
-        return _digest(json.dumps([self.messages, self.fields], sort_keys=True))
+        return _digest(json.dumps([self.messages, self.fields], sort_keys=True, allow_nan=False))
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,14 @@ def parse_workload(data: bytes, name: str) -> Workload:
     try:
         text = decode_text(data)
     except ValueError as error:
-        raise InputError(f"{name} is not text: {error}", "Save it as UTF-8.") from None
+        raise InputError(f"{name} is not text: {error}.", "Save it as UTF-8.") from None
     prompts: dict[str, Prompt] = {}
     for where, row in rows_of(text, name):
         prompt = Prompt(*request_of(row, where), where=where)
-        prompts.setdefault(prompt.id, prompt)
+        try:
+            prompts.setdefault(prompt.id, prompt)
+        except ValueError:
+            raise InputError(f"{where} holds NaN or Infinity.", "Write null for a missing value.") from None
     if not prompts:
         raise InputError(f"{name} holds no prompts.", FORMS)
     return Workload([prompts[key] for key in sorted(prompts)])

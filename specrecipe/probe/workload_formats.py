@@ -15,13 +15,17 @@ FORMS = (
     "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
 )
 # Any other field of a row is the data set's own (an id, an answer), not the request's.
-_REQUEST_FIELD_NAMES = (
-    "tools tool_choice parallel_tool_calls response_format structured_outputs documents "
-    "chat_template_kwargs continue_final_message add_generation_prompt reasoning_effort "
-    "temperature top_p top_k min_p seed stop logit_bias presence_penalty frequency_penalty "
-    "repetition_penalty min_tokens max_tokens max_completion_tokens ignore_eos"
+_NUMBER_FIELDS = (
+    *("temperature", "top_p", "top_k", "min_p", "seed", "min_tokens", "max_tokens", "max_completion_tokens"),
+    *("presence_penalty", "frequency_penalty", "repetition_penalty"),
 )
-REQUEST_FIELDS = _REQUEST_FIELD_NAMES.split()
+REQUEST_FIELDS = (
+    *_NUMBER_FIELDS,
+    *("tools", "tool_choice", "parallel_tool_calls", "response_format", "structured_outputs", "documents", "stop"),
+    *("chat_template_kwargs", "continue_final_message", "add_generation_prompt", "reasoning_effort"),
+    *("logit_bias", "ignore_eos"),
+)
+_EXPORT = "Export it as JSONL, JSON, CSV or plain text."
 _PROMPT_KEYS = ("messages", "conversations", "prompt", "question")
 _SPEAKERS = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant"}
 
@@ -32,7 +36,9 @@ def rows_of(text: str, name: str) -> Rows:
     """Each row with the words that locate it."""
     suffix = PurePath(name).suffix.lower()
     if "\0" in text:
-        raise InputError(f"{name} is not text.", "Export it as JSONL, JSON, CSV or plain text.")
+        raise InputError(f"{name} is not text.", _EXPORT)
+    if suffix in (".yaml", ".yml", ".xml", ".html"):
+        raise InputError(f"{name} is not a format for prompts.", _EXPORT)
     if suffix in (".csv", ".tsv"):
         return _table_rows(text, name)
     looks_like_json = suffix != ".txt" and re.match(r'\s*(\{\s*"|\[\s*["{\[])', text)
@@ -129,9 +135,10 @@ def request_of(row: Any, where: str) -> tuple[list[dict[str, Any]], dict[str, An
     row = _lowered(row) if isinstance(row, dict) else {"prompt": row}
     if isinstance(row.get("body"), dict):
         row = row["body"]
-        fields = {key: value for key, value in row.items() if key not in _PROMPT_KEYS}
+        fields = {key: value for key, value in row.items() if key not in (*_PROMPT_KEYS, "model")}
     else:
         fields = {key: row[key] for key in REQUEST_FIELDS if row.get(key) is not None}
+    fields |= {key: _number(key, fields[key], where) for key in _NUMBER_FIELDS if fields.get(key) is not None}
     content = next((row[key] for key in _PROMPT_KEYS if row.get(key)), None)
     if isinstance(content, str) and content.strip():
         content = [{"role": "user", "content": content}]
@@ -149,6 +156,16 @@ def request_of(row: Any, where: str) -> tuple[list[dict[str, Any]], dict[str, An
     return messages, fields
 
 
+def _number(key: str, value: Any, where: str) -> float:
+    """Spreadsheets write numbers as text, some with a decimal comma."""
+    if isinstance(value, int | float):
+        return value
+    if not re.fullmatch(r"[-+]?(\d{1,18}(\.\d*)?|\.\d+|\d,\d{1,2})", written := str(value).strip()):
+        raise InputError(f"{where} has {written[:40]!r} for {key}.", "Write a number, or leave it empty.")
+    number = float(written.replace(",", "."))
+    return int(number) if number.is_integer() else number
+
+
 def _is_turn(turn: Any) -> bool:
     return isinstance(turn, dict) and (
         (isinstance(turn.get("role"), str) and ("content" in turn or "tool_calls" in turn))
@@ -160,9 +177,9 @@ def _message(turn: Any, where: str) -> dict[str, Any]:
     if not _is_turn(turn):
         raise InputError(f"{where} has a message without a role and content.", FORMS)
     if isinstance(turn.get("from"), str) and "value" in turn:
-        speaker = turn["from"].lower()
-        return {"role": _SPEAKERS.get(speaker, speaker), "content": turn["value"]}
-    return dict(turn)
+        turn = {"role": turn["from"], "content": turn["value"]}
+    role = turn["role"].strip().lower()
+    return {**turn, "role": _SPEAKERS.get(role, role)}
 
 
 def _lowered(row: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from specrecipe.probe.baselines import unusable_because
 from specrecipe.probe.client import server_root
 from specrecipe.probe.errors import InputError
 from specrecipe.probe.events import Note, OnEvent
+from specrecipe.probe.levels import show
 from specrecipe.probe.result import Result
 from specrecipe.probe.run import DEFAULT_WAIT, run_probe
 from specrecipe.verify.launcher import Launcher
@@ -33,6 +34,9 @@ def measure_with_baseline(
         on_event(Note("The baseline failed, so speculation is not the cause and was not tried."))
         return baseline
     on_baseline(baseline)
+    for level in baseline.levels:
+        if level.tokens_per_second:
+            on_event(Note(f"Baseline at concurrency {level.concurrency}: {show(level.tokens_per_second)} tokens/s."))
     speculation = plan.recipe.speculation
     on_event(Note(f"Launch 2 of 2: {speculation.method}, proposal length {speculation.proposal_length}."))
     return launcher.measure(plan, baseline, on_event)

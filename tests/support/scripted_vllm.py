@@ -41,6 +41,7 @@ class Script:
     acceptance: float = 0.8
     acceptance_when_batched: float | None = None
     acceptance_after: tuple[int, float] | None = None  # (requests, acceptance from then on)
+    acceptance_by_request: dict = dataclasses.field(default_factory=dict)  # by the request's number, from 1
     long_prompt_tokens: int = 1000
     acceptance_on_long_prompts: float | None = None
 
@@ -59,6 +60,7 @@ class Script:
     fault_after: int = 0
     fault_times: int | None = None
     fault_on_long_prompts: bool = False
+    refuses_logprobs: bool = False
     health: int = 200
     other_traffic: int = 0  # tokens that other clients are given for each request
     launch_error: str | None = None
@@ -113,6 +115,8 @@ class ScriptedVllm:
         fault = self._fault_now(prompt_tokens)
         if prompt_tokens + limit > self.script.max_model_len:
             return wire.refusal(400, f"This model's maximum context length is {self.script.max_model_len} tokens.")
+        if body.get("logprobs") and self.script.refuses_logprobs:
+            return wire.refusal(400, "Requested sample logprobs of 5, which is greater than max allowed: 0")
         if isinstance(fault, int):
             return wire.refusal(fault, f"Scripted refusal of {request.headers.get('Authorization')}.")
         if fault == "restart":
@@ -175,7 +179,7 @@ class ScriptedVllm:
             return script.acceptance_when_batched
         if script.acceptance_after and number > script.acceptance_after[0]:
             return script.acceptance_after[1]
-        return script.acceptance
+        return script.acceptance_by_request.get(number, script.acceptance)
 
     async def _misbehave(self, fault, stream, request):
         if fault == "exit":

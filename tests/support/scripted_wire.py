@@ -37,6 +37,10 @@ def refusal(status, message):
     return web.json_response(error_body(status, message), status=status, headers={"Retry-After": "0"})
 
 
+def delta(channel, text):
+    return {channel: [{"index": 0, "function": {"arguments": text}}] if channel == "tool_calls" else text}
+
+
 class Stream:
     def __init__(self, response, script, body, prompt_tokens):
         self.response, self.script, self.body, self.prompt_tokens = response, script, body, prompt_tokens
@@ -52,10 +56,8 @@ class Stream:
     async def step(self, tokens, last, usage=True, reason="length"):
         self.sent += len(tokens)
         text = "".join(token.text for token in tokens)
-        call = [{"index": 0, "function": {"arguments": text}}]
-        channel = self.script.channel
         choice = {
-            "delta": {channel: call if channel == "tool_calls" else text},
+            "delta": delta(self.script.channel, text),
             "finish_reason": reason if last else None,
             "logprobs": {"content": list(map(_logprob, tokens))} if self.body.get("logprobs") else None,
         }

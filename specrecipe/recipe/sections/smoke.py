@@ -92,18 +92,21 @@ def _request(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-_NUMBER = {"type": ["number", "string"]}
-_LIMIT_SCHEMA = WithJsonSchema(
-    {"anyOf": [_NUMBER, {"type": "object", "additionalProperties": {"anyOf": [_NUMBER, {"type": "null"}]}}]}
-)
-PositiveLimit = Annotated[Limit, _limit(positive_number), _LIMIT_SCHEMA]
+def _schema(**bounds: float) -> WithJsonSchema:
+    one = {"type": ["number", "string"], **bounds}
+    return WithJsonSchema(
+        {"anyOf": [one, {"type": "object", "additionalProperties": {"anyOf": [one, {"type": "null"}]}}]}
+    )
+
+
+PositiveLimit = Annotated[Limit, _limit(positive_number), _schema(exclusiveMinimum=0)]
 
 
 class Expect(Section):
-    min_accepted_length: Annotated[Limit, _limit(_accepted_length), _LIMIT_SCHEMA] | None = Field(
+    min_accepted_length: Annotated[Limit, _limit(_accepted_length), _schema(minimum=1)] | None = Field(
         None, description="Tokens for each verification step: 1 + accepted / drafts, as vLLM counts it."
     )
-    min_acceptance_rate: Annotated[Limit, _limit(fraction), _LIMIT_SCHEMA] | None = Field(
+    min_acceptance_rate: Annotated[Limit, _limit(fraction), _schema(minimum=0, maximum=1)] | None = Field(
         None, description="The fraction of drafted tokens that are accepted."
     )
     min_tokens_per_second: PositiveLimit | None = Field(None, description="Output tokens of the whole server.")

@@ -1,0 +1,81 @@
+import os
+
+import pytest
+
+from specrecipe.probe.result import read_result
+from tests.support.real_servers import CPU_RECIPE, rendered, serving, tiny_recipe, write_site
+
+METHODS = {
+    "native-mtp": ("mimo", {"method": "mtp"}),
+    "gemma4-mtp": ("gemma4", {"method": "mtp", "drafter": "gemma4-assistant"}),
+    "eagle3": ("qwen3", {"method": "eagle3", "drafter": "eagle3"}),
+    "dflash": ("qwen3", {"method": "dflash", "drafter": "dflash"}),
+    "dspark": ("qwen3", {"method": "dspark", "drafter": "dspark"}),
+}
+
+
+def check_named(result, name):
+    return next(check for check in result.checks if check.name == name)
+
+
+@pytest.fixture
+def vllm_on_path(lab, monkeypatch):
+    monkeypatch.setenv("PATH", f"{lab.bin}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_serve_sh_starts_each_method_and_the_smoke_test_sees_drafts(name, cli, lab, write_recipe, tmp_path):
+    target, speculation = METHODS[name]
+    smoke = {"requests": 2, "max_tokens": 4, "concurrency": 2, "skip": ["text", "known-answers", "long-prompt"]}
+    recipe = write_recipe(tiny_recipe(lab, target, speculation | {"proposal_length": 3}, smoke=smoke), name)
+    with serving(lab, rendered(cli, recipe, tmp_path / "k8s")) as server:
+        ran = cli("smoke", recipe, "--url", server.url, "--out", tmp_path / "result.json")
+    result = read_result(tmp_path / "result.json")
+    assert result.complete, ran.stdout
+    assert check_named(result, "proposal-length").status == "pass"
+    for sample in result.levels[0].samples:
+        assert sample.drafts.steps > 0
+        assert sample.drafts.proposed == 3 * sample.drafts.steps
+
+
+def test_bfloat16_is_unchanged_and_another_model_is_not(cli, lab, vllm_on_path, tmp_path):
+    """Three launches: the baseline and the recipe in bfloat16, then the smaller model under the target's name."""
+    load = {"max_tokens": 20, "concurrency": 4, "max_rounds": 1, "skip": ["long-prompt"], "expect": None}
+    site = write_site(tmp_path, smoke=load, vllm={"args": {"dtype": "bfloat16"}})
+    off, out = tmp_path / "off.json", tmp_path / "result.json"
+    ran = cli("smoke", CPU_RECIPE, "--site", site, "--launch", "local", "--save-baseline", off, "--out", out)
+    print(ran.stdout)
+    assert ran.exit_code == 0, ran.stderr
+    assert check_named(read_result(out), "unchanged-output").status == "pass"
+    assert read_result(out).levels[0].speedup.value > 0
+
+    smaller = {"target": {"model": "HuggingFaceTB/SmolLM2-135M-Instruct"}, "speculation": {"method": "none"}}
+    arguments = {"dtype": "bfloat16", "served-model-name": "HuggingFaceTB/SmolLM2-360M-Instruct"}
+    impostor = write_site(tmp_path, "impostor", **smaller, vllm={"args": arguments})
+    with serving(lab, rendered(cli, CPU_RECIPE, tmp_path / "k8s", impostor)) as server:
+        ran = cli(
+            "smoke",
+            CPU_RECIPE,
+            "--site",
+            site,
+            "--url",
+            server.url,
+            "--baseline",
+            off,
+            "--out",
+            tmp_path / "other.json",
+        )
+    print(ran.stdout)
+    other = read_result(tmp_path / "other.json")
+    assert check_named(other, "unchanged-output").status == "fail"
+    assert check_named(other, "model").status == "fail"
+
+
+def test_a_launch_that_dies_names_the_cause(cli, vllm_on_path, tmp_path):
+    site = write_site(tmp_path, vllm={"args": {"kv-cache-memory-bytes": 3_000_000}})
+    ran = cli("smoke", CPU_RECIPE, "--site", site, "--launch", "local", "--no-baseline")
+    print(ran.stdout)
+    assert ran.exit_code == 1
+    assert "before it was ready: ValueError" in ran.stdout
+    assert "KV cache" in ran.stdout
+    assert "The end of the server's log" in ran.stderr

@@ -1,0 +1,114 @@
+import random
+
+import pytest
+
+from specrecipe.probe.flaws import flaw_in
+from specrecipe.probe.output import unchanged_check
+from specrecipe.probe.result import Answer
+from specrecipe.probe.workload import BUILT_IN, load_workload
+
+LOAD = {"requests": 4, "skip": ["long-prompt"]}
+
+
+@pytest.mark.parametrize(
+    ("output", "failed", "words"),
+    [
+        ("sound", [], "4 of 4 greedy answers are identical"),
+        ("near-tie", [], "4 part at a near-tie"),
+        ("corrupt", ["unchanged-output"], "'however"),
+        ("drifted", ["unchanged-output"], "differ by 0.40"),
+        ("ignorant", ["known-answers"], "0 of 8 easy questions were answered rightly, and 8 without"),
+    ],
+)
+def test_output_against_the_baseline(smoke, baseline, output, failed, words):
+    run = smoke(*baseline(smoke=LOAD), server={"output": output}, smoke=LOAD)
+    assert run.failed == failed
+    assert run.result.output_corrupt == bool(failed)
+    assert words in run.stdout
+
+
+@pytest.mark.parametrize("channel", ["content", "reasoning", "tool_calls"])
+@pytest.mark.parametrize("output", ["sound", "empty", "looping", "garbled"])
+def test_text_without_a_baseline(smoke, channel, output):
+    run = smoke(
+        server={"output": output, "channel": channel}, smoke={"requests": 2, "skip": ["long-prompt", "known-answers"]}
+    )
+    assert run.failed == ([] if output == "sound" else ["text"])
+    assert output == "sound" or f"2 {output}" in run.stdout
+
+
+def test_a_model_that_loops_without_speculation_too_only_warns(smoke, baseline):
+    looping = {"output": "looping"}
+    run = smoke(*baseline(server=looping, smoke=LOAD), server=looping, smoke=LOAD)
+    assert (run.exit_code, run.check("text").status) == (0, "warn")
+
+
+def test_wrong_answers_warn_unless_a_floor_gates_them(smoke):
+    assert smoke(server={"output": "ignorant"}, smoke=LOAD).check("known-answers").status == "warn"
+    gated = LOAD | {"expect": {"min_known_answers": 0.75}}
+    assert smoke(server={"output": "ignorant"}, smoke=gated).failed == ["known-answers"]
+
+
+def test_a_baseline_without_answers_gives_no_verdict(smoke, baseline):
+    run = smoke(*baseline(smoke=LOAD | {"skip": ["unchanged-output"]}), smoke=LOAD)
+    assert (run.exit_code, run.check("unchanged-output").status) == (3, "undecided")
+
+
+def test_a_server_that_refuses_log_probabilities_is_not_failed_for_it(smoke, baseline):
+    refusing = {"refuses_logprobs": True}
+    off = {"method": "none"}
+    assert smoke(server=refusing | {"proposal_length": 0}, speculation=off, smoke=LOAD).exit_code == 0
+    run = smoke(*baseline(smoke=LOAD), server=refusing, smoke=LOAD)
+    assert (run.exit_code, run.check("unchanged-output").status) == (3, "undecided")
+    assert "greater than max allowed" in run.stderr
+
+
+def answer(tokens, rivals=None):
+    rivals = [{}] * (len(tokens) - 1) + [rivals or {}] if tokens else []
+    return Answer(
+        prompt="p", concurrency=1, text=tokens, tokens=list(tokens), logprobs=[-1] * len(tokens), rivals=rivals
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        (answer("ab", {"c": 0.25}), answer("ac", {"b": 0}), "pass"),
+        (answer("ab", {"c": 0.25}), answer("ac", {"b": 2.5}), "fail"),
+        (answer("ab", {"c": 2.5}), answer("ac", {"b": 0.1}), "fail"),
+        (answer("ab", {"x": 0.1}), answer("ac", {"b": 0.1}), "fail"),
+        (answer("ab", dict.fromkeys("wxyz", 0.1)), answer("ac", {"b": 0.1}), "pass"),
+        (answer("abc"), answer("ab"), "fail"),
+        (answer("abc"), answer(""), "fail"),
+    ],
+)
+def test_what_counts_as_a_near_tie(old, new, status):
+    assert unchanged_check([new], [old], margin=1).status == status
+
+
+@pytest.mark.parametrize(
+    ("text", "flaw"),
+    [
+        (" \n", "empty"),
+        ("!" * 16, "looping"),
+        ("Let me think. " + "I need to check the total again. " * 9, "looping"),
+        ("The answer is" + " 1" * 60, "looping"),
+        ("A long and sound opening that sets the problem out. " * 2 + "这个问题" * 40, "looping"),
+        ("The \ufffd\ufffd of \ufffd is", "garbled"),
+        ("theмирing数据tion مرحer नमst étr", "garbled"),
+        ("42", None),
+        ("".join(f"| {n} | {n * n} |\n" for n in range(40)), None),
+        ("Results\n" + "-" * 40 + "\nAll tests passed, and nothing else needs doing today.", None),
+        ("使用Python的requests库调用API，其中α和β是参数。日本語のテキストも含む。", None),
+        ("In Russian it is «мир», in Arabic «سلام», in Hindi «शांति» and in Chinese «和平».", None),
+        ("Ends in half a character \ufffd", None),
+    ],
+)
+def test_flaws_on_the_face_of_a_text(text, flaw):
+    assert flaw_in(text) == flaw
+
+
+def test_ordinary_prose_has_no_flaw():
+    texts = [prompt.messages[0]["content"] for name in BUILT_IN for prompt in load_workload(name).prompts]
+    cuts = random.Random(0)
+    assert not any(flaw_in(text) or flaw_in(text[: cuts.randrange(1, len(text))]) for text in texts)
