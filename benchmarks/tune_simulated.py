@@ -15,6 +15,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
 
+from numpy.polynomial import Polynomial
+
 from specrecipe.tune.ranking import standings, winner
 from specrecipe.tune.search import search
 from specrecipe.tune.sweep import Lengths, Reading, Readings, Sweep
@@ -65,6 +67,10 @@ class Server:
     def best(self, load: int) -> float:
         return max(self.speedup(load, length) for length in (0, *LENGTHS))
 
+    def close_to_best(self, lengths: Lengths) -> list[bool]:
+        pairs = zip(LOADS, lengths, strict=True)
+        return [self.speedup(load, length) >= (1 - TOLERANCE) * self.best(load) for load, length in pairs]
+
     def measure(self, lengths: Lengths) -> Readings:
         return tuple(map(self._read, LOADS, lengths))
 
@@ -85,18 +91,33 @@ def draw_server(shape: Callable[[random.Random], StepCost], seed: str, error: fl
             return server
 
 
+def plain_linear_fit(server: Server) -> Lengths:
+    """The peer: five evenly spaced launches and a straight line. It may recommend what it never measured."""
+    off = server.measure((0,) * len(LOADS))
+    trials = {length: server.measure((length,) * len(LOADS)) for length in (1, 4, 8, 12, 16)}
+
+    def best_at(load: int) -> int:
+        costs = [(1 + sum(each[load].acceptance)) / each[load].speed for each in trials.values()]
+        line = Polynomial.fit(list(trials), costs, deg=1, w=[1 / cost for cost in costs])
+        speeds = {k: (1 + sum(trials[16][load].acceptance[:k])) / line(k) for k in LENGTHS} | {0: off[load].speed}
+        return max(speeds, key=speeds.__getitem__)
+
+    return tuple(map(best_at, range(len(LOADS))))
+
+
 def run(server: Server) -> dict[str, float]:
     sweep = Sweep(LENGTHS, server.measure((0,) * len(LOADS)), LOADS)
     search(sweep, server.measure)
     chosen = winner(standings({"drafter": sweep}))
     true = list(map(server.speedup, LOADS, chosen.lengths))
-    close = [s >= (1 - TOLERANCE) * server.best(n) for s, n in zip(true, LOADS, strict=True)]
+    close = server.close_to_best(chosen.lengths)
     miss = abs(chosen.overall() - fmean(map(math.log, true)))
     return {
         "runs_within_2_percent": all(close),
         "loads_within_2_percent": fmean(close),
         "interval_coverage": miss <= 1.96 * chosen.standard_error(),
         "mean_launches": len(sweep.trials),
+        "plain_fit_runs_within_2_percent": all(server.close_to_best(plain_linear_fit(server))),
     }
 
 
@@ -116,7 +137,7 @@ SCENARIOS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run the search on simulated servers.")
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     figures = {}

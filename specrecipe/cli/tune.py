@@ -7,12 +7,12 @@ import typer
 
 from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, NamespaceOption
 from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
+from specrecipe.cli.named_baseline import plan_without_named_baseline
 from specrecipe.cli.options import RecipeArgument, SiteOption
 from specrecipe.cli.outputs import check_outputs
 from specrecipe.cli.progress import progress_display
 from specrecipe.cli.report import Format, print_report, rendered
-from specrecipe.cli.smoke import _plan_without_named_baseline
-from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.errors import NoVerdictError, SpecrecipeError, UsageError
 from specrecipe.files import write_atomically
 from specrecipe.plan import Plan
 from specrecipe.report.comparison import Comparison
@@ -58,7 +58,7 @@ def command(
     from specrecipe.tune.session import Session
     from specrecipe.tune.store import Store
 
-    plan = _plan_without_named_baseline(recipe, site)
+    plan = plan_without_named_baseline(recipe, site)
     folder = out or Path("tuning") / plan.name
     check_outputs([site], [folder / RUN_FILE, recipe if write else None])
     side_by_side = _side_by_side(plan, launch, max_gpus)
@@ -79,11 +79,9 @@ def command(
     run = run_of(session.lanes, [what for each in contenders for what in each.pruned], plan.recipe.tune.objective)
     _publish(run, folder)
     if all(trial.failure for trial in run.trials):
-        raise SpecrecipeError("Every speculative launch failed.", "Mend the cause, and run again with --retry-failed.")
-    if write:
-        _write(recipe, site, run, contenders)
-    else:
-        print("To put the winner into the recipe, run again with --write: no trial is repeated.", file=sys.stderr)
+        error = SpecrecipeError if any(trial.result.verdict == "fail" for trial in run.trials) else NoVerdictError
+        raise error("Every speculative launch failed.", "Mend the cause, and run again with --retry-failed.")
+    print(*_next_steps(run, contenders, recipe, site, write), sep="\n", file=sys.stderr)
 
 
 def _side_by_side(plan: Plan, launch: Launch, max_gpus: int | None) -> int:
@@ -125,9 +123,17 @@ def _publish(run: TuningRun, folder: Path) -> None:
     print(f"Saved {folder / RUN_FILE} and {folder / 'report.html'}.", file=sys.stderr)
 
 
-def _write(recipe: Path, site: Path | None, run: TuningRun, contenders: "list[Contender]") -> None:
-    from specrecipe.tune.writing import winning_speculation, write_winner
+def _next_steps(
+    run: TuningRun, contenders: "list[Contender]", recipe: Path, site: Path | None, write: bool
+) -> list[str]:
+    from specrecipe.tune.writing import winning_setting, write_winner
 
-    result = run.result_of(run.recommendation.winner)
-    for line in write_winner(recipe, site, winning_speculation(run, contenders), result):
-        print(line, file=sys.stderr)
+    winner, lines = None, []
+    if setting := winning_setting(run, contenders):
+        contender, lengths = setting
+        winner = contender.loaded(lengths).recipe.speculation
+        if winner.proposal_length == contender.lengths[-1]:
+            lines.append("The winner has the longest length allowed. To look further, raise tune.proposal_lengths.")
+    if write:
+        return [*lines, *write_winner(recipe, site, winner, run.result_of(run.recommendation.winner))]
+    return [*lines, "To put the winner into the recipe, run again with --write: no trial is repeated."]

@@ -6,7 +6,6 @@ from specrecipe.probe.settings import Speculation
 from specrecipe.report.comparison import choice_name
 from specrecipe.report.document import Section, Table
 from specrecipe.report.figures import as_factor, as_gain
-from specrecipe.report.names import schedule_text
 from specrecipe.report.tuning_run import TuningRun
 
 _MEASURES = {"throughput": "output tokens/s", "time_per_token": "speed for each user (1 / time per token)"}
@@ -25,6 +24,8 @@ def advice_section(run: TuningRun, prefix: str) -> Section:
         paragraphs.insert(
             0, f"It gives {as_factor(advice.winner.speedup)} the baseline's {_MEASURES[run.objective]}{over}."
         )
+    if speculation and speculation.schedule:
+        paragraphs.append("Each row of the schedule gives a length to a range of batch sizes: [from, to, length].")
     return Section(
         heading=f"{prefix}Recommendation",
         lead=f"Use {choice_name(run, advice.winner)}." if speculation else "Turn speculation off.",
@@ -52,7 +53,7 @@ def _as_recipe(speculation: Speculation | None) -> str:
         "method": speculation.method,
         "drafter": speculation.drafter,
         "proposal_length": speculation.proposal_length,
-        "schedule": speculation.schedule and f"{schedule_text(speculation)}  # [from, to, length], by batch size",
+        "schedule": [list(row) for row in speculation.schedule],
         "options": speculation.options and json.dumps(speculation.options),
     }
     return "\n".join(["speculation:", *(f"  {key}: {value}" for key, value in keys.items() if value)])

@@ -75,8 +75,8 @@ def speedup_chart(comparison: Comparison, concurrency: int) -> SpeedupChart | No
         # Side by side, so that two intervals at one length can both be read.
         dodge = _DODGE * (colours[entry.series] - (len(colours) - 1) / 2 + entry.scheduled)
         label = f"{entry.name}: {as_factor(speedup)}"
-        heights = map(y, (speedup.value, speedup.low, speedup.high))
-        return Point(x(length) + dodge, *heights, label=label, scheduled=entry.scheduled, recommended=entry.recommended)
+        middle, low, high = map(y, (speedup.value, speedup.low, speedup.high))
+        return Point(x(length) + dodge, middle, low, high, label, entry.scheduled, entry.recommended)
 
     series = [
         Series(name, colour % COLOURS, [point(*each) for each in found if each[0].series == name])

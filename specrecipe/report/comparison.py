@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from specrecipe.probe.baselines import _differences as differences
-from specrecipe.probe.baselines import unusable_because
+from specrecipe.probe.baselines import differences, unusable_because
 from specrecipe.probe.intervals import Estimate
 from specrecipe.probe.result import Level, Result
 from specrecipe.recipe.sections.tune import Objective

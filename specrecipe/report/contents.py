@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from specrecipe.probe.baselines import _differences as differences
+from specrecipe.probe.baselines import differences
 from specrecipe.probe.intervals import Estimate, quotient
 from specrecipe.probe.result import Level, Result
 from specrecipe.probe.summary import FIGURES
 from specrecipe.report.advice import advice_section
-from specrecipe.report.comparison import Comparison, Entry
+from specrecipe.report.comparison import Comparison, Entry, setting_of
 from specrecipe.report.document import Document, Section, Table
 from specrecipe.report.figures import accepted_length_ratio, as_factor, as_gain, as_number, speed_of
 
@@ -64,7 +64,9 @@ def _gains(comparison: Comparison) -> list[Section]:
     if not rows:
         return []
     table = Table(["Setting", "Load" if comparison.level_names else "Concurrency", "Accepted length", "Speed"], rows)
-    return [Section(f"Gain over {rivals[0].name}", table=table)]
+    unequal = len({setting_of(entry.result) for entry in rivals}) > 1
+    caution = ["The lengths differ, and a longer proposal raises accepted length by itself."] if unequal else []
+    return [Section(f"Gain over {rivals[0].name}", paragraphs=caution, table=table)]
 
 
 def _speed_ratio(comparison: Comparison, entry: Entry, new: Level, reference: Entry, old: Level) -> Estimate | None:
@@ -86,10 +88,12 @@ def _left_out(comparison: Comparison) -> Iterator[str]:
 def _notes(comparison: Comparison) -> Iterator[str]:
     first, *_ = entries = comparison.entries
     for entry in entries:
-        if unlike := list(differences(entry.result, first.result.deployment, first.result.load)):
-            yield f"{entry.name} was measured under other conditions than {first.name}: {'; '.join(unlike)}."
+        if unlike := list(differences(entry.result, first.result.deployment, first.result.load, "the first's")):
+            yield f"{entry.name} was measured under other conditions than the first result: {'; '.join(unlike)}."
         if not entry.failure:
             yield from _doubts(entry)
+    if comparison.objective == "time_per_token":
+        yield "Speedups and gains in speed are for each user: the inverse of the time per token."
     if comparison.runs:
         yield (
             "A recommendation's speedup is estimated from all the trials and allows for noise between launches. "

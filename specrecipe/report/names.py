@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import PurePosixPath
 
-from specrecipe.probe.settings import Speculation
-
 
 def drafter_name(method: str, drafter: str | None) -> str:
     return f"{method} {PurePosixPath(drafter).name}".rstrip() if drafter else method
@@ -25,10 +23,6 @@ def numbered(names: Sequence[str]) -> list[str]:
 def setting_name(lengths: Sequence[int]) -> str:
     """From the length at each load."""
     return f"schedule {'/'.join(map(str, lengths))}" if len(set(lengths)) > 1 else f"length {lengths[0]}"
-
-
-def schedule_text(speculation: Speculation) -> str:
-    return str([list(row) for row in speculation.schedule])
 
 
 def spans(numbers: Sequence[int]) -> str:

@@ -65,7 +65,9 @@ class TuningRun(Record):
         choices = [advice.winner, advice.runner_up, *(level.best for level in advice.levels)]
         trials = {choice.trial for choice in choices if choice and choice.trial is not None}
         baselines = {trial.baseline for trial in self.trials}
-        if trials - set(range(len(self.trials))) or baselines - set(range(len(self.baselines))):
+        if {*trials, *advice.best_by_candidate} - set(range(len(self.trials))) or baselines - set(
+            range(len(self.baselines))
+        ):
             raise ValueError("it refers to a trial or a baseline that it does not hold")
         return self
 

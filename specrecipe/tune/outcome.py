@@ -8,7 +8,7 @@ from specrecipe.probe.result import Result
 from specrecipe.recipe.sections.tune import Objective
 from specrecipe.report.tuning_run import Choice, LevelChoice, Pruned, Recommendation, Trial, TuningRun
 from specrecipe.tune.lanes import Lane
-from specrecipe.tune.ranking import Standing, standings, winner
+from specrecipe.tune.ranking import Standing, leaders, standings, winner
 from specrecipe.tune.readings import failure_of
 from specrecipe.tune.sweep import Lengths, Sweep
 
@@ -44,13 +44,9 @@ def recommend(sweeps: Mapping[str, Sweep], trials: list[tuple[str, Lengths]], le
 
     def level_choice(index: int, concurrency: int) -> LevelChoice:
         load = slice(index, index + 1)
-        here = winner(field, load)
-        same_row = (here.drafter, here.lengths[index]) == (best.drafter, best.lengths[index])
-        return LevelChoice(
-            concurrency=concurrency,
-            recommended_speedup=choice(best, load).speedup,
-            best=choice(best if same_row else here, load),
-        )
+        alone = best if best in leaders(field, load) else winner(field, load)
+        speedup = choice(best, load).speedup
+        return LevelChoice(concurrency=concurrency, recommended_speedup=speedup, best=choice(alone, load))
 
     field = standings(sweeps)
     best = winner(field)

@@ -11,11 +11,13 @@ from specrecipe.tune.sweep import Lengths, Readings, Sweep, is_schedule
 
 TIE = 0.43
 """Standard errors. A smaller lead leaves the odds that it is real under two to one."""
+NEGLIGIBLE = 0.005
+"""A lead in speed that is a tie however certain it is."""
 SCHEDULE_MISFIT = 0.03
 """How far a schedule's row may be from the same length fixed, before its reading says otherwise."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Standing:
     """A measured setting's log speedup at each load. No drafter means speculation off."""
 
@@ -30,9 +32,9 @@ class Standing:
         return float(self.mean[loads].mean())
 
     def standard_error(self, loads: slice = slice(None)) -> float:
-        """Wider than what the ranking uses, in case the quirks of this launch and the baseline's do not recur."""
-        errors = self.errors[loads]
-        return float(np.hypot(_standard_error(errors), self.quirk * np.sqrt(2 / len(errors))))
+        """For the user, so on the safe side: the loads may err together, and a quirk may not come again."""
+        variances = (self.errors[loads] ** 2).sum(axis=1) + 2 * self.quirk**2
+        return float(np.sqrt(variances).mean())
 
     def lead_error(self, other: "Standing", loads: slice = slice(None)) -> float:
         """The standard error of the difference from `other`."""
@@ -51,18 +53,20 @@ def standings(sweeps: Mapping[str, Sweep]) -> list[Standing]:
     return found
 
 
-def winner(among: Sequence[Standing], loads: slice = slice(None)) -> Standing:
-    """The simplest setting that ties with the fastest, over some loads or all of them equally."""
+def leaders(among: Sequence[Standing], loads: slice = slice(None)) -> list[Standing]:
+    """The fastest setting and those that tie with it, over some loads or all of them equally."""
     fastest = max(among, key=lambda each: each.overall(loads))
+    leads = ((each, fastest.overall(loads) - each.overall(loads)) for each in among)
+    return [each for each, lead in leads if lead <= max(NEGLIGIBLE, TIE * fastest.lead_error(each, loads))]
 
-    def ties(each: Standing) -> bool:
-        lead = fastest.overall(loads) - each.overall(loads)
-        return lead <= TIE * fastest.lead_error(each, loads)
 
-    def simplicity(each: Standing) -> tuple[bool, int, float]:
+def winner(among: Sequence[Standing], loads: slice = slice(None)) -> Standing:
+    """The simplest of the leaders: off before a length, a short length before a long one, any before a schedule."""
+
+    def complexity(each: Standing) -> tuple[bool, int, float]:
         return is_schedule(each.lengths), max(each.lengths[loads]), -each.overall(loads)
 
-    return min(filter(ties, among), key=simplicity)
+    return min(leaders(among, loads), key=complexity)
 
 
 def _standings(drafter: str, sweep: Sweep, belief: Belief) -> list[Standing]:

@@ -51,8 +51,16 @@ def next_setting(sweep: Sweep, strategy: Strategy, to_beat: float = 0.0) -> Leng
         return None
     if sweep.measured_fixed:
         return _most_promising(sweep, launches_left, to_beat)
-    # The middle shows most of the acceptance curve and may itself win. The shortest is the likeliest to start.
-    return _first_untried(sweep, [sweep.lengths[len(sweep.lengths) // 2], sweep.lengths[0]])
+    return _first_untried(sweep, _openings(sweep))
+
+
+def _openings(sweep: Sweep) -> tuple[int, int]:
+    """The first length to try, and the one likeliest to start if that fails.
+
+    A schedule is read off the fit, for which the longest shows the whole acceptance curve. A fixed length must be
+    measured to win, and the middle one well may.
+    """
+    return sweep.lengths[-1 if sweep.may_schedule else len(sweep.lengths) // 2], sweep.lengths[0]
 
 
 def _most_promising(sweep: Sweep, launches_left: int, to_beat: float) -> Lengths | None:
@@ -95,7 +103,9 @@ def _safe_lengths(sweep: Sweep) -> list[int]:
 
 def _schedule(sweep: Sweep, belief: Belief, to_beat: float) -> Lengths | None:
     """The best length at each load, if that beats every fixed length measured."""
-    options = [0, *_safe_lengths(sweep)]
+    # Once a length has failed, a schedule's only launch is not risked past those that worked.
+    reach = max(sweep.measured_fixed) if sweep.failed_fixed else sweep.lengths[-1]
+    options = [0, *(length for length in _safe_lengths(sweep) if length <= reach)]
     batches = np.array(sweep.batch_sizes)
     # Loads that give an engine the same batch must share a row.
     lengths = tuple(_row(belief, batches == batch, options, sweep.columns(options)) for batch in batches)
@@ -113,4 +123,4 @@ def _row(belief: Belief, loads: np.ndarray, options: list[int], columns: list[in
     best = means.argmax()
     lead_variance = covariance[best, best] + covariance.diagonal() - 2 * covariance[best]
     ties = means[best] - means <= TIE * np.sqrt(np.maximum(lead_variance, 0))
-    return options[ties.argmax()]
+    return options[int(ties.argmax())]

@@ -142,7 +142,7 @@ class Session:
             # A launch with no verdict, as when its pod is evicted, says nothing of the setting.
             path = self._store.save(entrant.key, trial) if trial.complete or trial.verdict == "fail" else None
             failure = failure_of(trial, self._objective)
-            where = f" More is in {path}." if path else " It will be tried again on the next run."
+            where = f"\n  Its checks and log: {path}" if path else " It will be tried again on the next run."
             on_event(
                 Note(f"  Failed. {failure}{where}" if failure else f"  {one_line(trial, baseline, self._objective)}")
             )

@@ -14,17 +14,18 @@ from specrecipe.recipe.sections.speculation import Speculation
 from specrecipe.report.names import drafter_name
 from specrecipe.report.tuning_run import TuningRun
 from specrecipe.tune.contenders import Contender
+from specrecipe.tune.sweep import Lengths
 from specrecipe.verify.floors import floors_from
 
 Changes = dict[tuple[str, ...], Any]
 
 
-def winning_speculation(run: TuningRun, contenders: list[Contender]) -> Speculation | None:
+def winning_setting(run: TuningRun, contenders: list[Contender]) -> tuple[Contender, Lengths] | None:
     if (index := run.recommendation.winner.trial) is None:
         return None
     trial = run.trials[index]
     contender = next(each for each in contenders if each.name == trial.candidate)
-    return contender.loaded(tuple(level.proposal_length for level in trial.result.levels)).recipe.speculation
+    return contender, tuple(level.proposal_length for level in trial.result.levels)
 
 
 def write_winner(path: Path, site: Path | None, winner: Speculation | None, result: Result) -> list[str]:

@@ -10,7 +10,7 @@ from tests.support.real_servers import CPU_RECIPE
 def test_a_killed_run_resumes_and_ends_in_a_recommendation_and_a_report(lab, cli, tmp_path):
     """Three launches, and the first moment of one more."""
     recipe, folder = tmp_path / "cpu.yaml", tmp_path / "run"
-    recipe.write_text(f"recipe: 1\nextends: {CPU_RECIPE}\ntune: {{proposal_lengths: 1-4, max_launches: 2}}\n")
+    recipe.write_text(f"recipe: 1\nextends: {CPU_RECIPE}\n")
     command = [sys.executable, "-m", "specrecipe", "tune", recipe, "--launch", "local", "--out", folder, "--write"]
     options = {"env": os.environ | {"PATH": f"{lab.bin}{os.pathsep}{os.environ['PATH']}"}, "text": True}
 

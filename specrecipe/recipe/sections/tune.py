@@ -14,16 +14,20 @@ from specrecipe.recipe.values import (
     any_case,
     one_or_many,
     shown,
-    whole_number,
 )
 
 LONGEST_PROPOSAL = 64
+_HOW_TO_WRITE = "Name lengths, as in [3, 7, 11], or a range, as in 1-8."
 Objective = Literal["throughput", "time_per_token"]
 
 
 def _span(value: object) -> range:
-    ends = re.fullmatch(r"(\d+) *- *(\d+)", str(value))
-    first, last = map(whole_number, ends.groups() if ends else (value, value))
+    ends = re.fullmatch(r"([0-9]{1,15})(?: *- *([0-9]{1,15}))?", str(value))
+    if ends is None:
+        raise Invalid(f"cannot be {shown(value)}", _HOW_TO_WRITE)
+    first, last = int(ends[1]), int(ends[2] or ends[1])
+    if first == 0:
+        raise Invalid("cannot hold 0", "Start at 1: speculation off is always measured.")
     if first > last:
         raise Invalid(f"has a range that runs backwards: {shown(value)}", f"Write {last}-{first}.")
     if last > LONGEST_PROPOSAL:
@@ -34,7 +38,7 @@ def _span(value: object) -> range:
 def _lengths(value: Any) -> tuple[int, ...]:
     items: Any = one_or_many(value)
     if not items:
-        raise Invalid("is an empty list", "Name lengths, as in [3, 7, 11], or a range, as in 1-8.")
+        raise Invalid("is an empty list", _HOW_TO_WRITE)
     return tuple(sorted({length for item in items for length in _span(item)}))
 
 

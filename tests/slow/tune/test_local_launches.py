@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+
+from tests.support.recipes import recipe_with
+from tests.support.scripted_vllm import Script, install_fake_vllm, launches
+
+
+def test_a_killed_run_resumes_and_its_written_recipe_passes_the_smoke_test(cli, write_recipe, tmp_path, monkeypatch):
+    """Steps are slow, so that a busy machine does not change which setting wins."""
+    script = Script(step_seconds=0.03, seconds_per_batched_draft=0.01, acceptance=0.9)
+    fake = install_fake_vllm(tmp_path / "bin", script, when={"example/garbles": {"output": "corrupt"}})
+    monkeypatch.setenv("PATH", f"{fake}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    smoke = {"requests": 4, "max_tokens": 12, "concurrency": [1, 16], "skip": ["long-prompt", "known-answers"]}
+    search = {"proposal_lengths": 3, "candidates": [{"method": "eagle3", "drafter": "example/garbles"}]}
+    recipe = write_recipe(recipe_with(smoke=smoke, tune=search))
+
+    with subprocess.Popen([sys.executable, "-m", "specrecipe", "tune", recipe], stderr=subprocess.PIPE) as first:
+        next(line for line in first.stderr if b"Launch 3" in line)
+        first.kill()
+    resumed = cli("tune", recipe, "--write")
+
+    assert resumed.exit_code == 0, resumed.stderr
+    assert "2 saved trials" in resumed.stderr
+    assert sum("--speculative-config" not in launch["argv"] for launch in launches(fake)) == 1
+    assert "Use eagle3 drafter, schedule 3/0." in resumed.stdout
+    assert "eagle3 garbles, length 3 failed. unchanged-output" in resumed.stdout
+    assert "min_tokens_per_second" in recipe.read_text()
+    no_speed_floor = write_recipe({"smoke": {"expect": {"min_tokens_per_second": None}}}, "site")
+    checked = cli("smoke", recipe, "--site", no_speed_floor, "--launch", "local", "--no-baseline")
+    assert checked.exit_code == 0, checked.stdout
