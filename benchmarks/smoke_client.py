@@ -25,6 +25,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from specrecipe.probe.result import read_result
 from tests.lab.vllm import install
 from tests.support.scripted_vllm import Script, ScriptedVllm
+from tests.support.vllm_bench import bench_command
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STREAMS, OFFERED, TOKENS = 256, 20_000, 512
@@ -117,22 +118,9 @@ def ours(url, folder, requests):
 
 
 def theirs(url, folder, requests):
-    (folder / "prompts.jsonl").write_text(f"{json.dumps({'prompt': 'Explain rain.'})}\n" * requests)
-    options = {
-        "base-url": url,
-        "model": MODEL,
-        "backend": "openai-chat",
-        "endpoint": "/v1/chat/completions",
-        "dataset-name": "custom",
-        "dataset-path": "prompts.jsonl",
-        "custom-output-len": TOKENS,
-        "num-prompts": requests,
-        "max-concurrency": STREAMS,
-        "result-filename": "theirs.json",
-    }
-    command = [install().bin / "vllm", "bench", "serve", "--skip-chat-template", "--disable-tqdm", "--save-result"]
-    seconds = cpu_seconds(command + [f"--{name}={value}" for name, value in options.items()], folder)
-    return seconds, json.loads((folder / "theirs.json").read_text())["output_throughput"], None
+    prompts = ["Explain at length why it rains."] * requests
+    seconds = cpu_seconds(bench_command(install(), folder, url, MODEL, prompts, TOKENS, STREAMS), folder)
+    return seconds, json.loads((folder / "bench.json").read_text())["output_throughput"], None
 
 
 def main():

@@ -155,7 +155,7 @@ def refusal(status: int, body: str, what: str) -> FaultError:
     if status in _BUSY:
         return FaultError("unavailable", message, READ_THE_LOG, failed=False)
     if status in (400, 413, 422):
-        remedy = "Mend that prompt or smoke.request; a prompt and max_tokens must fit the context."
+        remedy = "Mend that prompt or smoke.request, or raise target.max_model_len if the prompt is too long."
         return FaultError("bad-request", message, remedy, failed=True)
     if status >= 500:
         return FaultError("server-error", message, READ_THE_LOG, failed=True)

@@ -61,7 +61,7 @@ def shape(value, path=""):
         ("/v1/models", None, {}, 200),
         ("/v1/models", None, {"key": "wrong"}, 401),
         ("/v1/chat/completions", CHAT, {"key": "wrong"}, 401),
-        ("/v1/chat/completions", CHAT | {"max_tokens": 510}, {}, 400),
+        ("/v1/chat/completions", CHAT | {"max_tokens": 513}, {}, 400),
     ],
 )
 def test_plain_replies(ask_both, path, body, key, status):

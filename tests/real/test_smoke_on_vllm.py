@@ -8,6 +8,7 @@ from specrecipe.probe.result import read_result, results_in_log
 from specrecipe.probe.workload import load_workload
 from tests.support.job_files import aimed_at, lay_out_job
 from tests.support.real_servers import CPU_RECIPE, write_site
+from tests.support.vllm_bench import bench_command
 
 BRIEF = {"requests": 2, "max_tokens": 5, "max_rounds": 1, "skip": ["known-answers", "long-prompt", "unchanged-output"]}
 
@@ -57,23 +58,8 @@ def test_accepted_length_equals_that_of_vllm_bench_serve(job_run, cpu_server, la
     (result,) = results_in_log(job_run.stdout)
     (level,) = result.levels
     prompts = {prompt.id: prompt.messages[0]["content"] for prompt in load_workload("math").prompts}
-    rows = [json.dumps({"prompt": prompts[sample.prompt]}) for sample in level.samples]
-    (tmp_path / "prompts.jsonl").write_text("\n".join(rows))
-    options = {
-        "base-url": cpu_server.url,
-        "model": result.deployment.model,
-        "backend": "openai-chat",
-        "endpoint": "/v1/chat/completions",
-        "dataset-name": "custom",
-        "dataset-path": "prompts.jsonl",
-        "custom-output-len": result.load.max_tokens,
-        "num-prompts": len(rows),
-        "max-concurrency": 4,
-        "temperature": 0,
-        "result-filename": "bench.json",
-    }
-    command = [lab.bin / "vllm", "bench", "serve", "--skip-chat-template", "--save-result"]
-    command += [f"--{name}={value}" for name, value in options.items()]
+    sent = [prompts[sample.prompt] for sample in level.samples]
+    command = bench_command(lab, tmp_path, cpu_server.url, result.deployment.model, sent, result.load.max_tokens, 4)
     env = os.environ | {"OPENAI_API_KEY": cpu_server.api_key}
     bench = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert bench.returncode == 0, bench.stderr[-3000:]

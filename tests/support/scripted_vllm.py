@@ -113,7 +113,7 @@ class ScriptedVllm:
         prompt_tokens = 10 + len(json.dumps(body["messages"]).split())
         limit = body.get("max_tokens") or body["max_completion_tokens"]
         fault = self._fault_now(prompt_tokens)
-        if prompt_tokens + limit > self.script.max_model_len:
+        if max(prompt_tokens, limit) > self.script.max_model_len:
             return wire.refusal(400, f"This model's maximum context length is {self.script.max_model_len} tokens.")
         if body.get("logprobs") and self.script.refuses_logprobs:
             return wire.refusal(400, "Requested sample logprobs of 5, which is greater than max allowed: 0")

@@ -74,14 +74,14 @@ def too_few_requests(subject: Subject) -> Iterator[Fault]:
         )
 
 
-@rule("answer-exceeds-context", "error", "The smoke test's answers leave no room for a prompt.")
+@rule("answer-exceeds-context", "error", "The smoke test asks for answers longer than the context.")
 def answer_exceeds_context(subject: Subject) -> Iterator[Fault]:
-    """vLLM refuses a request whose prompt and max_tokens together exceed the context."""
+    """vLLM refuses a request whose max_tokens exceeds the context."""
     smoke, context = subject.recipe.smoke, subject.recipe.target.stated_context
-    if context and "max_tokens" in smoke.model_fields_set and smoke.max_tokens >= context:
+    if context and "max_tokens" in smoke.model_fields_set and smoke.max_tokens > context:
         yield Fault(
             ("smoke", "max_tokens"),
-            f"Answers of {smoke.max_tokens} tokens leave no room for a prompt in a context of {context}.",
+            f"Answers of {smoke.max_tokens} tokens do not fit in a context of {context}.",
             "Lower smoke.max_tokens, or raise target.max_model_len.",
         )
 
