@@ -4,15 +4,17 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from .errors import InputError
 from .text import decode_text
-from .workload_formats import FORMS, request_of, rows_of
+from .workload_formats import FORMS, MAX_ROWS, request_of, rows_of
 
 BUILT_IN = ("math", "code", "chat")
-MAX_BYTES = 256 * 2**20
+MAX_BYTES = 64 * 2**20
+_SAMPLE_IT = "Take a sample of it: a few hundred prompts are plenty."
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ def parse_workload(data: bytes, name: str) -> Workload:
     except ValueError as error:
         raise InputError(f"{name} is not text: {error}.", "Save it as UTF-8.") from None
     prompts: dict[str, Prompt] = {}
-    for where, row in rows_of(text, name):
+    rows = list(islice(rows_of(text, name), MAX_ROWS + 1))
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"{name} has more than {MAX_ROWS:,} rows.", _SAMPLE_IT)
+    for where, row in rows:
         prompt = Prompt(*request_of(row, where), where=where)
         try:
             prompts.setdefault(prompt.id, prompt)
@@ -78,7 +83,7 @@ def _read(path: Path) -> bytes:
     if too_large or len(data) > MAX_BYTES:
         raise InputError(
             f"The workload {path} is larger than {MAX_BYTES >> 20} MiB.",
-            "Take a sample of it: a few hundred prompts are plenty.",
+            _SAMPLE_IT,
         )
     return data
 

@@ -1,16 +1,17 @@
 """The file formats and row shapes that people keep prompts in."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
 from .errors import InputError
 
 MAX_DEPTH = 64
+MAX_ROWS = 200_000
 FORMS = (
     "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
 )
@@ -44,13 +45,18 @@ def rows_of(text: str, name: str) -> Rows:
     looks_like_json = suffix != ".txt" and re.match(r'\s*(\{\s*"|\[\s*["{\[])', text)
     if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json:
         return _json_rows(text, name)
-    lines = enumerate(text.split("\n"), start=1)
+    lines = enumerate(_lines(text), start=1)
     return ((f"{name}, line {number}", line.strip()) for number, line in lines if line.strip())
+
+
+def _lines(text: str) -> Iterator[str]:
+    """One at a time, so that a file with too many is refused before they are all in memory."""
+    return (line[0] for line in re.finditer(r".*\n|.+", text))
 
 
 def _json_rows(text: str, name: str) -> Rows:
     """JSON values one after another, so JSONL and JSON are read alike, whatever the suffix."""
-    values = list(_json_values(text, name))
+    values = list(islice(_json_values(text, name), MAX_ROWS + 1))
     rows = _wrapped_rows(values[0][1]) if len(values) == 1 else None
     if rows is None:
         return ((f"{name}, line {line}", value) for line, value in values)
@@ -89,8 +95,7 @@ def _wrapped_rows(document: Any) -> list[Any] | None:
 def _table_rows(text: str, name: str) -> Rows:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     delimiter, header_line, header = _find_header(text, name)
-    body = text.split("\n", header_line)[header_line:]
-    reader = csv.reader(io.StringIO("".join(body)), delimiter=delimiter, strict=True)
+    reader = csv.reader(islice(_lines(text), header_line, None), delimiter=delimiter, strict=True)
     where = f"{name}, line {header_line + 1}"
     try:
         for cells in reader:
@@ -109,7 +114,7 @@ def _table_rows(text: str, name: str) -> Rows:
 
 def _find_header(text: str, name: str) -> tuple[str, int, list[str]]:
     """Spreadsheets put titles above the header, and choose the delimiter by locale."""
-    for number, line in enumerate(text.split("\n", 20)[:20], start=1):
+    for number, line in enumerate(islice(_lines(text), 20), start=1):
         for delimiter in "\t,;|" if name.lower().endswith(".tsv") else ",;\t|":
             header = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
             if set(header) & set(_PROMPT_KEYS):

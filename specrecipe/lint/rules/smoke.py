@@ -95,7 +95,7 @@ def bad_workload(subject: Subject) -> Iterator[Fault]:
     from specrecipe.plan.smoke import in_pod_only, workload_of
 
     if in_pod_only(source):
-        yield Fault(route, f"Not checked: {source} is not here, so it is taken for a path in the pod.", severity="note")
+        yield _left_to_the_pod(route, source)
         return
     try:
         workload_of(subject.plan)
@@ -133,9 +133,13 @@ def baseline_mismatch(subject: Subject) -> Iterator[Fault]:
     from specrecipe.plan.smoke import in_pod_only, saved_baseline
 
     if in_pod_only(path):
-        yield Fault(route, f"Not checked: {path} is not here, so it is taken for a path in the pod.", severity="note")
+        yield _left_to_the_pod(route, path)
         return
     try:
         saved_baseline(subject.plan)
     except InputError as error:
         yield Fault(route, error.message, error.remedy)
+
+
+def _left_to_the_pod(route: tuple[str, ...], path: str) -> Fault:
+    return Fault(route, f"Not checked: {path} is not here, so it is taken for a path in the pod.", severity="note")

@@ -92,6 +92,13 @@ def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
         load_workload(tmp_path / "huge.jsonl")
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.jsonl"])
+def test_a_file_past_the_row_limit_is_refused(name, monkeypatch):
+    monkeypatch.setattr(workload, "MAX_ROWS", 3)
+    with pytest.raises(InputError, match="more than 3 rows"):
+        parse_workload(b'"prompt"\n' + b'"a"\n' * 4, name)
+
+
 KEYS = st.sampled_from(["prompt", "messages", "conversations", "body", "role", "content", "from", "value", "system"])
 JSON = st.recursive(
     st.none() | st.integers() | st.sampled_from(["", "user", "assistant", "\ud800"]),
