@@ -1,4 +1,8 @@
-"""The digest of one checkpoint. Its fields are also the lock file's, so they keep their names."""
+"""The digest of one checkpoint.
+
+Its fields are also the lock file's, so they keep their names. Older locks read as the default for a field that is
+added later, so no rule may find fault with a new field's default, or ask `lacks` of it.
+"""
 
 from typing import Any, NamedTuple, get_args, get_origin
 
@@ -27,7 +31,6 @@ class Checkpoint(NamedTuple):
     vocab_size: int | None = None
     experts: int | None = None
 
-    max_positions: int | None = None  # as written
     context_length: int | None = None  # the longest --max-model-len that vLLM takes
     rope_type: str | None = None  # default, yarn, llama3, ...
     rope_factor: float | None = None
@@ -80,8 +83,6 @@ class Checkpoint(NamedTuple):
     block_size: int | None = None
     sample_from_anchor: bool | None = None  # with vLLM's default for the format filled in
     causal: bool | None = None  # False if any layer of a block drafter looks ahead
-    markov_rank: int | None = None
-    confidence_head: bool | None = None
 
     def lacks(self, field: str) -> bool:
         """Whether the config certainly has no such fact, as opposed to our not knowing it."""

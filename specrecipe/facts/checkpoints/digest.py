@@ -104,7 +104,6 @@ def _context(text: Config, complete: bool) -> dict[str, Any]:
     if context and factor and not already_scaled:
         context = int(context * factor)
     return {
-        "max_positions": text.count(*_LENGTH_KEYS),
         "context_length": context,
         "rope_type": rope_type,
         "rope_factor": factor,

@@ -111,8 +111,6 @@ def _block_facts(text: Config, drafter_format: str, complete: bool) -> dict[str,
         "block_size": dflash.count("block_size") or text.count("block_size", "dspark_block_size"),
         "sample_from_anchor": anchor,
         "causal": _causal(text, drafter_format, complete),
-        "markov_rank": text.count("markov_rank", "dspark_markov_rank"),
-        "confidence_head": text.flag("enable_confidence_head"),
     }
 
 
@@ -139,5 +137,4 @@ def _built_in_dspark(text: Config) -> dict[str, Any]:
         "mask_token": text.index(*_MASK_KEYS),
         "block_size": text.count("dspark_block_size"),
         "sample_from_anchor": text.flag("sample_from_anchor") is not False,
-        "markov_rank": text.count("dspark_markov_rank"),
     }
