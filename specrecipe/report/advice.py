@@ -24,6 +24,8 @@ def advice_section(run: TuningRun, prefix: str) -> Section:
         paragraphs.insert(
             0, f"It gives {as_factor(advice.winner.speedup)} the baseline's {_MEASURES[run.objective]}{over}."
         )
+    if speculation and advice.winner.speedup.low <= 1:
+        paragraphs.append("That it beats speculation off is likely, not certain. More smoke.requests would tell.")
     if speculation and speculation.schedule:
         paragraphs.append("Each row of the schedule gives a length to a range of batch sizes: [from, to, length].")
     return Section(

@@ -157,6 +157,16 @@ def test_a_run_saved_in_format_1_still_opens(cli, snapshot):
     assert cli("report", SAVED_RUN).stdout == snapshot
 
 
+def test_a_gain_that_may_be_noise_is_called_so(cli, tmp_path):
+    run = json.loads(SAVED_RUN.read_text())
+    run["recommendation"]["winner"]["speedup"]["low"] = 0.9
+    run["recommendation"]["lead"] |= {"value": 0.99, "low": 0.9}
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    said = cli("report", tmp_path).stdout
+    assert "likely, not certain" in said
+    assert "a tie, which goes to the shorter" in said
+
+
 def test_a_run_stands_beside_a_smoke_result(cli, save):
     page = Page(cli("report", SAVED_RUN, save("mine"), "--format", "html").stdout)
     assert "tuning-format-1: Recommendation" in page.text
