@@ -71,6 +71,7 @@ class AttentionBackend(NamedTuple):
     non_causal: bool | None = None
     sinks: bool | None = None
     sliding_window: bool | None = None
+    bidirectional_images: bool | None = None
     adaptive_verification: bool | None = None
 
 

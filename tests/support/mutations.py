@@ -28,12 +28,17 @@ RARE = [
     ("deepseek-v41", "mtp", None),
     ("qwen4", "suffix", None),
     ("dense", "eagle3", "peagle"),
+    ("dense", "eagle3", "eagle3-mistral-layers"),
     ("dense", "dflash", "xpress-speculators"),
     ("omni", "dspark", "dspark-omni"),
     ("omni", "dspark", "dspark"),
     ("dense", "draft_model", "small-other-vocabulary"),
 ]
-SLOW_TO_REFUSE = ("peagle", "xpress-speculators")  # vLLM retries these after a pause
+RARE_CHANGES = [
+    {"speculation": {"drafter": "./models/eagle3-three-heads"}, "hardware": {"tensor_parallel": 2}},
+    {"speculation": {"options": {"max_model_len": 4096}}, "target": {"max_model_len": 2048}},
+]
+SLOW_TO_REFUSE = ("peagle", "eagle3-mistral-layers", "xpress-speculators")  # vLLM retries these after a pause
 METHODS = ["mtp", "eagle", "eagle3", "dflash", "dspark", "dfly", "draft_model", "ngram", "suffix", "mimo_mtp", "medusa"]
 WATERMARK = {"algorithm": "dual_key_gumbel", "key": 7}
 PRODUCER = {"kv_connector": "ExampleConnector", "kv_role": "kv_producer"}
@@ -140,11 +145,12 @@ TOGETHER = [
     ({"prefill_context_kv_only": True}, {"kv-transfer-config": PRODUCER}, {}),
     ({"draft_tensor_parallel_size": 2}, {}, {"tensor_parallel": 4}),
     ({"draft_tensor_parallel_size": 1}, {}, {"tensor_parallel": 2}),
+    ({}, {"max-num-seqs": 64, "max-num-batched-tokens": 32}, {}),
     ({}, {"enable-lora": True, "max-num-batched-tokens": 2048}, {}),
     ({}, {"max-num-seqs": 1, "max-num-batched-tokens": 4}, {}),
     ({}, {"max-num-seqs": 1, "max-num-batched-tokens": 5}, {}),
     ({}, {"enable-chunked-prefill": False, "max-num-batched-tokens": 4096}, {}),
-    ({}, {"async-scheduling": True, "distributed-executor-backend": "external_launcher"}, {}),
+    ({}, {"async-scheduling": True, "distributed-executor-backend": "mp"}, {}),
     ({}, {"attention-backend": "TRITON_ATTN", "attention-config": {"backend": "TRITON_ATTN"}}, {}),
     ({}, {"decode-context-parallel-size": 2}, {"tensor_parallel": 4}),
     ({}, {"decode-context-parallel-size": 3}, {"tensor_parallel": 12, "nodes": 2}),
@@ -221,6 +227,7 @@ def mutated_recipes(count, seed):
     rng = random.Random(seed)
     weights, mutations = zip(*MUTATIONS, strict=True)
     recipes = [sound_recipe(*pair) for pair in (*SOUND, *RARE)]
+    recipes += [merged(sound_recipe("dense", "eagle3", "eagle3"), change) for change in RARE_CHANGES]
     while len(recipes) < count:
         recipe = sound_recipe(*rng.choice(SOUND))
         for mutation in rng.choices(mutations, weights, k=rng.choice([1, 1, 2, 3])):

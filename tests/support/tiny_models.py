@@ -125,6 +125,7 @@ DRAFTERS = {
     "eagle3-short": EAGLE3 | {"max_position_embeddings": 2048, "rope_scaling": SHORT_YARN},
     "eagle3-three-heads": EAGLE3 | {"num_attention_heads": 3, "num_key_value_heads": 3},
     "eagle3-speculators": speculators("eagle3", eagle_aux_hidden_state_layer_ids=[2, 4, 6]),
+    "eagle3-mistral-layers": speculators("eagle3", transformer_layer_config=SHAPE | {"model_type": "mistral"}),
     "peagle": speculators("peagle", mask_token_id=3),
     "dflash": DFLASH,
     "dflash-deep-taps": DFLASH | {"dflash_config": {"mask_token_id": 3, "target_layer_ids": [1, 5, 9]}},

@@ -23,7 +23,7 @@ BACKEND_TRAITS = {
     "sparse": "is_sparse",
     "non_causal": "supports_non_causal",
     "sinks": "supports_sink",
-    "sliding_window": "supports_sliding_window",
+    "bidirectional_images": "supports_mm_prefix",
 }
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import dataclasses
 import inspect
 import os
 import typing
@@ -67,11 +66,14 @@ def field_bounds() -> dict[str, dict[str, float]]:
     from vllm import config
 
     seen: dict[str, list[dict[str, float]]] = {}
-    for section in dataclasses.fields(config.VllmConfig):
-        for section_class in alternatives(section.type):
-            if section_class is not config.SpeculativeConfig:
-                for name, field in getattr(section_class, "__pydantic_fields__", {}).items():
-                    seen.setdefault(name, []).append(bounds_of(field))
+    pending, visited = [config.VllmConfig], {config.SpeculativeConfig}
+    while pending:
+        config_class = pending.pop()
+        if hasattr(config_class, "__pydantic_fields__") and config_class not in visited:
+            visited.add(config_class)
+            for name, field in config_class.__pydantic_fields__.items():
+                seen.setdefault(name, []).append(bounds_of(field))
+                pending += alternatives(field.annotation)
     return {name: found[0] for name, found in seen.items() if found.count(found[0]) == len(found)}
 
 

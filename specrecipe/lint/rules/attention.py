@@ -97,10 +97,18 @@ def _lack(backend: AttentionBackend, checkpoint: Checkpoint, subject: Subject) -
     if checkpoint.causal is False and checkpoint.drafter_format:
         on_gfx942 = subject.gpu and subject.gpu.architecture == "gfx942"
         if backend.non_causal is False or (backend.name == "ROCM_AITER_MLA" and on_gfx942):
-            return f"it attends only backwards on the {subject.hardware.gpu}"
+            return f"it has no non-causal attention on the {subject.hardware.gpu}"
     for size in (checkpoint.head_dim, checkpoint.global_head_dim) if is_plain else ():
         if size in backend.refused_head_sizes:
             return f"it has no kernel for heads of {size}"
+    takes_images = not subject.args.switch("language-model-only") and "limit-mm-per-prompt" not in subject.args
+    if (
+        checkpoint.multimodal
+        and checkpoint.bidirectional_images
+        and takes_images
+        and backend.bidirectional_images is False
+    ):
+        return "it cannot attend within an image, and language-model-only is not set"
     return "it has no attention sinks" if checkpoint.model_type == "gpt_oss" and backend.sinks is False else None
 
 

@@ -11,6 +11,7 @@ from specrecipe.lint.subject import (
     DRAFTER,
     LOOKUP_METHODS,
     METHOD,
+    MODEL,
     WEIGHTED_METHODS,
     Subject,
 )
@@ -50,6 +51,22 @@ def unused_drafter(subject: Subject) -> Iterator[Fault]:
     """N-gram and suffix decoding draft from text that they have already seen. vLLM ignores the checkpoint."""
     if subject.names_drafter and subject.method in LOOKUP_METHODS:
         yield Fault(DRAFTER, f"{subject.method} never loads a drafter.", "Remove it, or use the drafter's method.")
+
+
+@rule(
+    "drafter-as-target",
+    "error",
+    "The target is itself a drafter.",
+    source="maybe_override_with_speculators in vllm/transformers_utils/config.py",
+)
+def drafter_as_target(subject: Subject) -> Iterator[Fault]:
+    """A drafter cannot run alone. Given a speculators checkpoint as its model, vLLM serves the verifier that it
+    names instead, and replaces the method and length, so the server would not be the one that the recipe describes.
+    """
+    target = subject.target
+    if target and target.drafter_format:
+        remedy = f"Move it to speculation.drafter, and serve {target.verifier or 'the model that it drafts for'}."
+        yield Fault(MODEL, f"{target.model} is a drafter for {target.method}, not a model to serve.", remedy)
 
 
 @rule(
@@ -111,6 +128,9 @@ def unsupported_drafter(subject: Subject) -> Iterator[Fault]:
         remedy = other_releases(kind, release, lambda other: other.speculators_types)
         message = f"{subject.vllm} cannot read speculators checkpoints of type {kind}."
         yield Fault(DRAFTER, message, remedy or "Name another drafter.")
+    elif kind == "eagle3" and drafter.text_model_type not in (None, "llama", "qwen3") and release.number >= (0, 24):
+        message = f"{subject.vllm} builds EAGLE-3 speculators of llama or qwen3 layers, not {drafter.text_model_type}."
+        yield Fault(DRAFTER, message, "Name another drafter.")
     elif drafter.drafter_format == "gemma4_assistant" and not mtp_head_of(drafter, release):
         remedy = other_releases(drafter.model_type or "", release, lambda other: other.mtp_heads)
         yield Fault(DRAFTER, f"{subject.vllm} cannot load a {drafter.model_type}.", remedy)

@@ -56,8 +56,6 @@ def _misfits(subject: Subject) -> Iterator[tuple[str, str, str]]:
         yield "enable-eplb", "One GPU has no experts to balance.", "Remove the flag, or raise hardware.tensor_parallel."
     if args.switch("enable-lora") and subject.target_class and not subject.target_class.lora:
         yield "enable-lora", f"{subject.target_class.name} has no LoRA support in {subject.vllm}.", "Remove the flag."
-    if args.switch("async-scheduling") and args.text("distributed-executor-backend") == "ray":
-        yield "async-scheduling", "The ray executor cannot schedule asynchronously.", "Remove one of the two flags."
     cache, dtype = args.text("kv-cache-dtype"), args.text("dtype") or "auto"
     dtype = ((target and target.dtype) or "") if dtype == "auto" else _FLOAT_TYPES.get(dtype, dtype)
     if {cache, dtype} == {"float16", "bfloat16"} and subject.release.number >= (0, 35):
@@ -73,12 +71,10 @@ def _misfits(subject: Subject) -> Iterator[tuple[str, str, str]]:
 )
 def flag_against_speculation(subject: Subject) -> Iterator[Fault]:
     """Fast prefill skips the hidden states that most drafters read. Watermarking needs the drafter's
-    probabilities. Per-request speculation metrics need something to count.
+    probabilities.
     """
-    args, flag = subject.args, "per-request-spec-decode-metrics"
+    args = subject.args
     if subject.method == "none":
-        if args.text(flag) in ("summary", "detailed"):
-            yield Fault(args.route(flag), f"--{flag} needs speculation, which is off.", "Remove the flag.")
         return
     if args.switch("kv-sharing-fast-prefill") and subject.method in HIDDEN_STATE_METHODS:
         message = f"Fast prefill skips hidden states that {subject.method} drafts from."

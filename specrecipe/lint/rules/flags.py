@@ -1,5 +1,6 @@
 """`vllm.args` against the release's own parser."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from specrecipe.facts.releases import Release, Setting
@@ -7,7 +8,7 @@ from specrecipe.lint.arguments import Argument
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_data, wanted_of_word
 from specrecipe.lint.subject import Subject
-from specrecipe.recipe.secrets import is_secret_name
+from specrecipe.recipe.secrets import is_secret_name, redact
 from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, TYPED_FLAGS
 from specrecipe.recipe.values import shown
 
@@ -107,9 +108,10 @@ def _json_faults(argument: Argument, setting: Setting) -> Iterator[Fault]:
     word = argument.words[0]
     if setting.nullable and word in ("", "None"):
         return
-    is_text = data == word and (setting.kind == "json" or word.lstrip().startswith("{"))
-    if is_text or setting.keys is not None:
-        yield Fault(argument.route, f"--{setting.name} takes JSON, not {shown(word)}.", "Write it as a YAML mapping.")
+    is_read_as_json = setting.kind == "json" or re.fullmatch(r"\s*\{.*\}\s*", word, re.DOTALL)
+    if (is_read_as_json and data == word) or setting.keys is not None:
+        message = f"--{setting.name} takes JSON, not {shown(redact(word))}."
+        yield Fault(argument.route, message, "Write it as a YAML mapping.")
 
 
 def _word_faults(argument: Argument, setting: Setting, subject: Subject) -> Iterator[Fault]:

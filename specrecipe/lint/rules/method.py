@@ -101,8 +101,9 @@ def _unmapped_head(head: Checkpoint, subject: Subject) -> Fault:
     family = head.model_type or head.architecture or head.model
     later = other_releases(family, subject.release, lambda other: [family] if mtp_head_of(head, other) else [])
     # The Transformers backend can run heads that vLLM has no class for.
-    severity = None if later and subject.release_is_certain else "warning"
-    return Fault(METHOD, f"{subject.vllm} has no MTP class for {family}.", later or WITHOUT_HEAD, severity)
+    is_certain = later and subject.release_is_certain
+    message = f"{subject.vllm} has no MTP class for {family}."
+    return Fault(METHOD, message, later or WITHOUT_HEAD, "error" if is_certain else "warning")
 
 
 @rule(

@@ -32,7 +32,7 @@ def drafter_width(subject: Subject) -> Iterator[Fault]:
     if target and drafter and subject.method in HIDDEN_STATE_METHODS:
         expected = drafter.target_hidden_size or (drafter.hidden_size if drafter.mtp_layers else None)
         if expected and target.hidden_size and expected != target.hidden_size:
-            message = f"{drafter.model} reads states {expected} wide, and {target.model}'s are {target.hidden_size}."
+            message = f"{drafter.model} reads a hidden size of {expected}, and {target.model} has {target.hidden_size}."
             yield Fault(DRAFTER, message, _another_drafter(target))
 
 

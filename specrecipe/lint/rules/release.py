@@ -106,6 +106,15 @@ def _is_under_built_in_block(subject: Subject) -> bool:
     )
 
 
+def _forces_async_lookup(subject: Subject) -> bool:
+    return subject.method in ("ngram", "suffix") and bool(subject.args.switch("async-scheduling"))
+
+
+def _biases_logits(subject: Subject) -> bool:
+    request = subject.recipe.smoke.request
+    return subject.method != "none" and bool(request.get("min_p") or request.get("logit_bias"))
+
+
 DEFECTS = (
     Defect("0.0", "0.13.0", _drafts_mla_steps_on_rocm, "refuses more than one draft token from an MLA drafter on ROCm"),
     Defect("0.11", "0.15.0", lambda subject: subject.method == "draft_model", "refuses draft_model"),
@@ -126,6 +135,10 @@ DEFECTS = (
         "needs the arctic-inference package for suffix decoding, and does not require it",
         "warning",
     ),
+    Defect("0.0", "0.33.0", _forces_async_lookup, "refuses async-scheduling with ngram and suffix"),
+    Defect(
+        "0.17", "0.35.0", _biases_logits, "rejects min_p and logit_bias under speculation, and smoke.request sets one"
+    ),
 )
 
 
@@ -138,7 +151,8 @@ DEFECTS = (
 def known_defect(subject: Subject) -> Iterator[Fault]:
     """Some faults belong to a few releases: MLA drafters on ROCm before 0.13, `draft_model` from 0.11 to 0.14,
     DFlash before 0.20, Gemma 4 assistants before 0.21 and in 0.25 and 0.26, short built-in DSpark proposals in
-    0.26 and 0.27, and suffix decoding's extra package before 0.34.
+    0.26 and 0.27, forced async scheduling with ngram or suffix before 0.33, suffix decoding's extra package before
+    0.34, and requests with `min_p` or `logit_bias` before 0.35.
     """
     version = subject.recipe.vllm.version
     number = version_number(version)

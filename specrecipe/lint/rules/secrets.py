@@ -1,7 +1,7 @@
 """Secrets are referred to, never held."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from specrecipe.lint.arguments import ARGS, json_of
@@ -22,7 +22,7 @@ def plain_secret(subject: Subject) -> Iterator[Fault]:
     its key's name or by its form, and the finding never shows it.
     """
     recipe = subject.recipe
-    sections = {
+    sections: dict[Route, Mapping[str, Any]] = {
         ARGS: recipe.vllm.args,
         ENV: recipe.vllm.env,
         OPTIONS: recipe.speculation.options,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.checkpoints.json_file import stamp
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import (
@@ -39,15 +40,22 @@ def missing_checkpoint(subject: Subject) -> Iterator[Fault]:
         if checkpoint is None and _is_absent(model, subject):
             remedy = "Correct the path. For a folder that only the pod sees, write an absolute path."
             yield Fault(route, f"There is no config.json in {model}.", remedy)
-    if "subfolder" in subject.options and subject.target and not subject.names_drafter:
-        inner = f"{subject.recipe.target.model.rstrip('/')}/{subject.options['subfolder']}"
-        if _is_absent(inner, subject):
+    if "subfolder" in subject.options and subject.target and _is_visible(subject.target):
+        inner = f"{subject.target.model.rstrip('/')}/{subject.options['subfolder']}"
+        if not _has_config(inner, subject):
             yield Fault(subject.option_route("subfolder"), f"There is no config.json in {inner}.", "Correct the name.")
 
 
 def _is_absent(model: str, subject: Subject) -> bool:
-    folder = subject.loaded.folder / model
-    return model.startswith(".") and not any((folder / name).is_file() for name in ("config.json", "params.json"))
+    return model.startswith(".") and not _has_config(model, subject)
+
+
+def _has_config(model: str, subject: Subject) -> bool:
+    return any(stamp(subject.loaded.folder / model / name) for name in ("config.json", "params.json"))
+
+
+def _is_visible(checkpoint: Checkpoint) -> bool:
+    return checkpoint.origin == "folder" and not checkpoint.borrowed_from
 
 
 @rule(
@@ -111,8 +119,8 @@ def unsupported_quantization(subject: Subject) -> Iterator[Fault]:
         (subject.args.route("quantization"), subject.args.text("quantization"), subject.target),
         (subject.option_route("quantization"), subject.options.get("quantization"), subject.drafting_checkpoint),
     )
-    for route, method, checkpoint in requested:
-        if method is not None and (message := _refusal(str(method), checkpoint, route, subject)):
+    for route, asked, checkpoint in requested:
+        if asked is not None and (message := _refusal(str(asked), checkpoint, route, subject)):
             yield Fault(route, message, "Remove it: vLLM reads a checkpoint's quantization from its config.")
 
 
@@ -141,8 +149,7 @@ def _refusal(method: str, checkpoint: Checkpoint | None, route: Route, subject: 
 
 def _has_no_sidecar(checkpoint: Checkpoint, subject: Subject) -> bool:
     """Older AWQ and GPTQ checkpoints describe themselves in a file beside config.json."""
-    is_visible = checkpoint.origin == "folder" and not checkpoint.borrowed_from
-    return is_visible and not any((subject.loaded.folder / checkpoint.model).glob("quant*_config.json"))
+    return _is_visible(checkpoint) and not any((subject.loaded.folder / checkpoint.model).glob("quant*_config.json"))
 
 
 @rule(
