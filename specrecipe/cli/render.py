@@ -87,9 +87,10 @@ def _summary(change: Changes) -> str:
 
 
 def _next_steps(plan: Plan, out: Path) -> str:
-    folder = shlex.quote(str(out / plan.name))
     namespace = plan.recipe.kubernetes.namespace
-    logs = (
-        f"kubectl logs {f'-n {namespace} ' if namespace else ''}-f job/{smoke_job_name(plan)} --pod-running-timeout=30m"
-    )
-    return f"Next, deploy it and follow its smoke test:\n  kubectl apply -f {folder}\n  {logs}"
+    kubectl = f"kubectl -n {namespace}" if namespace else "kubectl"
+    steps = [f"kubectl apply -f {shlex.quote(str(out / plan.name))}"]
+    if plan.recipe.hardware.nodes == 1:
+        steps.append(f"{kubectl} rollout status deployment/{plan.name}")
+    steps.append(f"{kubectl} logs -f job/{smoke_job_name(plan)}")
+    return "\n  ".join(["Next, deploy it and follow its smoke test:", *steps])
