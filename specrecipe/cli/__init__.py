@@ -1,5 +1,6 @@
 """The command line. Each command is a module with a `command` function, imported only when it is called for."""
 
+import gc
 import importlib
 import os
 import sys
@@ -111,6 +112,7 @@ def _specrecipe(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # loading builds many objects that all live on, and the default keeps rescanning them
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="specrecipe")
