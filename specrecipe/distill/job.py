@@ -10,6 +10,7 @@ from typing import Any
 from specrecipe.errors import SpecrecipeError, UsageError
 from specrecipe.plan import Plan
 from specrecipe.probe.client import server_root
+from specrecipe.probe.errors import InputError
 from specrecipe.probe.workload import BUILT_IN, Prompt, load_workload
 from specrecipe.recipe.sections.distill import Distill
 
@@ -73,7 +74,7 @@ class Job:
 def job_for(plan: Plan, out: Path | None, url: str | None = None, device: str | None = None) -> Job:
     _check_method(plan)
     place = Path(os.path.realpath(out or Path("drafters", plan.name)))
-    job = Job(plan, _prompts(plan), place, url and server_root(url), device)
+    job = Job(plan, _prompts(plan), place, _server(url), device)
     _check_size(job)
     _check_output(job)
     return job
@@ -82,6 +83,13 @@ def job_for(plan: Plan, out: Path | None, url: str | None = None, device: str | 
 def require_extra() -> None:
     if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
         raise UsageError(f"Distilling needs the distill extra, and Python finds no {' or '.join(missing)}.", INSTALL)
+
+
+def _server(url: str | None) -> str | None:
+    try:
+        return None if url is None else server_root(url)
+    except InputError as error:
+        raise UsageError(error.message, error.remedy) from None
 
 
 def _check_method(plan: Plan) -> None:

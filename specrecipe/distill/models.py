@@ -108,9 +108,8 @@ def _check_branches_stay_apart(source: Source, model: PreTrainedModel) -> None:
     """Try it, since a config does not reveal every recurrence or position scheme that defeats a mask."""
     response = Response((1, 2, 3), (4, 5, 6, 7, 8, 9))
     anchors, drafts = torch.tensor([3, 7]), torch.tensor([[9, 1, 2], [2, 9, 1]])
-    alone = model(torch.tensor([[1, 2, 3, 4, 9, 1]], device=model.device)).logits[0, -3:].float()
-    refusal = f"{source.name} gives other logits under a branch mask than it gives alone."
     try:
+        alone = model(torch.tensor([[1, 2, 3, 4, 9, 1]], device=model.device)).logits[0, -3:].float()
         together = score_branches(Decoder(model), response, anchors, drafts)[0].float()
     except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise SpecrecipeError(
@@ -118,4 +117,4 @@ def _check_branches_stay_apart(source: Source, model: PreTrainedModel) -> None:
         ) from error
     tolerance = 1e-3 if model.dtype == torch.float32 else 0.2  # 16-bit rounding alone gives about 0.02
     if (together - alone).norm() > tolerance * alone.norm():
-        raise SpecrecipeError(refusal, _MASKABLE)
+        raise SpecrecipeError(f"{source.name} gives other logits under a branch mask than it gives alone.", _MASKABLE)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from specrecipe.distill.response import Response
+from specrecipe.errors import UsageError
 
 
 class ResponseCache:
@@ -27,8 +28,12 @@ class ResponseCache:
         self._responses[key] = response
         line = json.dumps({"key": key, "prompt": response.prompt, "answer": response.answer}, separators=(",", ":"))
         # The break comes first, to end a line that a killed run left unfinished.
-        with self._path.open("ab", buffering=0) as file:
-            file.write(f"\n{line}".encode())
+        try:
+            with self._path.open("ab", buffering=0) as file:
+                file.write(f"\n{line}".encode())
+        except OSError as error:
+            remedy = "Make room there and run again; the responses so far are kept."
+            raise UsageError(f"Cannot write {self._path}: {error.strerror}.", remedy) from error
 
     def _read(self, wanted: set[str]) -> None:
         with self._path.open("rb") as file:

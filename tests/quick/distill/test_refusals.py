@@ -111,6 +111,13 @@ def test_a_mistaken_setting_is_a_mistake_in_the_recipe(tmp_path, setting, words)
     assert words in f"{problem.message} {problem.remedy}"
 
 
+def test_a_url_that_is_none_is_wrong_usage(cli, tmp_path):
+    result = cli("distill", write_project(tmp_path, **HUB_PAIR), "--url", "")
+
+    assert result.exit_code == 2
+    assert "not an HTTP address" in result.stderr
+
+
 def test_a_row_outranks_the_recipe_but_cannot_lengthen_the_response(tmp_path):
     rows = [{"prompt": str(number), "max_tokens": number, "top_p": 0.5} for number in (9, 99, 100, 101, 102, 103)]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
