@@ -12,9 +12,9 @@ from specrecipe.render.kubernetes import (
 )
 from specrecipe.render.kubernetes.advice import mirror_list, notes
 from specrecipe.render.kubernetes.metadata import Object
-from specrecipe.render.kubernetes.smoke_job import smoke_job_name, smoke_objects
+from specrecipe.render.kubernetes.smoke_job import smoke_job_name, smoke_objects, smoke_selector
 
-__all__ = ["manifests", "mirror_list", "notes", "smoke_job_name"]
+__all__ = ["manifests", "mirror_list", "notes", "smoke_job_name", "smoke_selector"]
 
 
 def manifests(plan: Plan) -> dict[str, list[Object]]:

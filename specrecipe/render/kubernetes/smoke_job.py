@@ -37,6 +37,11 @@ def smoke_job_name(plan: Plan) -> str:
     return str(smoke_objects(plan)[-1]["metadata"]["name"])
 
 
+def smoke_selector(plan: Plan) -> str:
+    """For `kubectl -l`: the objects of this recipe's smoke Jobs, present and past, and nothing of a trial."""
+    return f"app.kubernetes.io/instance={plan.name},{TEST_LABEL}"
+
+
 def _objects(plan: Plan, bundle: ProbeBundle, stamp: str) -> list[Object]:
     name = derived_name(plan.name, f"smoke-{stamp}", limit=63 - _ROOM_FOR_KUSTOMIZE)
     own = selector(plan.name, "smoke") | {TEST_LABEL: stamp}
