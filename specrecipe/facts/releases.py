@@ -70,7 +70,6 @@ class AttentionBackend(NamedTuple):
     sparse: bool | None = None
     non_causal: bool | None = None
     sinks: bool | None = None
-    sliding_window: bool | None = None
     bidirectional_images: bool | None = None
     adaptive_verification: bool | None = None
 

@@ -76,7 +76,8 @@ def _needs(budget: Budget, subject: Subject) -> Iterator[tuple[int, str]]:
         yield subject.context, "one context needs without chunked prefill"
     if subject.method == "none":
         return
-    yield _lookahead(subject) + 1, "one request and its drafts need"
+    if subject.release.number >= (0, 33):
+        yield _lookahead(subject) + 1, "one request and its drafts need"
     if args.switch("enable-lora"):
         yield budget.sequences * (length + 1), f"{requests} need with LoRA and {length} drafts each"
     if subject.release.number < (0, 28):

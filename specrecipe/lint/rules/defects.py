@@ -1,0 +1,115 @@
+"""Faults that belong to a few releases, and that no table of theirs states."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from specrecipe.facts.releases import version_number
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.rules.environment import MODEL_RUNNER
+from specrecipe.lint.rules.release import VERSION
+from specrecipe.lint.subject import HIDDEN_STATE_METHODS, Subject
+from specrecipe.recipe.source import Severity
+
+
+class Defect(NamedTuple):
+    first: str
+    fixed: str
+    strikes: Callable[[Subject], bool]
+    effect: str
+    severity: Severity = "error"
+
+
+def _uses_gemma_assistant(subject: Subject) -> bool:
+    if subject.drafter:
+        return subject.drafter.drafter_format == "gemma4_assistant"
+    return subject.method == "mtp" and subject.names_drafter and "gemma-4" in subject.recipe.target.model.lower()
+
+
+def _drafts_mla_steps_on_rocm(subject: Subject) -> bool:
+    head = subject.drafting_checkpoint
+    return bool(
+        subject.gpu and subject.method in HIDDEN_STATE_METHODS and subject.length > 1 and head and head.uses_mla
+    )
+
+
+def _is_under_built_in_block(subject: Subject) -> bool:
+    head = subject.drafting_checkpoint
+    return bool(
+        subject.method == "dspark" and head and head.built_in_dspark and subject.length < (head.block_size or 0)
+    )
+
+
+def _forces_async_lookup(subject: Subject) -> bool:
+    return subject.method in ("ngram", "suffix") and bool(subject.args.switch("async-scheduling"))
+
+
+def _biases_logits(subject: Subject) -> bool:
+    request = subject.recipe.smoke.request
+    return subject.method != "none" and bool(request.get("min_p") or request.get("logit_bias"))
+
+
+def _defaults_to_v1_with_dspark(subject: Subject) -> bool:
+    is_v1 = subject.target and subject.target.architecture in ("DeepseekV32ForCausalLM", "DeepseekV4ForCausalLM")
+    return bool(subject.method == "dspark" and subject.gpu and is_v1 and MODEL_RUNNER not in subject.env)
+
+
+def _asks_for_v1_with_dspark(subject: Subject) -> bool:
+    return subject.method == "dspark" and subject.env.get(MODEL_RUNNER) == "0"
+
+
+def _spreads_a_dense_drafter(subject: Subject) -> bool:
+    return bool(subject.drafter and subject.drafter.lacks("experts") and subject.args.switch("enable-expert-parallel"))
+
+
+DEFECTS = (
+    Defect("0.0", "0.13.0", _drafts_mla_steps_on_rocm, "refuses more than one draft token from an MLA drafter on ROCm"),
+    Defect("0.11", "0.15.0", lambda subject: subject.method == "draft_model", "refuses draft_model"),
+    Defect("0.0", "0.20.0", lambda subject: subject.method == "dflash", "cannot run DFlash"),
+    Defect("0.0", "0.21.0", _uses_gemma_assistant, "takes a Gemma 4 assistant for a plain draft model, and refuses it"),
+    Defect(
+        "0.25",
+        "0.27.0",
+        _uses_gemma_assistant,
+        "can crash at start-up with a Gemma 4 assistant: its V1 runner does not hand it the target's embeddings",
+        "warning",
+    ),
+    Defect("0.26", "0.28.0", _is_under_built_in_block, "refuses a proposal shorter than the built-in DSpark block"),
+    Defect(
+        "0.0",
+        "0.34.0",
+        lambda subject: subject.method == "suffix",
+        "needs the arctic-inference package for suffix decoding, and does not require it",
+        "warning",
+    ),
+    Defect(
+        "0.29",
+        "0.31.0",
+        _defaults_to_v1_with_dspark,
+        f"refuses DSpark for this target on ROCm without {MODEL_RUNNER}=1",
+    ),
+    Defect("0.29", "0.34.0", _asks_for_v1_with_dspark, f"refuses DSpark with {MODEL_RUNNER}=0"),
+    Defect("0.30", "0.31.0", _spreads_a_dense_drafter, "hands expert parallelism to a dense drafter, and refuses it"),
+    Defect("0.0", "0.33.0", _forces_async_lookup, "refuses async-scheduling with ngram and suffix"),
+    Defect(
+        "0.17", "0.35.0", _biases_logits, "rejects min_p and logit_bias under speculation, and smoke.request sets one"
+    ),
+)
+
+
+@rule(
+    "known-defect",
+    "error",
+    "The pinned release is known to fail at this.",
+    source="vllm/v1/spec_decode/ and vllm/config/ of the releases named",
+)
+def known_defect(subject: Subject) -> Iterator[Fault]:
+    """Some faults belong to a few releases: a Gemma 4 assistant, for one, is refused before 0.21 and can crash in
+    0.25 and 0.26. Others concern DFlash, DSpark, MLA and dense drafters, `draft_model`, ngram, suffix decoding, and
+    requests with `min_p` or `logit_bias`. The finding names the first release without the fault.
+    """
+    version = subject.recipe.vllm.version
+    number = version_number(version)
+    for defect in DEFECTS:
+        if version_number(defect.first) <= number < version_number(defect.fixed) and defect.strikes(subject):
+            severity = defect.severity if subject.image.is_official else "warning"
+            yield Fault(VERSION, f"vLLM {version} {defect.effect}.", f"Use {defect.fixed} or later.", severity)
