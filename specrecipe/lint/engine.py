@@ -6,7 +6,7 @@ from pathlib import Path
 
 from specrecipe.errors import SpecrecipeError
 from specrecipe.lint.finding import Finding, display_path, finding_of
-from specrecipe.lint.rule import all_rules
+from specrecipe.lint.rule import Fault, all_rules
 from specrecipe.lint.subject import Subject
 from specrecipe.lint.suppression import Suppression, suppressions_in
 from specrecipe.plan import build_plan
@@ -25,26 +25,27 @@ def lint_loaded(loaded: LoadedRecipe) -> list[Finding]:
     """What every rule says about one recipe, less what its comments suppress."""
     comments = [comment for layer in loaded.layers for comment in suppressions_in(layer)]
     problems = [*loaded.remarks, *(comment for comment in comments if isinstance(comment, Problem))]
-    findings = {finding_of(problem) for problem in problems}
+    secret_lines = set()
     try:
         subject = Subject(build_plan(loaded))
     except SpecrecipeError as error:
-        findings.add(finding_of(Problem(loaded.start, error.message, error.remedy, "unreadable-file")))
+        problems.append(Problem(loaded.start, error.message, error.remedy, "unreadable-file"))
     else:
-        findings.update(_apply_rules(subject, [comment for comment in comments if isinstance(comment, Suppression)]))
-    return sorted(findings)
+        for fault, problem in _apply_rules(subject):
+            if fault.hide_source:  # from every finding on that line
+                secret_lines.add(problem.location[:2])
+            if not any(isinstance(one, Suppression) and one.covers(problem.rule, fault.route) for one in comments):
+                problems.append(problem)
+    return sorted({finding_of(problem, hide_source=problem.location[:2] in secret_lines) for problem in problems})
 
 
-def _apply_rules(subject: Subject, suppressions: list[Suppression]) -> Iterator[Finding]:
+def _apply_rules(subject: Subject) -> Iterator[tuple[Fault, Problem]]:
     for rule in all_rules().values():
         for fault in rule.check(subject) if rule.check else ():
-            if any(suppression.covers(rule.name, fault.route) for suppression in suppressions):
-                continue
             severity = fault.severity or rule.severity
             if severity == "error" and rule.by_release and not subject.release_is_certain:
                 severity = "warning"
-            problem = Problem(subject.loaded.locate(fault.route), fault.message, fault.remedy, rule.name, severity)
-            yield finding_of(problem, hide_source=fault.hide_source)
+            yield fault, Problem(subject.loaded.locate(fault.route), fault.message, fault.remedy, rule.name, severity)
 
 
 def has_errors(findings: Iterable[Finding]) -> bool:

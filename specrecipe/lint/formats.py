@@ -12,6 +12,7 @@ from urllib.parse import quote
 from specrecipe import __version__
 from specrecipe.lint.finding import Finding
 from specrecipe.lint.rule import all_rules
+from specrecipe.recipe.secrets import MASK
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -33,7 +34,8 @@ def _paragraph(finding: Finding, colour: bool) -> str:
     lines = [f"{place}: {painted(f'{finding.severity}[{finding.rule}]')} {printable(finding.message)}"]
     if finding.excerpt:
         lines.append(f"{finding.line:>5} | {printable(finding.excerpt)}")
-        if marked := _KEY_AND_VALUE.findall(finding.excerpt[finding.column - 1 :])[0].rstrip():
+        shifted = 0 <= finding.excerpt.find(MASK) < finding.column - 1
+        if not shifted and (marked := _KEY_AND_VALUE.findall(finding.excerpt[finding.column - 1 :])[0].rstrip()):
             lines.append(f"      | {' ' * (finding.column - 1)}{painted('^' * len(marked))}")
     if finding.remedy:
         lines.append(f"      = {printable(finding.remedy)}")

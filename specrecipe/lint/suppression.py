@@ -1,6 +1,7 @@
 """`# specrecipe: ignore[RULE] reason`: on or above a key, it covers that key and all below it."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from specrecipe.recipe.values import closest
 
 _COMMENT = re.compile(r"(?:^|(?<=\s))#\s*specrecipe:\s*ignore\b(?:\[([^\]]*)\])?(.*)")
 _WHOLE_RECIPE = {("recipe",), ("name",), ("extends",), ("base",)}
+_NO_KEY = ("No key follows this suppression, so it has no effect.", "Put it on a key's line, or above it.")
 
 
 class Suppression(NamedTuple):
@@ -29,11 +31,21 @@ def suppressions_in(layer: Layer) -> Iterator[Suppression | Problem]:
     for number, line in enumerate(source.lines, start=1):
         if comment := _COMMENT.search(line):
             names = [name.strip() for name in (comment[1] or "").split(",")]
-            if complaint := _complaint(names, reason=comment[2]):
-                yield Problem(Location(source, number, comment.start() + 1), *complaint, "bad-suppression", "warning")
+            route = _key_of(number, keys, follows_text=bool(line[: comment.start()].strip()))
+            complaint = _complaint(names, reason=comment[2])
+            if complaint or route is None:
+                place = Location(source, number, comment.start() + 1)
+                yield Problem(place, *(complaint or _NO_KEY), "bad-suppression", "warning")
             else:
-                route = next((route for key_line, _, route in keys if key_line >= number), ())
                 yield from (Suppression(name, () if route in _WHOLE_RECIPE else route) for name in names)
+
+
+def _key_of(line: int, keys: list[tuple[int, int, Route]], follows_text: bool) -> Route | None:
+    """The first key on the line; else the one whose value the line goes on with, or the next."""
+    index = bisect_left(keys, (line,))
+    if follows_text and index and (index == len(keys) or keys[index][0] != line):
+        index -= 1
+    return keys[index][2] if index < len(keys) else None
 
 
 def _complaint(names: list[str], reason: str) -> tuple[str, str] | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from specrecipe.errors import UsageError
 from specrecipe.probe.text import encoding_of
+from specrecipe.recipe.layers import CATALOGUE_PREFIX, layers_of
 from specrecipe.recipe.reader import MAX_FILE_BYTES, read_source
 from specrecipe.recipe.source import RecipeError, Source
 from specrecipe.recipe.values import closest
@@ -14,6 +15,7 @@ from specrecipe.recipe.values import closest
 _SUFFIXES = (".yaml", ".yml")
 _SECTIONS = {"extends", "base", "target", "speculation", "hardware", "vllm", "kubernetes", "smoke", "tune", "distill"}
 _BLOCK_KEY = re.compile(r"""^( *)["']?([\w-]+)["']? *:(.{0,200})""", re.MULTILINE)
+_EXTENDS = re.compile(r"^extends *:.*\.ya?ml\b", re.MULTILINE)
 _FLOW_RECIPE = re.compile(r"""^(--- *)?\{\s*["']?recipe["']? *:""", re.MULTILINE)
 
 
@@ -26,17 +28,22 @@ class RecipeFiles:
         self.passed_over = 0
         for path in self.paths:
             if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
-                raise UsageError(f"{path} does not exist.", "Name a recipe, or a folder of recipes.")
+                shipped = str(path).startswith(CATALOGUE_PREFIX)
+                remedy = f"Name a file that holds 'extends: {path}'." if shipped else "Name a recipe, or a folder."
+                raise UsageError(f"{path} does not exist.", remedy)
 
     def __iter__(self) -> Iterator[Source | RecipeError]:
-        seen = {os.path.realpath(self.site)} if self.site else set()
+        site = self.site and os.path.realpath(self.site)
+        seen = set()
         for given in self.paths:
             in_folder = given.is_dir()
             for path in _yaml_files(given) if in_folder else [given]:
-                if (real := os.path.realpath(path)) not in seen:
-                    seen.add(real)
+                real = os.path.realpath(path)
+                # A link of another name is another recipe, since the name comes from the file's.
+                if real != site and (real, path.name) not in seen:
+                    seen.add((real, path.name))
                     source = _read(path)
-                    if not in_folder or looks_like_recipe(source.text if isinstance(source, Source) else _head(path)):
+                    if not in_folder or _is_recipe(source, path):
                         yield source
                     else:
                         self.passed_over += 1
@@ -47,6 +54,20 @@ def _read(path: Path) -> Source | RecipeError:
         return read_source(path)
     except RecipeError as error:
         return error
+
+
+def _is_recipe(source: Source | RecipeError, path: Path) -> bool:
+    if isinstance(source, RecipeError):
+        return looks_like_recipe(_head(path))
+    return looks_like_recipe(source.text) or _inherits_a_target(source)
+
+
+def _inherits_a_target(source: Source) -> bool:
+    """Such a file may hold nothing else that marks a recipe, not even the format version."""
+    try:
+        return bool(_EXTENDS.search(source.text)) and any("target" in layer.tree for layer in layers_of(source))
+    except RecipeError:
+        return False
 
 
 def _head(path: Path) -> str:
@@ -63,7 +84,12 @@ def _yaml_files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
         paths = (Path(parent, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
-        yield from (path for path in paths if path.is_file())
+        yield from (path for path in paths if path.is_file() or _is_broken_link(path))
+
+
+def _is_broken_link(path: Path) -> bool:
+    """It may have been a recipe. A hidden one is an editor's lock."""
+    return not path.exists() and not path.name.startswith(".")
 
 
 def looks_like_recipe(text: str) -> bool:
@@ -78,5 +104,5 @@ def looks_like_recipe(text: str) -> bool:
     return bool(
         (sections and closest("recipe", list(top)[:50]))
         or ("target" in top and len(sections) > 1)
-        or "catalogue:" in top.get("extends", "")
+        or CATALOGUE_PREFIX in top.get("extends", "")
     )

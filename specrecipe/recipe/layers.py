@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 from specrecipe.files import bundled
 from specrecipe.recipe.merge import value_at
 from specrecipe.recipe.model import format_version
+from specrecipe.recipe.nulls import Null, nulls_in
 from specrecipe.recipe.reader import duplicate_key, parse, read_source
 from specrecipe.recipe.sections.vllm import flag_name
 from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Source
@@ -28,6 +29,7 @@ class Layer(NamedTuple):
     tree: MappingNode
     start: Location
     problems: tuple[Problem, ...]
+    nulls: tuple[Null, ...]
 
 
 def layers_of(source: Source) -> list[Layer]:
@@ -94,7 +96,8 @@ def _layer(path: Path, text: str) -> Layer:
         remedy = "Start with 'recipe: 1'. To convert a `vllm serve` command, use `specrecipe import`."
         _refuse(start, "A recipe is a mapping of keys, and this file is not.", remedy, "yaml-syntax")
     _check_format_version(tree)
-    return Layer(tree, start, problems + _respell(tree))
+    problems += _respell(tree)
+    return Layer(tree, start, problems, tuple(nulls_in(tree)))
 
 
 def _check_format_version(tree: MappingNode) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from specrecipe.recipe.layers import Layer, layers_of
 from specrecipe.recipe.merge import merge_recipes, removed, value_at
 from specrecipe.recipe.model import Recipe
+from specrecipe.recipe.nulls import doubtful_nulls
 from specrecipe.recipe.reader import read_source
 from specrecipe.recipe.sections.speculation import method_name
 from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Route, Source, dotted, locate
@@ -76,9 +77,11 @@ def load_source(source: Source, site: list[Layer]) -> LoadedRecipe | None:
     problems = [problem for layer in layers for problem in layer.problems]
     tree = MappingNode()
     for layer in layers:
-        if layer is own:
-            problems += _removals_of_nothing(tree, own)
+        problems += doubtful_nulls(layer.nulls, tree)
         tree = merge_recipes(tree, layer.tree if layer is own else _inheritable(layer.tree))
+    if site and site[-1].tree.get("name") is not None:
+        message, remedy = "A site file cannot name a recipe, so this has no effect.", "Set the name in the recipe."
+        problems.append(Problem(site[-1].tree.places["name"], message, remedy, severity="warning"))
     is_base = as_boolean(tree.get("base"))
     tree.setdefault("name", "base" if is_base else re.sub(r"[._ ]", "-", source.path.stem.lower()))
     try:
@@ -97,15 +100,6 @@ def _inheritable(tree: MappingNode) -> MappingNode:
     for key in _NEVER_INHERITED:
         rest.pop(key, None)
     return rest
-
-
-def _removals_of_nothing(inherited: MappingNode, layer: Layer) -> Iterator[Problem]:
-    """`enforce-eager:` looks like a switch, but is null."""
-    args = value_at(layer.tree, ("vllm", "args"))
-    for flag, value in args.items() if isinstance(args, MappingNode) else ():
-        if value is None and value_at(inherited, ("vllm", "args", flag)) is None:
-            message = f"vllm.args.{flag} has no value, so the flag is left out."
-            yield Problem(args.places[flag], message, "Write true to turn a switch on.", "empty-value", "warning")
 
 
 def _validated(tree: MappingNode, start: Location, layers: tuple[Layer, ...], known: list[Problem]) -> LoadedRecipe:

@@ -4,11 +4,12 @@ The tree is built from the C parser's events. Its own composer recurses, and cra
 """
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from _ruamel_yaml import CParser
-from ruamel.yaml import events
+from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
@@ -31,6 +32,7 @@ _SYNTAX_REMEDIES = {
 _HARD_TO_SEE = (
     (r"[ -]*\t", "The line is indented with a tab.", "YAML indents with spaces only."),
     (r"[^#]*\xa0", "The line holds a no-break space, as text from a web page may.", "Retype its spaces."),
+    (r"<{7}|={7}|>{7}", "The line is the mark of a merge conflict.", "Resolve the conflict."),
     (r"```", "The line is a Markdown fence.", "Remove it, and the one at the end."),
 )
 
@@ -64,7 +66,7 @@ def source_of(data: bytes, path: Path) -> Source:
 def parse(source: Source) -> list[Document]:
     """Every document that is not empty. Raises RecipeError where the text is not YAML or is past a limit."""
     try:
-        return _Composer(source).documents()
+        return _documents(source)
     except MarkedYAMLError as error:
         raise RecipeError(_syntax_problem(source, error)) from None
     except ReaderError as error:
@@ -72,6 +74,19 @@ def parse(source: Source) -> list[Document]:
         _refuse(Location(source, line), "The line holds a control character.", "Remove it, or save the file as UTF-8.")
     except UnicodeDecodeError:
         _refuse(Location(source), "A tag holds an escape that is not UTF-8.", "Quote a value that starts with '!'.")
+
+
+def _documents(source: Source) -> list[Document]:
+    """The C parser refuses a bare colon between brackets, as in `{image: name:tag}`. The slower one reads it."""
+    try:
+        return _Composer(source, CParser(source.text.encode()).get_event).documents()
+    except MarkedYAMLError as error:
+        if error.problem != "found unexpected ':'":
+            raise
+        try:
+            return _Composer(source, YAML(typ="safe", pure=True).parse(source.text).__next__).documents()
+        except (AssertionError, ValueError, OverflowError):  # how it refuses some directives and escapes
+            raise error from None
 
 
 def _refuse(place: Location, message: str, remedy: str, rule: str = "yaml-syntax") -> NoReturn:
@@ -103,9 +118,9 @@ class _Anchored(NamedTuple):
 class _Composer:
     """Counts what an alias stands for each time that it is used, so the limits hold for the expanded document."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, next_event: Callable[[], Any]) -> None:
         self.source = source
-        self.next_event = CParser(source.text.encode()).get_event
+        self.next_event = next_event
         self.anchors: dict[str, _Anchored] = {}
         self.problems: list[Problem] = []
         self.values = self.characters = self.deepest = 0

@@ -65,6 +65,8 @@ def _reworded(route: Route, detail: ErrorDetails) -> tuple[Route, str, str]:
     cause = detail.get("ctx", {}).get("error")
     if isinstance(cause, Invalid):
         return route + cause.at, cause.message, cause.remedy
+    if route == ("speculation",) and isinstance(word := detail["input"], str):
+        return route, f"must be a mapping, not {shown(word)}", "Name the method below it, as in 'method: none'."
     if shape := _SHAPES.get(detail["type"]):
         return route, f"must be {shape}, not {shown(detail['input'])}", _SHAPE_REMEDIES[shape]
     return route, f"cannot be {shown(detail['input'])}", f"{cause or detail['msg']}."

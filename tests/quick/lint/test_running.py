@@ -77,6 +77,22 @@ def test_a_folder_passes_over_other_yaml_but_not_a_misspelt_recipe(cli, write_re
     assert failing == {"misspelt.yaml", "broken.yaml"}
 
 
+def test_a_folder_takes_a_recipe_that_inherits_all_that_marks_one(write_recipe):
+    write_recipe(MINIMAL, "base")
+    write_recipe("extends: base.yaml\nhardware: {gpu: H100}", "child")
+    write_recipe("kubernetes: {namespace: a}", "site")
+    write_recipe("extends: site.yaml\nkubernetes: {replicas: 2}", "big-site")
+    assert [finding.file for finding in errors(".")] == ["child.yaml"]
+
+
+def test_each_link_in_a_folder_counts_and_a_broken_one_is_reported(cli, write_recipe, tmp_path):
+    write_recipe(MINIMAL, "chat")
+    for link, target in {"canary.yaml": "chat.yaml", "moved.yaml": "absent.yaml", ".#chat.yaml": "editor"}.items():
+        (tmp_path / link).symlink_to(target)
+    assert "Checked 3 recipes" in cli("lint", ".").stderr
+    assert [(finding.file, finding.rule) for finding in errors(".")] == [("moved.yaml", "unreadable-file")]
+
+
 @pytest.mark.parametrize("path", [".", "absent.yaml"])
 def test_nothing_to_check_is_not_a_pass(path, cli):
     assert cli("lint", path).exit_code == 2
@@ -95,6 +111,9 @@ def test_two_recipes_of_one_name_collide_and_one_named_twice_does_not(write_reci
         ("synthetic\n", "synthetic  # specrecipe: ignore[RULE] a load test\n", True),
         ("  options:", "  # specrecipe: ignore[empty-value, RULE] a load test\n  options:", True),
         ("recipe: 1", "# specrecipe: ignore[RULE] a load test\nrecipe: 1", True),
+        ("0.35.0\n", "0.35.0\n# specrecipe: ignore[RULE] its key is gone\n", False),
+        ("  options:", "    # specrecipe: ignore[RULE] a load test\n  options:", True),
+        (": 3\n", ":\n    3  # specrecipe: ignore[RULE] for the key above\n", False),
         ("hardware:", "hardware:  # specrecipe: ignore[RULE] the wrong key", False),
         ("synthetic\n", "synthetic  # specrecipe: ignore[empty-value] another rule\n", False),
         ("synthetic\n", "synthetic  # specrecipe: ignore[RULE]\n", False),
@@ -118,6 +137,8 @@ def test_a_recipe_can_suppress_what_it_inherits(write_recipe):
         "  args: {api-key: swordfish1, max-num-seq: 1}",
         "  env: [HF_TOKEN=swordfish1]",
         "  env: HF_TOKEN=swordfish1",
+        "  env: {OTEL_EXPORTER_OTLP_HEADERS: 'Authorization=Bearer swordfish1', 1A: 1}",
+        "  env: {OTEL_EXPORTER_OTLP_HEADERS: x-key=swordfish1, VLLM_MISSPELT: 1}",
         "  args: --api-key swordfish1",
         "  args: {api-key swordfish1: true}",
         "  env: {HF_TOKEN: 'swordfish1}",
@@ -127,3 +148,8 @@ def test_a_secret_is_not_repeated_in_any_finding(line, form, cli, write_recipe):
     result = cli("lint", write_recipe(MINIMAL + line), "--format", form)
     assert result.exit_code == 1
     assert "swordfish1" not in result.stdout + result.stderr
+
+
+def test_no_mark_is_drawn_where_a_mask_has_shifted_the_line(cli, write_recipe):
+    result = cli("lint", write_recipe(MINIMAL + "  args: {api-key: swordfish1, port: 1, seed: 1234567890}"))
+    assert "12 |   args: {api-key: ***, port: 1, seed: 1234567890}\n      = " in result.stdout

@@ -34,8 +34,29 @@ def test_mappings_merge_lists_replace_and_null_removes(child):
 
 
 def test_the_name_comes_from_the_file_and_is_never_inherited(child):
-    recipe = child("", site="name: from-site").recipe
-    assert (recipe.name, recipe.base) == ("llama-3-3", False)
+    loaded = child("", site="name: from-site")
+    assert (loaded.recipe.name, loaded.recipe.base) == ("llama-3-3", False)
+    assert [(one.severity, one.location.file.name) for one in loaded.remarks] == [("warning", "site.yaml")]
+
+
+@pytest.mark.parametrize("in_site", [False, True])
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("smoke:  # floors\n  # requests: 8", ["smoke has no value, so what it inherits is removed."]),
+        ("vllm:\n  args:\n", ["vllm.args has no value, so what it inherits is removed."]),
+        ("vllm:\n  args:\n    enforce-eager:", ["vllm.args.enforce-eager has no value, so the flag is left out."]),
+        (
+            "vllm: {args: {hf-overrides: {a: null}}}",
+            ["vllm.args.hf-overrides.a is null, so it is left out of the JSON."],
+        ),
+        ("smoke: null\nvllm: {args: {enforce-eager: ~, seed: null}}", []),
+        ("kubernetes:\n  # replicas: 2", []),
+    ],
+)
+def test_a_null_that_looks_unintended_is_a_warning(text, says, in_site, child):
+    loaded = child("", site=text) if in_site else child(text)
+    assert [one.message for one in loaded.remarks if one.severity == "warning"] == says
 
 
 def test_another_method_drops_the_inherited_drafter_and_options(child):

@@ -1,5 +1,6 @@
 """Files as people and editors really write them."""
 
+import re
 from itertools import count
 
 import pytest
@@ -42,6 +43,14 @@ def test_the_form_of_a_file_does_not_change_the_recipe(data, write_recipe, tmp_p
 def test_sizes_mean_what_they_mean_to_vllm(written, tokens, write_recipe):
     path = write_recipe(MINIMAL.replace("target:\n", f"target:\n  max_model_len: {written}\n"))
     assert load_recipe(path).recipe.target.max_model_len == tokens
+
+
+def test_a_colon_between_brackets_needs_no_quotes(write_recipe):
+    vllm = "vllm: {version: 0.30, image: rocm/vllm:latest, env: {URL: http://proxy:80/?a=b, A: &a 'true', B: *a}}"
+    loaded = load_recipe(write_recipe(MINIMAL.replace("vllm:\n  version: 0.35.0", vllm)))
+    assert (loaded.recipe.vllm.version, loaded.recipe.vllm.image) == ("0.30.0", "rocm/vllm:latest")
+    assert loaded.recipe.vllm.env == {"URL": "http://proxy:80/?a=b", "A": "true", "B": "true"}
+    assert loaded.locate(("vllm", "image"))[1:] == (10, 23)
 
 
 def test_a_version_keeps_its_trailing_zero(write_recipe):
@@ -88,6 +97,10 @@ def test_yes_is_a_boolean_only_where_one_is_expected(write_recipe):
         ("# nothing yet", 1, "empty"),
         (MINIMAL.replace("recipe: ", "recipe:\xa0"), 1, "no-break space"),
         (MINIMAL.replace("drafter: ", "drafter:\xa0"), 6, "no-break space"),
+        (MINIMAL + "<<<<<<< HEAD\nname: a\n=======\nname: b\n>>>>>>> theirs", 12, "merge conflict"),
+        (MINIMAL + "  env: {A: b:c}\nsmoke: {requests: 1\ntune: {}", 13, "brackets are closed"),
+        ("{recipe: 1, a: b:c}\n...\n%YAML 1.9\n---\n", 1, "Not valid YAML"),
+        (re.sub(r"speculation:(\n .*)+", "speculation: off", MINIMAL), 4, "method: none"),
         (f"```yaml\n{MINIMAL}```", 1, "Markdown fence"),
     ],
     ids=count(),
@@ -112,7 +125,9 @@ FULL = f"""{MINIMAL}\
 kubernetes: {{replicas: 2, secrets: {{api_key: key}}}}
 smoke: {{concurrency: [1, 2], expect: {{min_tokens_per_second: {{1: 4, 2: 8}}}}}}
 """.encode()
-NOISE = st.binary(max_size=4) | st.sampled_from([b"[]", b"{}", b"~", b"<<: ", b"*a", b"!", b"? ", b"- ", b"9" * 5000])
+NOISE = st.binary(max_size=4) | st.sampled_from(
+    [b"[]", b"{}", b"~", b"<<: ", b"*a", b"!", b"? ", b"- ", b"a:b", b"9" * 5000]
+)
 
 
 @settings(max_examples=150)
