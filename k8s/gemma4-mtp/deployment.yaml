@@ -27,7 +27,7 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: server
-        specrecipe/revision: e372e67c
+        specrecipe/revision: "94340542"
         app.kubernetes.io/managed-by: specrecipe
     spec:
       automountServiceAccountToken: false
@@ -115,7 +115,7 @@ spec:
             scheme: HTTP
           periodSeconds: 10
           timeoutSeconds: 10
-          failureThreshold: 360
+          failureThreshold: 361
         readinessProbe:
           httpGet:
             path: /health

@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-003a14be
+  name: gemma4-mtp-smoke-20f4c96f
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "003a14be"
+    specrecipe/smoke: "20f4c96f"
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -2906,12 +2906,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-003a14be
+  name: gemma4-mtp-smoke-20f4c96f
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "003a14be"
+    specrecipe/smoke: "20f4c96f"
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -2919,7 +2919,7 @@ spec:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: server
-    specrecipe/revision: e372e67c
+    specrecipe/revision: "94340542"
   ports:
   - name: http
     port: 8000
@@ -2928,18 +2928,24 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-003a14be
+  name: gemma4-mtp-smoke-20f4c96f
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "003a14be"
+    specrecipe/smoke: "20f4c96f"
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation
 spec:
   backoffLimit: 0
+  podFailurePolicy:
+    rules:
+    - action: Ignore
+      onPodConditions:
+      - type: DisruptionTarget
+        status: "True"
   activeDeadlineSeconds: 10201
   ttlSecondsAfterFinished: 604800
   template:
@@ -2948,8 +2954,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: "003a14be"
+        specrecipe/smoke: "20f4c96f"
         app.kubernetes.io/managed-by: specrecipe
+      annotations:
+        specrecipe/service: gemma4-mtp-smoke-20f4c96f
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -2960,6 +2968,23 @@ spec:
         operator: Exists
         effect: NoSchedule
       affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: amd.com/gpu.device-id
+                operator: In
+                values:
+                - "74a1"
+                - "74a9"
+                - "74b5"
+                - "74bd"
+              - key: amd.com/gpu.cu-count
+                operator: NotIn
+                values:
+                - "152"
+                - "76"
+                - "38"
         podAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
           - weight: 100
@@ -2979,7 +3004,7 @@ spec:
         - specrecipe_probe
         args:
         - --url
-        - http://gemma4-mtp-smoke-003a14be:8000
+        - "http://$(SMOKE_SERVICE):8000"
         - --replicas
         - "1"
         - --wait
@@ -2989,6 +3014,10 @@ spec:
         env:
         - name: PYTHONUNBUFFERED
           value: "1"
+        - name: SMOKE_SERVICE
+          valueFrom:
+            fieldRef:
+              fieldPath: "metadata.annotations['specrecipe/service']"
         resources:
           requests:
             cpu: "1"
@@ -3003,4 +3032,4 @@ spec:
       volumes:
       - name: probe
         configMap:
-          name: gemma4-mtp-smoke-003a14be
+          name: gemma4-mtp-smoke-20f4c96f

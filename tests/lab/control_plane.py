@@ -6,14 +6,12 @@ There is no kubelet, which would change the machine's kernel settings; `tests.la
 import json
 import secrets
 import socket
-import ssl
 import subprocess
 import time
-import urllib.error
-import urllib.request
 from contextlib import ExitStack
 
 import pytest
+import urllib3
 
 from tests.lab.cluster_programs import install_kubernetes
 
@@ -48,10 +46,13 @@ class ControlPlane:
         self._token = secrets.token_hex(16)
         self.kubeconfig = self.write_kubeconfig("admin", self._token)
         self._processes = {}
+        # Kept open: stand-in nodes poll, and a handshake for each call would cost more than the call.
+        self._pool = urllib3.HTTPSConnectionPool(
+            "127.0.0.1", self._port, ca_certs=str(self.certificate), maxsize=8, timeout=60, retries=False
+        )
 
     def start(self):
         self._write_credentials()
-        self._tls = ssl.create_default_context(cafile=self.certificate)
         self._start_etcd()
         self._start_api_server()
         self._wait_until_served("/readyz")
@@ -62,6 +63,7 @@ class ControlPlane:
         self._wait_until_served("/api/v1/namespaces/default/serviceaccounts/default")
 
     def stop(self):
+        self._pool.close()
         for process in reversed(self._processes.values()):
             process.kill()
             process.wait()
@@ -91,20 +93,16 @@ class ControlPlane:
     def request(self, method, path, body=None):
         """One call as the administrator: far quicker than kubectl. None where nothing is found."""
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        request = urllib.request.Request(
-            self.url + path,
-            data=None if body is None else json.dumps(body).encode(),
-            headers={"Authorization": f"Bearer {self._token}", "Content-Type": kind},
-            method=method,
-        )
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
         try:
-            with self._open(request) as response:
-                text = response.read().decode()
-        except urllib.error.HTTPError as error:
-            with error:
-                if error.code == 404:
-                    return None
-                raise ConnectionError(f"{method} {path}: {error.read().decode()}") from None
+            response = self._pool.request(method, path, None if body is None else json.dumps(body), headers=headers)
+        except urllib3.exceptions.HTTPError as error:
+            raise ConnectionError(f"{method} {path}: {error}") from None
+        text = response.data.decode()
+        if response.status == 404:
+            return None
+        if response.status >= 400:
+            raise ConnectionError(f"{method} {path}: {text}")
         return json.loads(text) if text.startswith("{") else text
 
     def items(self, resource, namespace):
@@ -117,11 +115,6 @@ class ControlPlane:
         name = self.request("POST", "/api/v1/namespaces", {"metadata": metadata})["metadata"]["name"]
         self._wait_until_served(f"/api/v1/namespaces/{name}/serviceaccounts/default")
         return name
-
-    def _open(self, request):
-        direct = urllib.request.ProxyHandler({})
-        opener = urllib.request.build_opener(direct, urllib.request.HTTPSHandler(context=self._tls))
-        return opener.open(request, timeout=60)
 
     def _write_credentials(self):
         subject = ["-subj", "/CN=loopback", "-addext", "subjectAltName=IP:127.0.0.1"]
@@ -139,6 +132,7 @@ class ControlPlane:
             "listen-peer-urls": peers,
             "initial-advertise-peer-urls": peers,
             "initial-cluster": f"default={peers}",
+            "unsafe-no-fsync": "true",
         }
         self._spawn("etcd", flags)
 

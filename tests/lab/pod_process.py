@@ -43,7 +43,7 @@ class PodProcess:
 
     def __init__(self, node, pod, address):
         self.node, self.pod, self.address = node, pod, address
-        (self.container,) = pod["spec"]["containers"]
+        *_sidecars, self.container = pod["spec"]["containers"]
         (self.port,) = free_ports(1)
         self.folder = node.folder / pod["metadata"]["uid"]
         self.folder.mkdir()
@@ -107,7 +107,9 @@ class PodProcess:
 
     def _value_from(self, source):
         if field := source.get("fieldRef"):
-            return {"status.podIP": self.address}[field["fieldPath"]]
+            annotations = self.pod["metadata"].get("annotations", {})
+            fields = {f"metadata.annotations['{key}']": value for key, value in annotations.items()}
+            return (fields | {"status.podIP": self.address})[field["fieldPath"]]
         name, key = source["secretKeyRef"]["name"], source["secretKeyRef"]["key"]
         data = self._read("secrets", name).get("data", {})
         if key not in data:

@@ -1,5 +1,6 @@
 """What the reader of the manifests should know, and what a closed cluster needs a copy of."""
 
+import os
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -11,7 +12,7 @@ from specrecipe.render.kubernetes.server_pod import scheme
 
 
 def notes(plan: Plan) -> list[str]:
-    return [*_unseen_folders(plan), *_demands_on_the_cluster(plan)]
+    return [*_unseen_folders(plan), *_unseen_files(plan), *_demands_on_the_cluster(plan)]
 
 
 def mirror_list(plan: Plan) -> list[str]:
@@ -48,6 +49,15 @@ def _unseen_folders(plan: Plan) -> Iterator[str]:
             )
         elif not any(PurePosixPath(folder).is_relative_to(path) for path in mounted):
             yield f"No volume in kubernetes.volumes holds {folder}, so the image or an overlay must."
+
+
+def _unseen_files(plan: Plan) -> Iterator[str]:
+    for flag, value in plan.recipe.vllm.args.items():
+        if isinstance(value, str) and not value.startswith("/") and os.path.isfile(plan.loaded.folder / value):  # noqa: PTH113 - it tolerates any text
+            yield (
+                f"A pod cannot see {value}, which {flag} names. Put it on a claim in kubernetes.volumes, "
+                "and give its path in the pod."
+            )
 
 
 def _demands_on_the_cluster(plan: Plan) -> Iterator[str]:

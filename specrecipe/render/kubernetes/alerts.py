@@ -3,7 +3,7 @@
 from specrecipe.facts.releases import version_number
 from specrecipe.plan import Plan
 from specrecipe.recipe.sections.speculation import Speculation
-from specrecipe.render.kubernetes.metadata import Object
+from specrecipe.render.kubernetes.metadata import Object, present
 
 RECIPE_LABEL = "recipe"
 LOOKUP_METHODS = ("ngram", "ngram_gpu", "suffix")
@@ -18,11 +18,15 @@ _COUNTS_VERIFIED_SINCE = (0, 35, 0)
 _MIN_REQUESTS = 20
 
 
+def scrape_labels(plan: Plan) -> dict[str, str]:
+    """What the PodMonitor adds and the rules select. Not `namespace` itself, which an overlay may change."""
+    return present({RECIPE_LABEL: plan.name, "recipe_namespace": plan.recipe.kubernetes.namespace})
+
+
 def alert_rules(plan: Plan) -> list[Object]:
     alerts = _Alerts(plan)
     rules = [alerts.no_drafts(), alerts.stuck_repeating(), alerts.empty_replies()]
-    # What a lookup method accepts depends on the traffic alone, so it has no normal level to fall from.
-    if plan.recipe.speculation.method not in LOOKUP_METHODS:
+    if _has_a_normal_level(plan):
         rules = [alerts.collapsed(), alerts.decaying(), *rules]
     if floor := accepted_length_floor(plan):
         rules = [alerts.under_floor(floor), *rules]
@@ -30,9 +34,18 @@ def alert_rules(plan: Plan) -> list[Object]:
 
 
 def accepted_length_floor(plan: Plan) -> float | None:
-    speculation = plan.recipe.speculation
-    default = None if speculation.method in LOOKUP_METHODS else min(1.5, 1 + 0.3 * longest_draft(speculation))
+    default = min(1.5, 1 + 0.3 * longest_draft(plan.recipe.speculation)) if _has_a_normal_level(plan) else None
     return plan.recipe.kubernetes.alerts.min_accepted_length or default
+
+
+def _has_a_normal_level(plan: Plan) -> bool:
+    """What a lookup method accepts depends on the traffic alone, and uncounted trimming on the load."""
+    trims_unseen = _is_adaptive(plan) and version_number(plan.recipe.vllm.version) < _COUNTS_VERIFIED_SINCE
+    return plan.recipe.speculation.method not in LOOKUP_METHODS and not trims_unseen
+
+
+def _is_adaptive(plan: Plan) -> bool:
+    return bool(plan.recipe.speculation.options.get("enable_adaptive_verification"))
 
 
 def longest_draft(speculation: Speculation) -> int:
@@ -51,8 +64,8 @@ class _Alerts:
     def __init__(self, plan: Plan) -> None:
         site, speculation = plan.recipe.kubernetes, plan.recipe.speculation
         self._settings, self._speculation = site.alerts, speculation
-        self._scope = [f'{RECIPE_LABEL}="{plan.name}"', *([f'namespace="{site.namespace}"'] if site.namespace else [])]
-        adaptive = bool(speculation.options.get("enable_adaptive_verification"))
+        self._scope = [f'{label}="{value}"' for label, value in scrape_labels(plan).items()]
+        adaptive = _is_adaptive(plan)
         counts_verified = version_number(plan.recipe.vllm.version) >= _COUNTS_VERIFIED_SINCE
         self._tried = _VERIFIED if adaptive and counts_verified else _PROPOSED
         self._shortens = adaptive or bool(speculation.schedule)
@@ -68,7 +81,11 @@ class _Alerts:
 
     def collapsed(self) -> Object:
         text = 'Almost no draft is accepted (length {{ $value | printf "%.2f" }}). Check the replies themselves.'
-        return self._rule("AcceptanceCollapsed", "5m", [f"{self._length()} < 1.1", self._busy()], text, "critical")
+        limit = "1.1"
+        if self._tried == _VERIFIED:
+            # Under load, adaptive verification may check less than one token of each draft, or none at all.
+            limit = f"1 + 0.1 * clamp_max({self._per_draft(_VERIFIED)}, 1)"
+        return self._rule("AcceptanceCollapsed", "5m", [f"{self._length()} < {limit}", self._busy()], text, "critical")
 
     def decaying(self) -> Object:
         comparable = [self._length("1h"), f"{self._increase(_DRAFTS, '1h')} >= {6 * self._settings.min_drafts}"]

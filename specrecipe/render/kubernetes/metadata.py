@@ -10,6 +10,7 @@ Object = dict[str, Any]
 
 PORT = 8000
 PORT_NAME = "http"
+SERVER_CONTAINER, SMOKE_CONTAINER = "vllm", "smoke"
 REVISION_LABEL = "specrecipe/revision"
 _WORKER_INDEX_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
 

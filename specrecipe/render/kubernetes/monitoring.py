@@ -1,7 +1,7 @@
 """The PodMonitor and the PrometheusRule, for the Prometheus Operator."""
 
 from specrecipe.plan import Plan
-from specrecipe.render.kubernetes.alerts import RECIPE_LABEL, alert_rules
+from specrecipe.render.kubernetes.alerts import alert_rules, scrape_labels
 from specrecipe.render.kubernetes.metadata import PORT_NAME, Object, http_selector, new_object
 from specrecipe.render.kubernetes.server_pod import scheme
 
@@ -15,7 +15,10 @@ def pod_monitor(plan: Plan) -> Object:
         "path": "/metrics",
         "scheme": scheme(plan),
         "interval": "30s",
-        "relabelings": [{"action": "replace", "targetLabel": RECIPE_LABEL, "replacement": plan.name}],
+        "relabelings": [
+            {"action": "replace", "targetLabel": label, "replacement": value}
+            for label, value in scrape_labels(plan).items()
+        ],
     }
     spec = {"selector": {"matchLabels": http_selector(plan)}, "podMetricsEndpoints": [endpoint]}
     return new_object(plan, API_VERSION, "PodMonitor") | {"spec": spec}

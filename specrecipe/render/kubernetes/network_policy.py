@@ -26,5 +26,7 @@ def _peer(client: Client) -> Object:
     if client.namespace:
         peer["namespaceSelector"] = {"matchLabels": {"kubernetes.io/metadata.name": client.namespace}}
     if client.labels:
-        peer["podSelector"] = {"matchLabels": client.labels}
+        # Kustomize would add an overlay's labels to matchLabels, and so shut the client out.
+        wanted = [{"key": key, "operator": "In", "values": [value]} for key, value in client.labels.items()]
+        peer["podSelector"] = {"matchExpressions": wanted}
     return peer

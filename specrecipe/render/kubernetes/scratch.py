@@ -13,6 +13,7 @@ from specrecipe.render.probe_bundle import ProbeBundle
 SCRATCH_LABEL = "specrecipe/trial"
 _GRACE_SECONDS = 10
 _READY_SERVER_SECONDS = 60
+_SPARE_STARTUP_PROBES = 18
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class ScratchObjects:
         spec = server_spec(self.plan, worker=rank > 0, node=node)
         (container,) = spec["containers"]
         del container["lifecycle"]
+        if probe := container.get("startupProbe"):
+            # The launcher must see a slow start run out first: the kubelet's kill would look like a crash.
+            probe["failureThreshold"] += _SPARE_STARTUP_PROBES
         if self.plan.recipe.hardware.nodes > 1:
             # What a LeaderWorkerSet would supply. Its own pods cannot carry a deadline.
             container["env"][:0] = [

@@ -4,7 +4,16 @@ from specrecipe.facts.releases import version_number
 from specrecipe.plan import Plan
 from specrecipe.recipe.sections.kubernetes import CACHE_PATH, HOME_PATH, SHARED_MEMORY_PATH
 from specrecipe.render.kubernetes.container import Mount, claim_mounts, image, literal, mount, pod_of, variables
-from specrecipe.render.kubernetes.metadata import PORT, PORT_NAME, REVISION_LABEL, Object, digest, labels, selector
+from specrecipe.render.kubernetes.metadata import (
+    PORT,
+    PORT_NAME,
+    REVISION_LABEL,
+    SERVER_CONTAINER,
+    Object,
+    digest,
+    labels,
+    selector,
+)
 from specrecipe.render.kubernetes.placement import gpu_requirements, node_affinity, site_placement
 from specrecipe.render.kubernetes.security import container_security, pod_security
 
@@ -24,8 +33,8 @@ def server_template(plan: Plan, *, worker: bool = False) -> Object:
 
 
 def revision(plan: Plan) -> str:
-    """Changes exactly when the pods are replaced."""
-    return digest([server_spec(plan), plan.recipe.kubernetes.labels])
+    """Changes exactly when the pods are replaced. No two recipes share one, since kustomize takes it for a name."""
+    return digest([plan.name, server_spec(plan), plan.recipe.kubernetes.labels])
 
 
 def server_spec(plan: Plan, *, worker: bool = False, node: str | None = None) -> Object:
@@ -34,7 +43,7 @@ def server_spec(plan: Plan, *, worker: bool = False, node: str | None = None) ->
     # A leader must leave the Service before it turns requests away; a worker must outlive its leader's last request.
     pause = until_drained if worker else _DEREGISTER_SECONDS
     container = {
-        "name": "vllm",
+        "name": SERVER_CONTAINER,
         "image": image(plan),
         "command": list(plan.argv[:2]),
         "args": [*map(literal, plan.argv[2:]), *_launch_arguments(plan, worker)],
@@ -115,7 +124,8 @@ def _http_fields(plan: Plan) -> Object:
 
     return {
         "ports": [{"name": PORT_NAME, "containerPort": PORT}],
-        "startupProbe": probe(plan.recipe.kubernetes.startup_timeout),
+        # The first probe comes at once, so it takes one more to wait the whole time.
+        "startupProbe": probe(plan.recipe.kubernetes.startup_timeout + _PROBE_SECONDS),
         "readinessProbe": probe(3 * _PROBE_SECONDS),
         # Kernels that compile on first use can stall a healthy server for over a minute.
         "livenessProbe": probe(_STALL_SECONDS),

@@ -19,6 +19,9 @@ from specrecipe.render.kubernetes.smoke_pod import measuring_seconds, smoke_spec
 from specrecipe.render.probe_bundle import ProbeBundle, probe_bundle
 
 TEST_LABEL = "specrecipe/smoke"
+# In a field of its own, the Service's name can follow an overlay's prefix or suffix.
+SERVICE_ANNOTATION = "specrecipe/service"
+_SERVICE_VARIABLE = "SMOKE_SERVICE"
 _KEPT_SECONDS = 7 * 24 * 3600
 _GITOPS = {
     "argocd.argoproj.io/hook": "PostSync",
@@ -57,16 +60,21 @@ def _objects(plan: Plan, bundle: ProbeBundle, stamp: str) -> list[Object]:
 def _job(plan: Plan, bundle: ProbeBundle, name: str, own: dict[str, str]) -> Object:
     replicas = plan.recipe.kubernetes.replicas
     wait = replicas * replacement_seconds(plan)
-    arguments = ["--url", f"{scheme(plan)}://{name}:{PORT}", "--replicas", str(replicas), "--wait", str(wait)]
+    url = f"{scheme(plan)}://$({_SERVICE_VARIABLE}):{PORT}"
+    arguments = ["--url", url, "--replicas", str(replicas), "--wait", str(wait), "--print-result"]
+    pod = smoke_spec(plan, bundle, name, plan.name, arguments)
+    service = {"fieldRef": {"fieldPath": f"metadata.annotations['{SERVICE_ANNOTATION}']"}}
+    pod["containers"][0]["env"].append({"name": _SERVICE_VARIABLE, "valueFrom": service})
     job = new_object(plan, "batch/v1", "Job", name, own)
     job["metadata"]["annotations"] = _GITOPS
     job["spec"] = {
         "backoffLimit": 0,
+        # A drain or a preemption during the long wait is no verdict, and gets another pod.
+        "podFailurePolicy": {
+            "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+        },
         "activeDeadlineSeconds": wait + replicas * measuring_seconds(plan),
         "ttlSecondsAfterFinished": _KEPT_SECONDS,
-        "template": {
-            "metadata": {"labels": labels(plan, own)},
-            "spec": smoke_spec(plan, bundle, name, plan.name, [*arguments, "--print-result"]),
-        },
+        "template": {"metadata": {"labels": labels(plan, own), "annotations": {SERVICE_ANNOTATION: name}}, "spec": pod},
     }
     return job

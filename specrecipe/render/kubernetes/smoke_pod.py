@@ -6,8 +6,8 @@ from specrecipe.plan import Plan
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.recipe.sections.kubernetes import PROBE_PATH
 from specrecipe.render.kubernetes.container import claim_mounts, image, mount, pod_of, variables
-from specrecipe.render.kubernetes.metadata import Object, selector
-from specrecipe.render.kubernetes.placement import beside, site_placement
+from specrecipe.render.kubernetes.metadata import SMOKE_CONTAINER, Object, selector
+from specrecipe.render.kubernetes.placement import beside, gpu_requirements, node_affinity, site_placement
 from specrecipe.render.kubernetes.security import container_security, pod_security
 from specrecipe.render.probe_bundle import ProbeBundle
 
@@ -20,7 +20,7 @@ _USUAL_ROUNDS = 4
 def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, arguments: list[str]) -> Object:
     site = plan.recipe.kubernetes
     container = {
-        "name": "smoke",
+        "name": SMOKE_CONTAINER,
         "image": image(plan),
         "command": ["python3", "-m", _PACKAGE],
         "args": arguments,
@@ -42,7 +42,8 @@ def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, 
         "terminationGracePeriodSeconds": 5,
         **pod_security(plan, uses_gpus=False),
         **site_placement(plan),
-        "affinity": beside(selector(instance, "server")),
+        # The image is tens of gigabytes, and at a first deploy there may be no server yet to stay beside.
+        "affinity": node_affinity(gpu_requirements(plan)) | beside(selector(instance, "server")),
     }
     return pod_of(plan, container, mounts, fields)
 

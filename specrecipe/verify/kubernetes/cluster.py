@@ -47,9 +47,10 @@ class Cluster:
         options = client.V1DeleteOptions(preconditions=client.V1Preconditions(uid=uid))
         self._if_found(self._method("delete", found["kind"]), name, self.namespace, body=options)
 
-    def log(self, pod: str, last_lines: int | None = None) -> str:
+    def log(self, pod: str, container: str, last_lines: int | None = None) -> str:
+        """The API server will not choose a container once a webhook has added a sidecar."""
         options = {"tail_lines": last_lines} if last_lines else {}
-        text = self._call(self._core.read_namespaced_pod_log, pod, self.namespace, **options)
+        text = self._call(self._core.read_namespaced_pod_log, pod, self.namespace, container=container, **options)
         return text.decode(errors="replace")
 
     def events_about(self, pod: Object) -> list[Object]:

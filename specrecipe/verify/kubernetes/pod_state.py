@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from specrecipe.errors import NoVerdictError
-from specrecipe.render.kubernetes.metadata import Object
+from specrecipe.render.kubernetes.metadata import SERVER_CONTAINER, SMOKE_CONTAINER, Object
 
 _IMAGE_REMEDY = "Check vllm.version, vllm.image, kubernetes.image_mirror and kubernetes.secrets.image_pull."
 _IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
@@ -59,7 +59,7 @@ class PodState:
         waiting = self._state("waiting") or {}
         cause = f"{waiting.get('reason')}: {waiting.get('message', 'no details')}"
         if waiting.get("reason") in _IMAGE_REASONS:
-            image = self.pod["spec"]["containers"][0]["image"]
+            image = _ours(self.pod["spec"]["containers"]).get("image")
             return NoVerdictError(f"Node {self.node} cannot pull the image {image}. {cause}", _IMAGE_REMEDY)
         if waiting.get("reason") in _CONTAINER_REASONS:
             return NoVerdictError(f"Pod {self.name} cannot start. {cause}", "Check kubernetes.secrets and .security.")
@@ -83,7 +83,7 @@ class PodState:
             return None
         ending = self._state("terminated") or self._container().get("lastState", {}).get("terminated", {})
         if ending.get("reason") == "OOMKilled":
-            limit = self.pod["spec"]["containers"][0].get("resources", {}).get("limits", {}).get("memory")
+            limit = _ours(self.pod["spec"]["containers"]).get("resources", {}).get("limits", {}).get("memory")
             where = f"at its memory limit of {limit}" if limit else "when its node ran out of memory"
             remedy = "Raise kubernetes.resources.memory. This is the host's memory, /dev/shm included, not the GPU's."
             return f"Pod {self.name} was OOMKilled {where}.", remedy
@@ -96,13 +96,16 @@ class PodState:
         return next((each for each in self.pod["status"].get("conditions", []) if each["type"] == kind), {})
 
     def _container(self) -> Object:
-        """Ours, and not a sidecar that a webhook has added."""
-        statuses = self.pod["status"].get("containerStatuses", [])
-        return next((each for each in statuses if each["name"] in ("vllm", "smoke")), {})
+        return _ours(self.pod["status"].get("containerStatuses", []))
 
     def _state(self, kind: str) -> Object | None:
         state: Object | None = self._container().get("state", {}).get(kind)
         return state
+
+
+def _ours(containers: list[Object]) -> Object:
+    """And not a sidecar that a webhook has added."""
+    return next((each for each in containers if each["name"] in (SERVER_CONTAINER, SMOKE_CONTAINER)), {})
 
 
 def deleted(name: str) -> NoVerdictError:

@@ -1,5 +1,6 @@
 """What can be known before anything is created. Every problem is reported at once."""
 
+import base64
 from collections.abc import Callable, Collection, Iterator
 from http import HTTPStatus
 
@@ -20,7 +21,7 @@ def preflight(cluster: Cluster, plan: Plan, pinned_nodes: Collection[str], on_ev
         "permissions": lambda: _permissions(cluster, plan),
         "nodes": lambda: node_problems(cluster.nodes(), plan, pinned_nodes),
         "Secrets": lambda: _secrets(cluster, plan),
-        "claims": lambda: _claims(cluster, plan),
+        "claims": lambda: _claims(cluster, plan, on_event),
         "CRDs": lambda: _custom_resources(cluster, plan),
     }
     problems = list(_folders(plan))
@@ -59,25 +60,40 @@ def _permissions(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
 
 def _secrets(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
     secrets = plan.recipe.kubernetes.secrets
+    api_key = secrets.api_key and (secrets.api_key.name, secrets.api_key.key)
     wanted: list[tuple[str, str | None]] = [(name, None) for name in secrets.image_pull]
     wanted += [(secret.name, secret.key) for secret in (secrets.hub_token, secrets.api_key) if secret]
     for name, key in wanted:
         found = cluster.read("Secret", name)
         if found is None:
-            form = f"generic {name} --from-file={key}=FILE" if key else f"docker-registry {name} ..."
+            form = f"generic {name} --from-literal={key}=VALUE" if key else f"docker-registry {name} ..."
             remedy = f"Create it: kubectl -n {cluster.namespace} create secret {form}"
             yield f"There is no Secret {name} in namespace {cluster.namespace}.", remedy
         elif key and key not in (keys := found.get("data", {})):
             remedy = f"In kubernetes.secrets, write {{name: {name}, key: ...}}; it has {', '.join(keys) or 'no keys'}."
             yield f"The Secret {name} has no key {key}.", remedy
+        elif (name, key) == api_key and not _fits_a_header(base64.b64decode(found["data"][key])):
+            message = f"The API key in Secret {name} is empty, or starts or ends with a space or a newline."
+            yield message, "Create the Secret again. --from-file and `echo | base64` keep a final newline."
 
 
-def _claims(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
+def _fits_a_header(api_key: bytes) -> bool:
+    """vLLM takes an empty key for none, and no client can send the white space around one."""
+    return bool(api_key) and api_key == api_key.strip()
+
+
+def _claims(cluster: Cluster, plan: Plan, on_event: OnEvent) -> Iterator[Problem]:
     site = plan.recipe.kubernetes
-    for name in dict.fromkeys([site.cache.claim, *(volume.claim for volume in site.volumes.values())]):
-        if name and cluster.read("PersistentVolumeClaim", name) is None:
+    pods = (site.replicas + (site.rollout == "surge")) * plan.recipe.hardware.nodes
+    names = dict.fromkeys([site.cache.claim, *(volume.claim for volume in site.volumes.values())])
+    for name in filter(None, names):
+        found = cluster.read("PersistentVolumeClaim", name)
+        if found is None:
             remedy = "Create it, or correct kubernetes.cache or kubernetes.volumes."
             yield f"There is no PersistentVolumeClaim {name} in namespace {cluster.namespace}.", remedy
+        elif pods > 1 and not {"ReadWriteMany", "ReadOnlyMany"} & set(found["spec"]["accessModes"]):
+            risk = f"Deployed, up to {pods} pods mount it, and those on other nodes never start. Use ReadWriteMany."
+            on_event(Note(f"The claim {name} attaches to one node at a time. {risk}"))
 
 
 def _custom_resources(cluster: Cluster, plan: Plan) -> Iterator[Problem]:

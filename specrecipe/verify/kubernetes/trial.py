@@ -10,6 +10,7 @@ from specrecipe.probe.events import OnEvent, Stage, event_from_line
 from specrecipe.probe.result import Check, Result, failed_launch, results_in_log
 from specrecipe.recipe.secrets import redact
 from specrecipe.render.kubernetes.deployment import replacement_seconds
+from specrecipe.render.kubernetes.metadata import SERVER_CONTAINER, SMOKE_CONTAINER
 from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.kubernetes.smoke_pod import measuring_seconds
 from specrecipe.verify.kubernetes.pod_state import PodState
@@ -80,7 +81,7 @@ class Trial:
             self._on_event(Stage(state))
         elif now - self._said_at < self._patience.startup_report:
             return
-        elif line := self._watcher.log(leader.name, 1).strip():
+        elif line := self._watcher.log(leader.name, SERVER_CONTAINER, 1).strip():
             self._on_event(Stage(f"vLLM is starting: {redact(line.splitlines()[-1])[:160]}"))
         self._said, self._said_at = state, now
 
@@ -91,7 +92,7 @@ class Trial:
             if probe.has_ended:
                 return self._explained(self._result_of(probe))
             if probe.has_started:
-                self._relay(self._watcher.log(name))
+                self._relay(self._watcher.log(name, SMOKE_CONTAINER))
             elif failure := _first_death(servers):
                 raise failure
         raise NoVerdictError(f"Pod {name} did not finish in time.", "Lower smoke.requests or smoke.max_tokens.")
@@ -119,9 +120,9 @@ class Trial:
     def _whole_log(self, name: str) -> str:
         """The measurement is paid for, so a hiccup must not lose it."""
         for _ in self._watcher.poll([name], self._patience.obstacle):
-            if log := self._watcher.log(name):
+            if log := self._watcher.log(name, SMOKE_CONTAINER):
                 return log
-        return self._scratch.cluster.log(name)
+        return self._scratch.cluster.log(name, SMOKE_CONTAINER)
 
     def _explained(self, result: Result) -> Result:
         """The probe sees only that the server went away. The pod's status, a moment later, says why."""
@@ -136,7 +137,7 @@ class Trial:
         return result.model_copy(update=changes)
 
     def _tail(self, pod: str) -> str:
-        return redact(self._watcher.log(pod, _TAIL_LINES))
+        return redact(self._watcher.log(pod, SERVER_CONTAINER, _TAIL_LINES))
 
 
 def _first_death(servers: list[PodState]) -> _ServerFailedError | None:

@@ -39,10 +39,10 @@ class Watcher:
                 yield states
             time.sleep(self._patience.poll)
 
-    def log(self, name: str, last_lines: int | None = None) -> str:
+    def log(self, name: str, container: str, last_lines: int | None = None) -> str:
         """Empty where it cannot be had just now."""
         with suppress(RefusedError, UnreachableError):
-            return self._scratch.cluster.log(name, last_lines)
+            return self._scratch.cluster.log(name, container, last_lines)
         return ""
 
     def _read(self, names: list[str]) -> list[PodState]:

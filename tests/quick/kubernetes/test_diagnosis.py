@@ -43,7 +43,8 @@ def test_a_group_needs_a_node_for_each_rank_and_a_resumed_run_its_old_node():
 
 def pod(status=None, **container):
     statuses = [{"name": "sidecar", "state": {"running": {}}}, {"name": "vllm", **container}]
-    spec = {"nodeName": "a", "containers": [{"image": "vllm:1"}]}
+    sidecar = {"name": "sidecar", "image": "proxy:1", "resources": {"limits": {"memory": "1Gi"}}}
+    spec = {"nodeName": "a", "containers": [sidecar, {"name": "vllm", "image": "vllm:1"}]}
     return {"metadata": {"name": "p"}, "spec": spec, "status": {"containerStatuses": statuses, **(status or {})}}
 
 
@@ -63,6 +64,10 @@ def test_a_crash_loop_is_put_down_to_the_last_exit():
 def test_an_end_that_the_cluster_caused_is_no_verdict_on_the_recipe(status):
     cause = status.get("message", "preempted")
     assert cause in PodState(pod(status)).interference().message
+
+
+def test_a_failed_pull_names_our_image_and_not_a_sidecars():
+    assert "the image vllm:1." in PodState(pod(state={"waiting": {"reason": "ErrImagePull"}})).obstacle().message
 
 
 def test_a_pod_that_waits_for_a_preemption_is_not_stuck():

@@ -9,6 +9,7 @@ from specrecipe.render.kubernetes.metadata import derived_name
 from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.kubernetes.server_pod import revision, server_spec
 from specrecipe.render.probe_bundle import probe_bundle
+from specrecipe.verify.kubernetes.watcher import Patience
 from specrecipe.yaml_text import yaml_text
 from tests.support.cluster import CPU, GEMMA, SITE, TWO_NODES, plan_of
 from tests.support.paths import ROOT
@@ -151,6 +152,25 @@ def test_the_mirror_list_has_the_image_and_each_hub_model():
 def test_a_folder_that_no_pod_can_see_is_noted(model, note):
     plan = plan_of(target={"model": model}, kubernetes={"volumes": {"m": {"claim": "m", "path": "/models"}}})
     assert [note in text for text in notes(plan)] == ([True] if note else [])
+
+
+@pytest.mark.parametrize(
+    ("value", "noted"), [("chat.jinja", True), ("/models/chat.jinja", False), ("{{ x }}" * 99, False)]
+)
+def test_a_file_beside_the_recipe_is_noted(write_recipe, value, noted):
+    path = write_recipe({"recipe": 1, "extends": str(GEMMA), "vllm": {"args": {"chat-template": value}}})
+    path.with_name("chat.jinja").touch()
+    assert ["cannot see chat.jinja" in text for text in notes(plan_of(path))] == [True] * noted
+
+
+def test_the_kubelet_waits_out_the_startup_timeout_and_lets_a_trial_time_out_first():
+    def patience(spec):
+        probe = spec["containers"][0]["startupProbe"]
+        return (probe["failureThreshold"] - 1) * probe["periodSeconds"]
+
+    plan = plan_of(kubernetes={"startup_timeout": 600})
+    assert patience(server_spec(plan)) == 600
+    assert patience(ScratchObjects(plan, probe_bundle(plan), "trial").leader(None)["spec"]) > 600 + Patience().outage
 
 
 def test_long_names_are_cut_without_colliding():

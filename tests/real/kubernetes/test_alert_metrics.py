@@ -23,4 +23,4 @@ def test_every_series_that_a_rule_selects_exists(cpu_server):
         wanted = {key: value for key, value in re.findall(r'(\w+)!?="([^"]*)"', matchers) if key != "recipe"}
         assert any(sample.name == name and wanted.items() <= sample.labels.items() for sample in samples), name
     # Prometheus would rename a label of vLLM's that clashed with one of these.
-    assert not {"recipe", "pod", "namespace"} & {key for sample in samples for key in sample.labels}
+    assert not {"recipe", "recipe_namespace", "pod", "namespace"} & {key for sample in samples for key in sample.labels}

@@ -13,6 +13,7 @@ from tests.support.cluster import plan_of
 
 HOUR = 60
 SCHEDULE = {"schedule": [[1, 8, 5], [9, 32, 1], [33, 1024, 0]]}
+ADAPTIVE = {"options": {"enable_adaptive_verification": True}}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Minute:
 
     def counts(self):
         finished = self.stopped + self.cut_short
+        verified = self.proposed if self.verified is None else self.verified
         counts = {
             "generation_tokens_total{": self.drafts * (1 + self.accepted) + self.undrafted_tokens + finished,
             'request_success_total{finished_reason="stop",': self.stopped,
@@ -41,7 +43,7 @@ class Minute:
         speculative = {
             "spec_decode_num_drafts_total{": self.drafts,
             "spec_decode_num_draft_tokens_total{": self.drafts * self.proposed,
-            "spec_decode_num_verified_tokens_total{": self.drafts * (self.verified or self.proposed),
+            "spec_decode_num_verified_tokens_total{": self.drafts * verified,
             "spec_decode_num_accepted_tokens_total{": self.drafts * self.accepted,
         }
         return counts | (speculative if self.speculates else {})
@@ -62,7 +64,7 @@ def slide(start, end, minutes):
     return [Minute(accepted=start + (end - start) * minute / minutes) for minute in range(minutes)]
 
 
-def series_of(pod, minutes):
+def series_of(pod, minutes, scraped_as='recipe="gemma4-mtp"'):
     """Counters that start again from nothing after a restart, during which there are no samples."""
     names = dict.fromkeys(name for minute in minutes if minute for name in minute.counts())
     values = {name: [] for name in [*names, "num_requests_running{"]}
@@ -75,7 +77,7 @@ def series_of(pod, minutes):
         for name in names:
             values[name].append(f"{totals[name]:.0f}" if minute else "_")
         values["num_requests_running{"].append(str(minute.running) if minute else "_")
-    labels = f'namespace="ml",pod="{pod}",recipe="gemma4-mtp",engine="0"}}'
+    labels = f'namespace="ml",pod="{pod}",{scraped_as},engine="0"}}'
     return [{"series": f"vllm:{name}{labels}", "values": " ".join(each)} for name, each in values.items()]
 
 
@@ -85,18 +87,25 @@ def rule_groups(**changes):
     return rule["spec"]
 
 
+def labels_from_the_monitor(namespace):
+    monitor, _ = manifests(plan_of(kubernetes={"monitoring": True, "namespace": namespace}))["monitoring.yaml"]
+    (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+    return ",".join(f'{each["targetLabel"]}="{each["replacement"]}"' for each in endpoint["relabelings"])
+
+
 @pytest.fixture
 def expect_alerts(tmp_path):
     """Asserts every alert that fires at any time in the history, for each pod."""
 
-    def check(pods, expected, **changes):
+    def check(pods, expected, rendered_for=None, **changes):
+        scraped_as = labels_from_the_monitor(rendered_for)
         (tmp_path / "rules.json").write_text(json.dumps(rule_groups(**changes)))
         end = max(map(len, pods.values()))
         fired = f'group by (alertname, pod) (count_over_time(ALERTS{{alertstate="firing"}}[{end}m]))'
         samples = [{"labels": f'{{alertname="Speculation{name}",pod="{pod}"}}', "value": 1} for pod, name in expected]
         test = {
             "interval": "1m",
-            "input_series": [series for pod, minutes in pods.items() for series in series_of(pod, minutes)],
+            "input_series": [series for pod, minutes in pods.items() for series in series_of(pod, minutes, scraped_as)],
             "promql_expr_test": [{"expr": fired, "eval_time": f"{end}m", "exp_samples": samples}],
         }
         step = "5m" if end > 3 * HOUR else "1m"
@@ -183,8 +192,18 @@ def test_a_schedule_that_drafts_only_under_load(expect_alerts):
 
 def test_adaptive_verification_is_judged_on_the_tokens_that_it_verified(expect_alerts):
     pods = {"trimmed": after_health(Minute(verified=1, accepted=0.4)), "low": after_health(LOW)}
-    options = {"options": {"enable_adaptive_verification": True}}
-    expect_alerts(pods, [("low", "AcceptedLengthLow")], speculation=options)
+    pods |= {
+        "verifying-little": after_health(Minute(verified=0.1, accepted=0.08)),
+        "verifying-nothing": after_health(Minute(verified=0, accepted=0)),
+        "collapsed": after_health(Minute(verified=0.5, accepted=0.01)),
+    }
+    expected = [("low", "AcceptedLengthLow"), ("collapsed", "AcceptedLengthLow"), ("collapsed", "AcceptanceCollapsed")]
+    expect_alerts(pods, expected, speculation=ADAPTIVE)
+
+
+def test_trimming_that_an_older_vllm_does_not_count_is_no_fault(expect_alerts):
+    pods = {"loaded": after_health(Minute(accepted=0.05)), "silent": after_health(UNDRAFTED)}
+    expect_alerts(pods, [("silent", "NoDrafts")], speculation=ADAPTIVE, vllm={"version": "0.34.0"})
 
 
 def test_the_floor_is_the_alerts_own_and_not_the_smoke_tests(expect_alerts):
@@ -199,7 +218,12 @@ def test_a_lookup_method_may_find_nothing_to_copy(expect_alerts):
 
 
 def test_rules_for_one_namespace_ignore_another(expect_alerts):
-    expect_alerts({"sick": after_health(LOW)}, [], kubernetes={"namespace": "staging"})
+    expect_alerts({"sick": after_health(LOW)}, [], rendered_for="ml", kubernetes={"namespace": "staging"})
+
+
+def test_rules_follow_their_pods_when_an_overlay_moves_both_to_another_namespace(expect_alerts):
+    pods, expected = {"sick": after_health(LOW)}, [("sick", "AcceptedLengthLow")]
+    expect_alerts(pods, expected, rendered_for="staging", kubernetes={"namespace": "staging"})
 
 
 def test_a_notification_names_the_pod_the_figure_and_the_runbook(tmp_path):

@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
+from specrecipe.render.kubernetes import smoke_selector
 from tests.lab.control_plane import wait_for
 from tests.lab.node import node_object
-from tests.support.cluster import GEMMA, MI300X, MI355X
+from tests.support.cluster import GEMMA, MI300X, MI355X, plan_of
 from tests.support.paths import ROOT
 
 GPU_TAINT = {"key": "amd.com/gpu", "value": "present", "effect": "NoSchedule"}
@@ -119,6 +120,42 @@ def test_the_scheduler_binds_the_mi300x_pod_and_leaves_the_mi355x_pod_pending(ad
 
     add_bare_node(node_object("mi355x", MI355X))
     wait_for(lambda: verdicts(servers("newer")) == ["mi355x"], "the MI355X pod to bind")
+
+
+def test_the_job_keeps_its_image_off_other_nodes_and_outlives_a_drain(
+    control_plane, namespace, add_bare_node, apply, render
+):
+    def job_pods():
+        return [
+            pod for pod in control_plane.items("pods", namespace) if "specrecipe/smoke" in pod["metadata"]["labels"]
+        ]
+
+    add_bare_node(node_object("no-gpus"))
+    apply("-f", render())
+    assert "didn't match Pod's node affinity" in wait_for(lambda: verdicts(job_pods()), "the Job's pod")[0]
+    add_bare_node(node_object("mi300x", MI300X))
+    wait_for(lambda: verdicts(job_pods()) == ["mi300x"], "the Job's pod to bind")
+
+    (first,) = (pod["metadata"]["name"] for pod in job_pods())
+    path = f"/api/v1/namespaces/{namespace}/pods/{first}"
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": first}}
+    control_plane.request("POST", f"{path}/eviction", eviction)
+    control_plane.request("PATCH", f"{path}/status", {"status": {"phase": "Failed"}})
+    wait_for(lambda: {pod["metadata"]["name"] for pod in job_pods()} - {first}, "another pod")
+
+
+def test_clearing_the_smoke_jobs_first_makes_a_return_to_an_earlier_recipe_run_again(
+    control_plane, namespace, apply, render
+):
+    apply("-f", render())
+    apply("-f", render(speculation={"proposal_length": 4}))
+    others = apply("-f", render("another"))
+    control_plane.kubectl("-n", namespace, "delete", "job,configmap,service", "-l", smoke_selector(plan_of()))
+
+    back = apply("-f", render())
+    assert (outcomes(back, "job"), back["service/gemma4-mtp"]) == (["created"], "unchanged")
+    left = control_plane.kubectl("-n", namespace, "get", "deployment,job,configmap,service", "-o", "name").stdout
+    assert set(left.split()) == {*back, *others}
 
 
 @pytest.mark.parametrize("rollout", ["replace", "surge"])

@@ -130,6 +130,19 @@ def test_a_crash_at_start(start_node, smoke):
     assert_ends(smoke(), 1, "crashed with exit code 1", "crash loop", "no kernel for this head size")
 
 
+def test_results_and_logs_come_back_from_pods_that_were_given_a_sidecar(start_node, smoke, monkeypatch):
+    create = Cluster.create
+
+    def inject(cluster, body, **options):
+        if body["kind"] == "Pod":
+            body["spec"]["containers"].insert(0, {"name": "proxy", "image": "proxy"})
+        return create(cluster, body, **options)
+
+    monkeypatch.setattr(Cluster, "create", inject)
+    start_node(fault="exit", fault_after=2)
+    assert_ends(smoke("--no-baseline"), 1, "warming up", "illegal memory access")
+
+
 def test_a_crash_under_load(start_node, smoke):
     start_node(fault="exit", fault_after=2)
     assert_ends(smoke("--no-baseline"), 1, "crashed with exit code 1", "illegal memory access")
@@ -192,6 +205,32 @@ def test_all_that_the_cluster_lacks_is_named_at_once(control_plane, namespace, a
     result = smoke(kubernetes=site, hardware={"gpu": "MI300X", "data_parallel": 2, "nodes": 2})
     lacking = ["2 nodes with 1 MI300X", "no Secret registry", "hub has no key token", "no PersistentVolumeClaim models"]
     assert_ends(result, 3, *lacking, "no LeaderWorkerSet CRD", "no PodMonitor or PrometheusRule CRD")
+
+
+@pytest.mark.parametrize("value", ["s3cr3t-value\n", ""])
+def test_an_api_key_that_no_client_could_send(control_plane, namespace, add_bare_node, smoke, value):
+    add_bare_node(node_object("gpus", MI300X))
+    create_secret(control_plane, namespace, "api-key", token=value)
+    result = smoke(kubernetes={"secrets": {"api_key": "api-key"}})
+    assert_ends(result, 3, "API key in Secret api-key is empty, or", "newline")
+    assert "s3cr3t-value" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("mode", "site", "noted"),
+    [
+        ("ReadWriteOnce", {"replicas": 2}, True),
+        ("ReadWriteOnce", {"rollout": "surge"}, True),
+        ("ReadWriteOnce", {}, False),
+        ("ReadWriteMany", {"replicas": 2}, False),
+    ],
+)
+def test_a_claim_that_serves_the_trial_but_not_every_replica(control_plane, namespace, smoke, mode, site, noted):
+    spec = {"accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}}
+    claims = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims"
+    control_plane.request("POST", claims, {"metadata": {"name": "models"}, "spec": spec})
+    result = smoke(kubernetes={"cache": {"claim": "models"}, **site})
+    assert ("one node at a time" in " ".join(result.output.split())) == noted
 
 
 def test_a_namespace_that_does_not_exist(add_bare_node, smoke):
