@@ -13,11 +13,9 @@ _EXPECT = ("smoke", "expect")
 @rule("unreachable-floor", "error", "A floor on accepted length is above what the proposal length allows.")
 def unreachable_floor(subject: Subject) -> Iterator[Fault]:
     """A step gives at most the proposal length and one token more, so the smoke test could never pass."""
-    from specrecipe.plan.smoke import proposal_lengths
-
     smoke = subject.recipe.smoke
     floors = smoke.limits().get("min_accepted_length", {})
-    lengths = proposal_lengths(subject.plan) if floors else {}
+    lengths = _proposal_lengths(subject) if floors else {}
     by_level = isinstance(smoke.expect.min_accepted_length, dict)
     for level, floor in floors.items():
         if lengths[level] and floor > lengths[level] + 1:
@@ -27,6 +25,14 @@ def unreachable_floor(subject: Subject) -> Iterator[Fault]:
                 f"With a proposal length of {lengths[level]}{where}, accepted length cannot reach {floor:g}.",
                 f"Lower the floor well under {lengths[level] + 1}, or lengthen the proposal.",
             )
+
+
+def _proposal_lengths(subject: Subject) -> dict[int, int]:
+    if not subject.recipe.speculation.schedule:
+        return dict.fromkeys(subject.recipe.smoke.concurrency, subject.length)
+    from specrecipe.plan.smoke import proposal_lengths  # the probe's models take a while to load
+
+    return proposal_lengths(subject.plan)
 
 
 @rule("floor-without-level", "error", "A floor or ceiling names a concurrency that the smoke test does not run.")

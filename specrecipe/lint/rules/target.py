@@ -120,8 +120,8 @@ def unsupported_quantization(subject: Subject) -> Iterator[Fault]:
         (subject.option_route("quantization"), subject.options.get("quantization"), subject.drafting_checkpoint),
     )
     for route, asked, checkpoint in requested:
-        if asked is not None and (message := _refusal(str(asked), checkpoint, route, subject)):
-            yield Fault(route, message, "Remove it: vLLM reads a checkpoint's quantization from its config.")
+        if asked is not None and (refusal := _refusal(str(asked), checkpoint, route, subject)):
+            yield Fault(route, refusal, "Remove it: vLLM reads a checkpoint's quantization from its config.")
 
 
 def _refusal(method: str, checkpoint: Checkpoint | None, route: Route, subject: Subject) -> str | None:
