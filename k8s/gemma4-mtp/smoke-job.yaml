@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-20f4c96f
+  name: gemma4-mtp-smoke-8f043ee1
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "20f4c96f"
+    specrecipe/smoke: "8f043ee1"
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -332,10 +332,10 @@ data:
 
     from .intervals import Estimate, quotient, ratio_of_sums
     from .levels import drafts_of
+    from .methods import LOOKUP_METHODS
     from .result import Check, Drafts, Level, Sample, Status
     from .settings import Settings
 
-    LOOKUP_METHODS = ("ngram", "ngram_gpu", "suffix")
     _BATCHED = 4
     # Acceptance under batching, or late in a run, as a fraction of what it was alone or at first.
     _COLLAPSE, _DECAY, _SURELY_LOWER, _TOO_WIDE = 0.7, 0.8, 0.9, 0.5
@@ -1259,6 +1259,12 @@ data:
     def show(figure: Estimate) -> str:
         digits = 0 if figure.value >= 100 else 1 if figure.value >= 10 else 2
         return f"{figure.value:.{digits}f} ({figure.low:.{digits}f} to {figure.high:.{digits}f})"
+  methods.py: |
+    """Kinds of speculative method."""
+
+    NGRAM_METHODS = ("ngram", "ngram_gpu")
+    # These draft from text already seen: they load no weights, and on new text they may propose nothing.
+    LOOKUP_METHODS = (*NGRAM_METHODS, "suffix")
   output.py: |
     """Is the output sound, and is it what the model writes without speculation?"""
 
@@ -2906,12 +2912,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-20f4c96f
+  name: gemma4-mtp-smoke-8f043ee1
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "20f4c96f"
+    specrecipe/smoke: "8f043ee1"
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -2928,12 +2934,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-20f4c96f
+  name: gemma4-mtp-smoke-8f043ee1
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "20f4c96f"
+    specrecipe/smoke: "8f043ee1"
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -2954,10 +2960,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: "20f4c96f"
+        specrecipe/smoke: "8f043ee1"
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-20f4c96f
+        specrecipe/service: gemma4-mtp-smoke-8f043ee1
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -3032,4 +3038,4 @@ spec:
       volumes:
       - name: probe
         configMap:
-          name: gemma4-mtp-smoke-20f4c96f
+          name: gemma4-mtp-smoke-8f043ee1

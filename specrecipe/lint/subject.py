@@ -9,6 +9,7 @@ from specrecipe.lint.arguments import Arguments
 from specrecipe.lint.images import image_of
 from specrecipe.lint.settings import integer, truth
 from specrecipe.plan import Plan
+from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe.source import Route
 
 METHOD = ("speculation", "method")
@@ -19,8 +20,6 @@ MODEL = ("target", "model")
 CONTEXT = ("target", "max_model_len")
 ENV = ("vllm", "env")
 
-NGRAM_METHODS = ("ngram", "ngram_gpu")
-LOOKUP_METHODS = (*NGRAM_METHODS, "suffix")
 BLOCK_METHODS = ("dflash", "dspark", "dfly")
 AUX_STATE_METHODS = ("eagle3", *BLOCK_METHODS)
 HIDDEN_STATE_METHODS = ("eagle", "mtp", *AUX_STATE_METHODS)

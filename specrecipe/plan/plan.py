@@ -6,6 +6,7 @@ from typing import Any
 from specrecipe.facts.checkpoints import pinned_revision
 from specrecipe.facts.releases import Release, release_for
 from specrecipe.plan.command import Flag, flags_of, speculative_config
+from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe import LoadedRecipe, Recipe
 from specrecipe.recipe.sections.vllm import ArgumentValue
 from specrecipe.recipe.values import as_boolean, is_folder, rebase
@@ -96,7 +97,7 @@ def _drafter_revision(loaded: LoadedRecipe, target_revision: str | None) -> str 
     if speculation.drafter:
         return pinned_revision(loaded, speculation.drafter, as_drafter=True) or speculation.revision
     # vLLM does not hand the target's revision to a drafter that lives in the target's own repository.
-    drafts_from_weights = speculation.method not in ("none", "ngram", "ngram_gpu", "suffix")
+    drafts_from_weights = speculation.method not in ("none", *LOOKUP_METHODS)
     return speculation.revision or (target_revision if drafts_from_weights else None)
 
 

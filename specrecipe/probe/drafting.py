@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from .intervals import Estimate, quotient, ratio_of_sums
 from .levels import drafts_of
+from .methods import LOOKUP_METHODS
 from .result import Check, Drafts, Level, Sample, Status
 from .settings import Settings
 
-LOOKUP_METHODS = ("ngram", "ngram_gpu", "suffix")
 _BATCHED = 4
 # Acceptance under batching, or late in a run, as a fraction of what it was alone or at first.
 _COLLAPSE, _DECAY, _SURELY_LOWER, _TOO_WIDE = 0.7, 0.8, 0.9, 0.5

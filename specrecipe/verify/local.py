@@ -28,7 +28,7 @@ class LocalLauncher:
 
     def __enter__(self) -> Self:
         if shutil.which("vllm") is None:
-            raise NoVerdictError("There is no `vllm` on PATH.", "Install vLLM, or use --url or --launch kubernetes.")
+            raise NoVerdictError("There is no `vllm` on PATH.", "Install vLLM, or use --launch kubernetes.")
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -8,6 +8,7 @@ from specrecipe.author.importing.invocation import unresolved_in
 from specrecipe.errors import SpecrecipeError
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.lookup import find
+from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe.sections.speculation import TYPED_OPTIONS, method_name
 
 _KEY_OF_FLAG = {
@@ -45,7 +46,7 @@ def take_speculation(arguments: Arguments, folder: Path, notes: list[str]) -> di
     if "model" not in config and "revision" in arguments:
         if config.get("revision") == arguments["revision"]:
             del config["revision"]
-        elif "revision" not in config and config["method"] not in ("ngram", "ngram_gpu", "suffix"):
+        elif "revision" not in config and config["method"] not in LOOKUP_METHODS:
             notes.append("The built-in drafter now gets the target's revision, which vLLM does not hand on by itself.")
     typed = {key: config.pop(option) for option, key in TYPED_OPTIONS.items() if option in config}
     return typed | {"options": config}

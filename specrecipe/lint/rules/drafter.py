@@ -9,12 +9,12 @@ from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import (
     BLOCK_METHODS,
     DRAFTER,
-    LOOKUP_METHODS,
     METHOD,
     MODEL,
     WEIGHTED_METHODS,
     Subject,
 )
+from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe.values import is_folder
 
 SPECULATORS = "vllm/v1/worker/gpu/spec_decode/speculator_config.py"

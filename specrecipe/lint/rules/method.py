@@ -6,7 +6,8 @@ from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.releases import MtpHead, Release, latest_version, release_for
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases
-from specrecipe.lint.subject import AUX_STATE_METHODS, DRAFTER, LENGTH, METHOD, MODEL, NGRAM_METHODS, Subject
+from specrecipe.lint.subject import AUX_STATE_METHODS, DRAFTER, LENGTH, METHOD, MODEL, Subject
+from specrecipe.probe.methods import NGRAM_METHODS
 
 CONFIG = "vllm/config/speculative.py"
 WITHOUT_HEAD = "Choose a method with a drafter of its own, or ngram."

@@ -8,11 +8,10 @@ from specrecipe.lint.rules.flags import is_unregistered, registered_remedy
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_data
 from specrecipe.lint.subject import (
     BLOCK_METHODS,
-    LOOKUP_METHODS,
-    NGRAM_METHODS,
     WEIGHTED_METHODS,
     Subject,
 )
+from specrecipe.probe.methods import LOOKUP_METHODS, NGRAM_METHODS
 from specrecipe.recipe.sections.speculation import TYPED_OPTIONS
 from specrecipe.recipe.values import shown
 

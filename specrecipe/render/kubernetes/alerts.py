@@ -2,11 +2,11 @@
 
 from specrecipe.facts.releases import version_number
 from specrecipe.plan import Plan
+from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe.sections.speculation import Speculation
 from specrecipe.render.kubernetes.metadata import Object, present
 
 RECIPE_LABEL = "recipe"
-LOOKUP_METHODS = ("ngram", "ngram_gpu", "suffix")
 _RUNBOOKS = "docs/alerts.md"
 _BY_POD = f"by (namespace, pod, {RECIPE_LABEL})"
 _DRAFTS = "spec_decode_num_drafts_total"
