@@ -68,5 +68,5 @@ def _verdict(need: Estimate) -> str:
     if not need.fits:
         return f"It may not fit: that is over {COMFORTABLE_SHARE:.0%}, and more comes on top."
     if need.weights_counted and (requests := need.most_requests):
-        return f"There is room for at most {counted(requests, 'full-length request')} at once."
+        return f"vLLM will count room for at most {counted(requests, 'full-length request')} at once."
     return ""

@@ -68,6 +68,11 @@ def sweeps_for(target: str) -> list[Sweep]:
     return sorted(found, key=lambda sweep: -sweep.best.mean_speedup)
 
 
+def sweep_of_drafter(drafter: str | None) -> Sweep | None:
+    """It says which method and target a drafter was made for, where its config does not."""
+    return next((sweep for sweep in sweeps() if drafter and sweep.drafter == drafter), None)
+
+
 def _sweep(
     recipe: str,
     speedups: dict[str, list[float]],

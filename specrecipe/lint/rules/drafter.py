@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.published import sweep_of_drafter
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.method import mtp_head_of
 from specrecipe.lint.settings import other_releases
@@ -80,12 +81,14 @@ def drafter_format(subject: Subject) -> Iterator[Fault]:
     pass its configuration and fail when the weights load.
     """
     drafter, method = subject.drafter, subject.method
-    if drafter is None or method not in WEIGHTED_METHODS:
+    if method not in WEIGHTED_METHODS:
         return
-    if drafter.method in WEIGHTED_METHODS and drafter.method != method:
+    if drafter is None:
+        if (pair := sweep_of_drafter(subject.recipe.speculation.drafter)) and pair.method != method:
+            yield _wrong_method(f"{pair.drafter} is made for {pair.method}", pair.method, method)
+    elif drafter.method in WEIGHTED_METHODS and drafter.method != method:
         kind = "a Gemma 4 assistant" if drafter.drafter_format == "gemma4_assistant" else f"made for {drafter.method}"
-        message = f"{drafter.model} is {kind}, and the method is {method}."
-        yield Fault(METHOD, message, f"Set method: {drafter.method}, or name a drafter for {method}.")
+        yield _wrong_method(f"{drafter.model} is {kind}", drafter.method, method)
     elif drafter.lacks("drafter_format") and _is_surely_not_for(method, drafter):
         message = f"{drafter.model} is an ordinary model, not a drafter for {method}."
         yield Fault(DRAFTER, message, f"Set method: draft_model, or name a drafter for {method}.")
@@ -95,6 +98,12 @@ def drafter_format(subject: Subject) -> Iterator[Fault]:
     elif method == "draft_model" and mtp_head_of(drafter, subject.release):
         message = f"vLLM loads {drafter.model} as an MTP head, not as a whole model, because of its family."
         yield Fault(DRAFTER, message, "Use method: mtp without a drafter, if the target has a head.", "warning")
+
+
+def _wrong_method(fact: str, right: str, method: str) -> Fault:
+    return Fault(
+        METHOD, f"{fact}, and the method is {method}.", f"Set method: {right}, or name a drafter for {method}."
+    )
 
 
 def _needs_omni_class(target: Checkpoint | None) -> bool:

@@ -4,13 +4,23 @@ import re
 from collections.abc import Iterator
 
 from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.published import STUDY_URL, sweep_of_drafter
 from specrecipe.lint.rule import Fault, rule
-from specrecipe.lint.subject import BLOCK_METHODS, CONTEXT, DRAFTER, HIDDEN_STATE_METHODS, LENGTH, Subject
+from specrecipe.lint.subject import (
+    BLOCK_METHODS,
+    CONTEXT,
+    DRAFTER,
+    HIDDEN_STATE_METHODS,
+    LENGTH,
+    WEIGHTED_METHODS,
+    Subject,
+)
 from specrecipe.recipe.values import is_folder
 
 SPEC_DECODE = "vllm/v1/worker/gpu/spec_decode"
 ROPE_THAT_STRETCHES = ("default", "linear", "llama3", "ntk", "proportional")
 YARN_ROPE = ("yarn", "deepseek_yarn", "deepseek_llama_scaling")
+LONGEST_SERIAL_PROPOSAL = 16
 _HUB_ID = re.compile(r"[\w.-]+/[\w.-]+")
 
 
@@ -114,15 +124,16 @@ def assistant_mismatch(subject: Subject) -> Iterator[Fault]:
 @rule(
     "drafter-verifier",
     "warning",
-    "The drafter says that it was trained for another model.",
+    "The drafter was trained for another model.",
     source="vllm/transformers_utils/configs/speculators/base.py",
 )
 def drafter_verifier(subject: Subject) -> Iterator[Fault]:
     """With the right shapes it runs, and vLLM never compares the names. Acceptance falls the further the target
-    is from the drafter's own. A name that contains the verifier's, as a quantized copy's does, passes.
+    is from the drafter's own, which its config or the catalogue names. A name that contains that one, as a
+    quantized copy's does, passes.
     """
-    verifier, target = subject.drafter and subject.drafter.verifier, subject.recipe.target
-    if not verifier or not _HUB_ID.fullmatch(verifier):
+    verifier, target = _trained_for(subject), subject.recipe.target
+    if not verifier:
         return
     names = [name for name in (target.model, target.shapes_from) if name]
     if any(_plain(verifier) in _plain(name) for name in names) or all(map(is_folder, names)):
@@ -132,6 +143,15 @@ def drafter_verifier(subject: Subject) -> Iterator[Fault]:
         f"The drafter was trained for {verifier}, and the target is {target.model}.",
         "Check its acceptance with `specrecipe smoke`. For a fine-tune of that model, set target.shapes_from to it.",
     )
+
+
+def _trained_for(subject: Subject) -> str | None:
+    declared = subject.drafter and subject.drafter.verifier
+    if declared and _HUB_ID.fullmatch(declared):
+        return declared
+    pair = sweep_of_drafter(subject.recipe.speculation.drafter) if subject.method in HIDDEN_STATE_METHODS else None
+    # The study served one of its targets as a quantized copy.
+    return pair.target.removesuffix("-MXFP8") if pair else None
 
 
 def _plain(model: str) -> str:
@@ -158,6 +178,22 @@ def length_past_block(subject: Subject) -> Iterator[Fault]:
     elif subject.length > trained:
         message = f"{head.model} was trained to draft {trained} tokens, not {subject.length}."
         yield Fault(LENGTH, message, f"Lower proposal_length to {trained} or less.")
+
+
+@rule(
+    "long-proposal",
+    "warning",
+    "A drafter that works token by token is asked for very many.",
+    source=STUDY_URL,
+)
+def long_proposal(subject: Subject) -> Iterator[Fault]:
+    """Each token costs a pass of the drafter and a position to verify, and is accepted only if all before it were.
+    In the study by AMD and Embedded LLM such drafters did best at 4 to 7 tokens, and none was tried past 7.
+    """
+    is_serial = subject.method in WEIGHTED_METHODS and subject.method not in BLOCK_METHODS
+    if is_serial and subject.length > LONGEST_SERIAL_PROPOSAL and not subject.option_on("parallel_drafting"):
+        message = f"{subject.method} will run its drafter {subject.length} times in every step."
+        yield Fault(LENGTH, message, "Start from 3 to 5, and let `specrecipe tune` find the best length.")
 
 
 @rule(
