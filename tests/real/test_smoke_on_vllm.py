@@ -92,11 +92,14 @@ def test_a_server_without_speculation_fails(smoke, baseline_server):
     assert result.problems[0].message.startswith("Speculation is off")
 
 
-def test_synthetic_acceptance_is_recovered_from_the_counters(smoke, synthetic_server):
+def test_synthetic_acceptance_is_recovered_from_the_counters(smoke, synthetic_server, tmp_path):
     server, recipe, rates = synthetic_server
     skip = [*BRIEF["skip"], "text"]
-    load = {"requests": 8, "max_tokens": 40, "concurrency": 4, "request": {"ignore_eos": True, "seed": 7}, "skip": skip}
-    (level,) = smoke(server, recipe=recipe, smoke=load).levels
+    # vLLM draws from the seed and the position, so requests that shared a seed would share their luck.
+    rows = [{"prompt": f"Count up from {seed}.", "seed": seed} for seed in range(12)]
+    (tmp_path / "seeded.json").write_text(json.dumps(rows))
+    load = {"workload": "seeded.json", "requests": 12, "max_tokens": 40, "concurrency": 6, "skip": skip}
+    (level,) = smoke(server, recipe=recipe, smoke=load | {"request": {"ignore_eos": True}}).levels
     assert level.acceptance_source == "counters"
     assert level.accepted_length.low < 1 + sum(rates) < level.accepted_length.high
     assert level.accepted_length.value == pytest.approx(1 + sum(rates), abs=0.3)

@@ -273,6 +273,8 @@ def _main(folder, argv):
     print(f"INFO Loading {script.model}", flush=True)
     if script.launch_error:
         sys.exit(script.launch_error)
+    if "--headless" in argv:
+        threading.Event().wait()
     web.run_app(ScriptedVllm(script).application(), host="127.0.0.1", port=int(options.port), shutdown_timeout=0.1)
 
 
