@@ -17,6 +17,14 @@ FAULTS = {  # the method, the lab's drafter, and what is changed in its config
     "drafter-layers": ("dflash", "dflash", {"dflash_config": {"mask_token_id": 3, "target_layer_ids": [1, 3, 9]}}),
     "no-mask-token": ("dflash", "dflash", {"dflash_config": {"target_layer_ids": [1, 3, 5]}}),
 }
+DIES_OF = {
+    "no-mtp-head": "Duplicate layer name",
+    "missing-drafter": "Model config must specify `dflash_config.mask_token_id`",
+    "drafter-format": "missing 1 required positional argument: 'hidden_states'",
+    "drafter-width": "mat1 and mat2 shapes cannot be multiplied",
+    "drafter-layers": "expects 384 concatenated aux hidden features but received 256",
+    "no-mask-token": "Model config must specify `dflash_config.mask_token_id`",
+}
 
 
 def faulty_recipe(rule, lab, folder):
@@ -42,11 +50,10 @@ def answers(lab, folder):
 
 
 @pytest.mark.parametrize("rule", FAULTS)
-def test_the_server_fails_once_it_is_loading(rule, cli, lab, write_recipe, tmp_path):
+def test_the_server_passes_its_configuration_and_fails_in_the_engine(rule, cli, lab, write_recipe, tmp_path):
     text = yaml_text([faulty_recipe(rule, lab, tmp_path)])
     assert f"error[{rule}]" in cli("lint", write_recipe(text)).stdout
     folder = rendered(cli, write_recipe(f"# specrecipe: ignore[{rule}] to see vLLM fail\n{text}"), tmp_path / "k8s")
     assert not answers(lab, folder)
-    _, loading, later = (folder.parent / "server.log").read_text().partition("Loading model from scratch")
-    assert loading
-    assert "Traceback" in later
+    _, _, in_the_engine = (folder.parent / "server.log").read_text().partition("Initializing a V1 LLM engine")
+    assert DIES_OF[rule] in in_the_engine

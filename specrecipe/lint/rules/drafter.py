@@ -26,7 +26,7 @@ CLASS_PREFIXES = {"eagle": "Eagle", "eagle3": "Eagle3", "dflash": "DFlash"}
 @rule("missing-drafter", "error", "The method needs a drafter, and the recipe names none.", source=SPECULATORS)
 def missing_drafter(subject: Subject) -> Iterator[Fault]:
     """`draft_model`, EAGLE and DFlash always need one. DSpark does unless the target has one built in; without
-    it, vLLM takes the target itself for a DeepSeek-V4 drafter and fails while loading.
+    it, vLLM takes the target itself for a DeepSeek-V4 drafter and fails when its engine starts.
     """
     method, target = subject.method, subject.target
     if subject.names_drafter or "subfolder" in subject.options:
@@ -170,7 +170,7 @@ def drafter_class_name(subject: Subject) -> str | None:
     source="get_parallel_drafting_token_id in vllm/v1/worker/gpu/spec_decode/utils.py",
 )
 def no_mask_token(subject: Subject) -> Iterator[Fault]:
-    """DFlash and DSpark fill the block with a mask token. vLLM looks for it only once the target has loaded."""
+    """DFlash and DSpark fill the block with a mask token. vLLM looks for it only when its engine starts."""
     drafter = subject.drafter
     if drafter and drafter.drafter_format in BLOCK_METHODS and drafter.lacks("mask_token"):
         remedy = "Add the mask_token_id that it was trained with to its config.json."
