@@ -71,11 +71,20 @@ def test_bfloat16_is_unchanged_and_another_model_is_not(cli, lab, vllm_on_path, 
     assert check_named(other, "model").status == "fail"
 
 
-def test_a_launch_that_dies_names_the_cause(cli, vllm_on_path, tmp_path):
-    site = write_site(tmp_path, vllm={"args": {"kv-cache-memory-bytes": 3_000_000}})
+def test_a_launch_that_dies_names_the_cause(cli, vllm_on_path, write_recipe):
+    too_small = "{args: {kv-cache-memory-bytes: 3000000}}"
+    site = write_recipe(f"vllm: {too_small}  # specrecipe: ignore[memory-fit] to see vLLM fail\n", "site")
     ran = cli("smoke", CPU_RECIPE, "--site", site, "--launch", "local", "--no-baseline")
     print(ran.stdout)
     assert ran.exit_code == 1
     assert "before it was ready: ValueError" in ran.stdout
-    assert "KV cache" in ran.stdout
+    assert "No available memory for the cache" in ran.stdout
     assert "The end of the server's log" in ran.stderr
+
+
+def test_the_recipe_that_init_writes_for_a_cpu_passes(cli, vllm_on_path, tmp_path):
+    recipe = tmp_path / "first.yaml"
+    assert cli("init", "HuggingFaceTB/SmolLM2-135M-Instruct", "--gpu", "cpu", "--out", recipe).exit_code == 0
+    ran = cli("smoke", recipe, "--launch", "local", "--no-baseline")
+    print(ran.stdout)
+    assert ran.exit_code == 0, ran.stderr

@@ -2,9 +2,11 @@ import os
 import subprocess
 import sys
 
+from specrecipe.probe.result import read_result
 from specrecipe.recipe import load_recipe
 from specrecipe.report.loading import load_saved
-from tests.support.real_servers import CPU_RECIPE
+from specrecipe.tune.schedule import schedule_rows
+from tests.support.real_servers import CPU_RECIPE, rendered, serving, tiny_recipe
 
 
 def test_a_killed_run_resumes_and_ends_in_a_recommendation_and_a_report(lab, cli, tmp_path):
@@ -37,3 +39,18 @@ def test_a_killed_run_resumes_and_ends_in_a_recommendation_and_a_report(lab, cli
     assert load_recipe(recipe).recipe.speculation.proposal_length == (winner.proposal_length if winner else 0)
     assert "Speedup against proposal length" in (folder / "report.html").read_text()
     assert cli("report", folder).stdout == second.stdout
+
+
+def test_vllm_follows_the_schedule_that_tune_writes(cli, lab, write_recipe, tmp_path):
+    levels = (1, 2, 4)
+    speculation = {"method": "mtp", "proposal_length": 3, "schedule": schedule_rows(levels, (3, 1, 0))}
+    smoke = {"requests": 4, "max_tokens": 24, "concurrency": list(levels), "request": {"ignore_eos": True}}
+    smoke |= {"skip": ["text", "known-answers", "long-prompt"]}
+    recipe = write_recipe(tiny_recipe(lab, "mimo", speculation, smoke=smoke))
+    with serving(lab, rendered(cli, recipe, tmp_path / "k8s")) as server:
+        ran = cli("smoke", recipe, "--url", server.url, "--out", tmp_path / "result.json")
+    print(ran.stdout)
+    checks = read_result(tmp_path / "result.json").checks
+    assert {each.concurrency: each.status for each in checks if each.name == "schedule"} == dict.fromkeys(
+        levels, "pass"
+    )
