@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-8f043ee1
+  name: gemma4-mtp-smoke-370b6096
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "8f043ee1"
+    specrecipe/smoke: "370b6096"
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -1140,6 +1140,7 @@ data:
     from .settings import ACCEPTANCE_LIMITS, Settings
 
     _BASELINE_ERROR = 0.015
+    _EASED_BY_SPECULATION = ("min_tokens_per_second", "max_time_per_token_ms")
     _REMEDIES = {
         "min_accepted_length": "Check that the drafter was trained for this target and such prompts.",
         "min_acceptance_rate": "Shorten speculation.proposal_length, or try another drafter.",
@@ -1186,6 +1187,8 @@ data:
         for key, limits in settings.limits.items():
             if level.concurrency in limits:
                 status, message, remedy = _judge(key, limits[level.concurrency], level, baseline)
+                if status == "fail" and settings.deployment.speculation is None and key in _EASED_BY_SPECULATION:
+                    remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
                 yield Check(name=key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
         ungated = level.concurrency not in settings.limits.get("min_speedup", {})
         if ungated and level.proposal_length and level.speedup and level.speedup.high < 1 and not level.other_traffic:
@@ -2912,12 +2915,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-8f043ee1
+  name: gemma4-mtp-smoke-370b6096
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "8f043ee1"
+    specrecipe/smoke: "370b6096"
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -2934,12 +2937,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-8f043ee1
+  name: gemma4-mtp-smoke-370b6096
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "8f043ee1"
+    specrecipe/smoke: "370b6096"
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -2960,10 +2963,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: "8f043ee1"
+        specrecipe/smoke: "370b6096"
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-8f043ee1
+        specrecipe/service: gemma4-mtp-smoke-370b6096
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -3038,4 +3041,4 @@ spec:
       volumes:
       - name: probe
         configMap:
-          name: gemma4-mtp-smoke-8f043ee1
+          name: gemma4-mtp-smoke-370b6096

@@ -8,6 +8,7 @@ from .result import Check, Drafts, Level, Sample, Status
 from .settings import ACCEPTANCE_LIMITS, Settings
 
 _BASELINE_ERROR = 0.015
+_EASED_BY_SPECULATION = ("min_tokens_per_second", "max_time_per_token_ms")
 _REMEDIES = {
     "min_accepted_length": "Check that the drafter was trained for this target and such prompts.",
     "min_acceptance_rate": "Shorten speculation.proposal_length, or try another drafter.",
@@ -54,6 +55,8 @@ def limit_checks(level: Level, settings: Settings, baseline: Level | None) -> It
     for key, limits in settings.limits.items():
         if level.concurrency in limits:
             status, message, remedy = _judge(key, limits[level.concurrency], level, baseline)
+            if status == "fail" and settings.deployment.speculation is None and key in _EASED_BY_SPECULATION:
+                remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
             yield Check(name=key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
     ungated = level.concurrency not in settings.limits.get("min_speedup", {})
     if ungated and level.proposal_length and level.speedup and level.speedup.high < 1 and not level.other_traffic:

@@ -171,3 +171,11 @@ def test_the_termination_message_fits_and_leads_with_the_failure():
 def test_what_is_no_result(text, words):
     with pytest.raises(InputError, match=words):
         parse_result(text, "file")
+
+
+def test_a_speed_floor_missed_with_speculation_off_says_so(smoke):
+    load = LOAD | {"expect": {"min_tokens_per_second": 1e12}}
+    run = smoke(server={"proposal_length": 0}, speculation={"method": "none"}, smoke=load)
+    (problem,) = run.result.problems
+    assert (problem.name, problem.status) == ("min_tokens_per_second", "fail")
+    assert problem.remedy.startswith("Speculation is off. If this limit was set with it on")
