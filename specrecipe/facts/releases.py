@@ -106,7 +106,6 @@ class Release:
         self.methods: dict[str, str] = {name: row.get("renamed", name) for name, row in facts["methods"].items()}
         # None for a class that could not be imported without a GPU.
         self.architectures: Mapping[str, Architecture | None] = _Table(facts["architectures"], _architecture)
-        self.removed_architectures = frozenset[str](facts["removed_architectures"])
         # By the target's `model_type` or architecture.
         self.mtp_heads: Mapping[str, MtpHead] = _Table(facts["mtp_heads"], lambda _, row: MtpHead(**row))
         self.attention_backends: Mapping[str, AttentionBackend] = _Table(

@@ -36,7 +36,6 @@ def describe() -> dict[str, Any]:
 
     return {
         "architectures": architectures(registry.ModelRegistry.models),
-        "removed_architectures": sorted(registry._PREVIOUSLY_SUPPORTED_MODELS),
         "mtp_heads": dict(mtp_heads()),
         "speculators_types": sorted(SUPPORTED_SPECULATORS_TYPES),
         "attention_backends": {name: backend(member) for name, member in AttentionBackendEnum.__members__.items()},
