@@ -6,11 +6,11 @@ import re
 import signal
 import subprocess
 import time
-import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
 from tests.lab.control_plane import free_ports
+from tests.lab.direct_http import open_directly
 
 POD_SITE = Path(__file__).parent / "pod_site"
 
@@ -90,9 +90,8 @@ class PodProcess:
 
     def _answers(self, request):
         assert request["port"] in [port["name"] for port in self.container["ports"]]
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with opener.open(f"http://127.0.0.1:{self.port}{request['path']}", timeout=2):
+            with open_directly(f"http://127.0.0.1:{self.port}{request['path']}", timeout=2):
                 return True
         except OSError:
             return False

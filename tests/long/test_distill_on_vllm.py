@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 
@@ -23,7 +22,7 @@ distill: {{max_prompts: 7, max_tokens: 10, epochs: 2, batch_size: 1, learning_ra
 def test_vllm_serves_a_distilled_drafter_as_predicted_and_the_report_compares_it(lab, cli, tmp_path, monkeypatch):
     """Two launches."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{lab.bin}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", lab.search_path)
     recipe = tmp_path / "cpu.yaml"
     recipe.write_text(RECIPE)
 

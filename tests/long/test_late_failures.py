@@ -7,6 +7,7 @@ import urllib.request
 import pytest
 
 from specrecipe.yaml_text import yaml_text
+from tests.lab.direct_http import open_directly
 from tests.support.real_servers import rendered, serving, tiny_recipe
 
 FAULTS = {  # the method, the lab's drafter, and what is changed in its config
@@ -40,11 +41,10 @@ def faulty_recipe(rule, lab, folder):
 
 def answers(lab, folder):
     body = json.dumps({"prompt": "One, two,", "max_tokens": 6, "ignore_eos": True}).encode()
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         with serving(lab, folder) as server:
             request = urllib.request.Request(f"{server.url}/v1/completions", body, {"Content-Type": "application/json"})
-            return direct.open(request, timeout=300).status == 200
+            return open_directly(request, timeout=300).status == 200
     except (AssertionError, urllib.error.HTTPError):
         return False
 

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from specrecipe.probe.result import read_result
@@ -20,7 +18,7 @@ def check_named(result, name):
 
 @pytest.fixture
 def vllm_on_path(lab, monkeypatch):
-    monkeypatch.setenv("PATH", f"{lab.bin}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", lab.search_path)
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -14,7 +14,7 @@ def test_a_killed_run_resumes_and_ends_in_a_recommendation_and_a_report(lab, cli
     recipe, folder = tmp_path / "cpu.yaml", tmp_path / "run"
     recipe.write_text(f"recipe: 1\nextends: {CPU_RECIPE}\n")
     command = [sys.executable, "-m", "specrecipe", "tune", recipe, "--launch", "local", "--out", folder, "--write"]
-    options = {"env": os.environ | {"PATH": f"{lab.bin}{os.pathsep}{os.environ['PATH']}"}, "text": True}
+    options = {"env": os.environ | {"PATH": lab.search_path}, "text": True}
 
     with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as first:
         log = ""

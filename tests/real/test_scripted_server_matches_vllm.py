@@ -9,6 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from specrecipe.probe.counters import METRICS
+from tests.lab.direct_http import open_directly
 from tests.support import scripted_wire
 from tests.support.scripted_vllm import serve
 
@@ -38,7 +39,7 @@ def ask(url, body, key):
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key}"}
     request = urllib.request.Request(url, body and json.dumps(body).encode(), headers)
     try:
-        response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=300)
+        response = open_directly(request, timeout=300)
     except urllib.error.HTTPError as refusal:
         response = refusal
     with response:

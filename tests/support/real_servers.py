@@ -2,7 +2,6 @@
 
 import os
 import time
-import urllib.request
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from specrecipe.files import bundled
 from specrecipe.verify.local import free_port
 from specrecipe.verify.process import process_group
 from specrecipe.yaml_text import yaml_text
+from tests.lab.direct_http import open_directly
 
 CPU_RECIPE = bundled("recipes") / "smollm2-cpu.yaml"
 STARTUP_SECONDS = 900
@@ -59,8 +59,7 @@ def rendered(cli, recipe, out, site=None):
 @contextmanager
 def serving(lab, folder, *flags, api_key=""):
     port, log_path = free_port(), folder.parent / "server.log"
-    path = f"{lab.bin}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "PORT": str(port), "VLLM_API_KEY": api_key}
+    env = os.environ | {"PATH": lab.search_path, "PORT": str(port), "VLLM_API_KEY": api_key}
     with log_path.open("wb") as log, process_group([str(folder / "serve.sh"), *flags], env, folder, log) as process:
         url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + STARTUP_SECONDS
         while not _healthy(url):
@@ -70,7 +69,6 @@ def serving(lab, folder, *flags, api_key=""):
 
 
 def _healthy(url):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError), direct.open(f"{url}/health", timeout=5):
+    with suppress(OSError), open_directly(f"{url}/health", timeout=5):
         return True
     return False

@@ -1,6 +1,7 @@
 """The installed lab, and the steps that install it."""
 
 import functools
+import os
 import platform
 import shutil
 import sys
@@ -27,6 +28,11 @@ class Lab:
         if reason := _why_it_cannot_serve():
             pytest.skip(reason)
         return self.root / "bin"
+
+    @property
+    def search_path(self):
+        """PATH, with the lab's `vllm` first."""
+        return f"{self.bin}{os.pathsep}{os.environ['PATH']}"
 
     def judge(self, cases, gpu="MI300X"):
         """vLLM's verdict on each named case: a `Case`, or just the words after `vllm serve`.

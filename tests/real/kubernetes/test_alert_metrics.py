@@ -1,11 +1,11 @@
 """The series that the alerts select, on a real vLLM server."""
 
 import re
-import urllib.request
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from specrecipe.render.kubernetes.alerts import alert_rules
+from tests.lab.direct_http import open_directly
 from tests.support.cluster import plan_of
 
 
@@ -13,8 +13,7 @@ def test_every_series_that_a_rule_selects_exists(cpu_server):
     every_branch = {"schedule": [[1, 1, 0], [2, 8, 5], [9, 64, 0]], "options": {"enable_adaptive_verification": True}}
     rules = alert_rules(plan_of()) + alert_rules(plan_of(speculation=every_branch))
     selectors = set(re.findall(r"(vllm:\w+)\{([^}]*)\}", " ".join(rule["expr"] for rule in rules)))
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"{cpu_server.url}/metrics", timeout=60) as response:
+    with open_directly(f"{cpu_server.url}/metrics", timeout=60) as response:
         families = text_string_to_metric_families(response.read().decode())
     samples = [sample for family in families for sample in family.samples]
 
