@@ -10,6 +10,7 @@ from tests.lab.control_plane import wait_for
 from tests.lab.node import node_object
 from tests.support.cluster import GEMMA, MI300X, MI355X, plan_of
 from tests.support.paths import ROOT
+from tests.support.releases import RELEASED
 
 GPU_TAINT = {"key": "amd.com/gpu", "value": "present", "effect": "NoSchedule"}
 
@@ -76,6 +77,16 @@ def test_the_folder_applies_twice_and_with_speculation_off_and_on_again(control_
 
     assert apply(mode, render()).keys() == first.keys()
     assert "--speculative-config" in deployed_arguments()
+
+
+@pytest.mark.parametrize("mode", ["-f", "-k"])
+def test_the_folder_applies_over_the_released_one_and_restarts_no_server(apply, cli, tmp_path, mode):
+    folder = shutil.copytree(RELEASED / "k8s" / "gemma4-mtp", tmp_path / "k8s" / "gemma4-mtp")
+    apply(mode, folder)
+    assert cli("render", GEMMA, "--out", folder.parent).exit_code == 0
+    applied = apply(mode, folder)
+    assert (applied["deployment.apps/gemma4-mtp"], applied["service/gemma4-mtp"]) == ("unchanged", "unchanged")
+    assert outcomes(applied, "job") in (["created"], ["unchanged"])
 
 
 def test_a_new_threshold_runs_a_new_job_and_leaves_the_servers_alone(apply, render):

@@ -1,0 +1,2 @@
+recipe: 1
+extends: catalogue:smollm2-cpu
