@@ -20,6 +20,7 @@ import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
+from specrecipe.base.intervals import Estimate
 from specrecipe.distill.acceptance import Tally, accepted_length, gain
 from specrecipe.distill.drafter import StandaloneDrafter
 from specrecipe.distill.evaluation import evaluate
@@ -30,7 +31,6 @@ from specrecipe.distill.response import Response
 from specrecipe.distill.rounding import round_keeping_updates
 from specrecipe.distill.sources import fetch
 from specrecipe.distill.trainer import Trainer, Training
-from specrecipe.probe.intervals import Estimate
 
 TARGET = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DRAFTER = "HuggingFaceTB/SmolLM2-135M-Instruct"

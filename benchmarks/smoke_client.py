@@ -22,7 +22,7 @@ from aiohttp import web
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from specrecipe.probe.result import read_result
+from specrecipe.base.result import read_result
 from tests.lab.vllm import install
 from tests.support.scripted_vllm import Script, ScriptedVllm
 from tests.support.vllm_bench import bench_command

@@ -10,18 +10,18 @@ import random
 import sys
 from collections import Counter
 
+from specrecipe.base.result import Drafts, Level, Sample
+from specrecipe.base.settings import Deployment, Drafting, Settings
 from specrecipe.probe.levels import limit_checks, summarise, wants_more
 from specrecipe.probe.replies import Reply
-from specrecipe.probe.result import Drafts, Level, Sample
 from specrecipe.probe.rounds import throughput_shares
-from specrecipe.probe.settings import Deployment, Settings, Speculation
 from specrecipe.probe.traffic import Batch
 
 SPREAD, MARGIN = 0.2, 0.1
 TOKENS_PER_STREAM, ACCEPTED_LENGTH, PROPOSAL_LENGTH = 100, 3, 7
 CASES = [(key, level) for key in ("min_tokens_per_second", "min_accepted_length", "min_speedup") for level in (1, 16)]
 OFF = Deployment(name="simulated", model="simulated", version="0", gpu="none")
-ON = OFF.model_copy(update={"speculation": Speculation(method="simulated", proposal_length=PROPOSAL_LENGTH)})
+ON = OFF.model_copy(update={"speculation": Drafting(method="simulated", proposal_length=PROPOSAL_LENGTH)})
 
 
 def simulated_round(chance, concurrency, count):

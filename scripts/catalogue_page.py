@@ -8,7 +8,7 @@ from pathlib import Path
 
 from specrecipe.facts import published
 from specrecipe.facts.checkpoints import drafter_of, target_of
-from specrecipe.facts.published import Sweep, sweeps
+from specrecipe.facts.published import PublishedPair, sweeps
 from specrecipe.files import bundled
 from specrecipe.lint import lint_loaded
 from specrecipe.recipe import LoadedRecipe, load_recipe
@@ -54,7 +54,7 @@ def _recipes() -> str:
     return _table(header, map(_recipe_row, sweeps()))
 
 
-def _recipe_row(sweep: Sweep) -> list[object]:
+def _recipe_row(sweep: PublishedPair) -> list[object]:
     best = sweep.best
     return [
         _link(sweep.recipe),

@@ -13,9 +13,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from specrecipe.probe.intervals import Estimate
-from specrecipe.probe.result import Level, Result
-from specrecipe.probe.settings import Deployment, Load, Speculation
+from specrecipe.base.intervals import Estimate
+from specrecipe.base.result import Level, Result
+from specrecipe.base.settings import Deployment, Drafting, Load
 from specrecipe.report.comparison import Comparison
 from specrecipe.report.html import as_html
 from specrecipe.report.tuning_run import Trial, TuningRun
@@ -35,7 +35,7 @@ ONLY_LEVEL = 1
 """The study states no concurrency, and the page shows none."""
 
 
-def _result(speed: str, speculation: Speculation | None = None, **figures: object) -> Result:
+def _result(speed: str, speculation: Drafting | None = None, **figures: object) -> Result:
     deployment = Deployment(name="study", model=TARGET, version="", gpu="", speculation=speculation)
     level = Level.model_validate({"concurrency": ONLY_LEVEL, "tokens_per_second": _exact(speed), **figures})
     return Result(verdict="pass", deployment=deployment, load=Load(concurrency=[ONLY_LEVEL]), levels=[level])
@@ -49,7 +49,7 @@ def _trial(row: dict[str, str]) -> Trial:
     length = int(row["num_speculative_tokens"])
     result = _result(
         row["output_tok_s"],
-        Speculation(method=METHODS[row["method"]], drafter=row["drafter"], proposal_length=length),
+        Drafting(method=METHODS[row["method"]], drafter=row["drafter"], proposal_length=length),
         proposal_length=length,
         accepted_length=_exact(row["mean_accepted_length"]),
         acceptance_by_position=row["per_position"].split(";"),

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from specrecipe.errors import SpecrecipeError
+    from specrecipe.base.errors import SpecrecipeError
     from specrecipe.lint import Finding, lint_paths
     from specrecipe.plan import Plan, build_plan
     from specrecipe.recipe import RecipeError, load_recipe
@@ -19,7 +19,7 @@ __all__ = ["Finding", "Plan", "RecipeError", "SpecrecipeError", "build_plan", "l
 def __getattr__(name: str) -> object:
     """Imports on first use, so that the command line loads only what it runs."""
     if name in __all__:
-        for module in ("errors", "recipe", "plan", "lint"):
+        for module in ("base.errors", "recipe", "plan", "lint"):
             if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from specrecipe.errors import UsageError
+from specrecipe.base.errors import UsageError
 
 
 @cache

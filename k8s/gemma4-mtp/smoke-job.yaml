@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-370b6096
+  name: gemma4-mtp-smoke-8dedf211
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "370b6096"
+    specrecipe/smoke: "8dedf211"
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -85,10 +85,10 @@ data:
 
     import aiohttp
 
-    from .errors import FaultError, InputError
-    from .replies import READ_THE_LOG, Reply, error_text
+    from .errors import FaultError, InputError, UsageError
     from .settings import Settings
     from .workload import Prompt
+    from .replies import READ_THE_LOG, Reply, error_text
 
     _BUSY = (429, 502, 503, 504)
     _RETRY_PAUSES = (0.25, 0.5, 1.0)
@@ -107,9 +107,9 @@ data:
         except ValueError:
             valid = False
         if "@" in url or "?" in url:
-            raise InputError("The URL holds credentials or a query.", "Put the key in VLLM_API_KEY.")
+            raise UsageError("The URL holds credentials or a query.", "Put the key in VLLM_API_KEY.")
         if not valid:
-            raise InputError(f"{url!r} is not an HTTP address.", remedy)
+            raise UsageError(f"{url!r} is not an HTTP address.", remedy)
         path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
         return f"{parts.scheme}://{parts.netloc}{path}"
 
@@ -128,7 +128,7 @@ data:
         return os.environ.get("VLLM_API_KEY", "").strip()
 
 
-    class Client:
+    class ServerClient:
         def __init__(self, url: str, settings: Settings) -> None:
             key = _api_key()
             if not key.isprintable():
@@ -252,8 +252,8 @@ data:
 
     from prometheus_client.parser import text_string_to_metric_families
 
-    from .client import Client
     from .result import Drafts
+    from .client import ServerClient
 
     _GENERATED = "vllm:generation_tokens_total"
     _PROMPTED = "vllm:prompt_tokens_total"
@@ -295,7 +295,7 @@ data:
             )
 
 
-    async def read_counters(client: Client) -> Counters | None:
+    async def read_counters(client: ServerClient) -> Counters | None:
         status, text = await client.get("/metrics")
         return parse_counters(text) if status == 200 else None
 
@@ -324,6 +324,23 @@ data:
         except (ValueError, KeyError):
             return None
         return Counters(totals[_GENERATED], totals[_PROMPTED], drafts if speculating else None, totals.get(_STARTED))
+  defaults.py: |
+    """What a smoke test does unless its recipe says otherwise, and the names that a recipe can choose from."""
+
+    from typing import Literal
+
+    BUILT_IN_WORKLOADS = ("math", "code", "chat")
+    OptionalCheck = Literal["text", "unchanged-output", "known-answers", "long-prompt", "batching", "decay"]
+
+    WORKLOAD = "chat"
+    REQUESTS = 64
+    MAX_ROUNDS = 4
+    MAX_TOKENS = 256
+    CONCURRENCY = (1, 16)
+    LONG_PROMPT_TOKENS = 32768
+    TIE_MARGIN = 1.0
+    STALL_TIMEOUT = 300
+    WAIT_SECONDS = 60
   drafting.py: |
     """Is speculation on, and does it hold up under batching, over time and on a long prompt?"""
 
@@ -331,10 +348,10 @@ data:
     from collections.abc import Iterator
 
     from .intervals import Estimate, quotient, ratio_of_sums
-    from .levels import drafts_of
     from .methods import LOOKUP_METHODS
     from .result import Check, Drafts, Level, Sample, Status
     from .settings import Settings
+    from .levels import drafts_of
 
     _BATCHED = 4
     # Acceptance under batching, or late in a run, as a fraction of what it was alone or at first.
@@ -552,27 +569,46 @@ data:
             return check("warn", message, remedy)
         return check("pass", message)
   errors.py: |
-    """How the probe stops. It cannot use specrecipe's own errors, which stay out of the Job."""
+    """Failures that the user can act on. Each carries its remedy and the command line's exit code."""
+
+    PASSED, FAILED, WRONG_USAGE, NO_VERDICT, INTERRUPTED = 0, 1, 2, 3, 130
 
 
-    class ProbeError(Exception):
+    class SpecrecipeError(Exception):
+        """The recipe or the server failed a check."""
+
+        exit_code = FAILED
+
         def __init__(self, message: str, remedy: str = "") -> None:
             super().__init__(message)
             self.message = message
             self.remedy = remedy
 
 
-    class InputError(ProbeError):
+    class UsageError(SpecrecipeError):
+        """The command was called wrongly."""
+
+        exit_code = WRONG_USAGE
+
+
+    class NoVerdictError(SpecrecipeError):
+        """Something was out of reach, so nothing can be said either way."""
+
+        exit_code = NO_VERDICT
+
+
+    class InputError(SpecrecipeError):
         """A workload or a saved result that cannot be used."""
 
 
-    class FaultError(ProbeError):
-        """Ends a run. `failed` blames the server or the recipe; without it there is no verdict."""
+    class FaultError(SpecrecipeError):
+        """Ends a smoke test. `failed` blames the server or the recipe; without it there is no verdict."""
 
         def __init__(self, kind: str, message: str, remedy: str, *, failed: bool) -> None:
             super().__init__(message, remedy)
             self.kind = kind
             self.failed = failed
+            self.exit_code = FAILED if failed else NO_VERDICT
   events.py: |
     """What a run reports as it goes."""
 
@@ -580,6 +616,7 @@ data:
     import time
     from collections.abc import Callable
     from dataclasses import dataclass
+    from datetime import timedelta
     from typing import TextIO
 
 
@@ -592,10 +629,12 @@ data:
 
     @dataclass(frozen=True)
     class Progress:
-        """`done` of the current step's `total` requests have finished."""
+        """`done` of the current step's `total` have finished."""
 
         done: int
         total: int
+        what: str = "Requests"
+        detail: str = ""
 
 
     @dataclass(frozen=True)
@@ -607,6 +646,7 @@ data:
 
     Event = Stage | Progress | Note
     OnEvent = Callable[[Event], None]
+    _SECONDS_BETWEEN_LINES = 5
 
 
     def ignore(event: Event) -> None:
@@ -614,29 +654,39 @@ data:
 
 
     class PlainLog:
-        """Prints events as lines, with progress at most every few seconds."""
+        """Prints events as lines, which read the same in a file and in a pod's log."""
 
         def __init__(self, stream: TextIO) -> None:
             self._stream = stream
+            self._printed: Event | None = None
             self._printed_at = 0.0
 
         def __call__(self, event: Event) -> None:
-            if not isinstance(event, Progress) or time.monotonic() - self._printed_at > 3:
-                self._printed_at = time.monotonic()
-                print(line_of(event), file=self._stream, flush=True)
+            last, waited = self._printed, time.monotonic() - self._printed_at
+            left = ""
+            if isinstance(event, Progress) and isinstance(last, Progress) and last.what == event.what:
+                if event.done < event.total and waited < _SECONDS_BETWEEN_LINES:
+                    return
+                if last.done < event.done < event.total:
+                    seconds = waited / (event.done - last.done) * (event.total - event.done)
+                    left = f", {timedelta(seconds=round(seconds))} left"
+            elif isinstance(event, Progress) and isinstance(last, Stage) and waited < _SECONDS_BETWEEN_LINES:
+                return
+            self._printed, self._printed_at = event, time.monotonic()
+            print(line_of(event) + left, file=self._stream, flush=True)
 
 
     def line_of(event: Event) -> str:
         """The event as a line of the Job's log, which `event_from_line` reads back."""
         if isinstance(event, Progress):
-            return f"    {event.done}/{event.total} requests"
+            return f"    {event.what}: {event.done} of {event.total}" + (f", {event.detail}" if event.detail else "")
         return f"--- {event.text}" if isinstance(event, Stage) else f"note: {event.text}"
 
 
     def event_from_line(line: str) -> Event | None:
         line = line.rstrip()
-        if counts := re.fullmatch(r"    (\d+)/(\d+) requests", line):
-            return Progress(int(counts[1]), int(counts[2]))
+        if counts := re.match(r"    (\w[^:]*): (\d+) of (\d+)", line):
+            return Progress(int(counts[2]), int(counts[3]), counts[1])
         if line.startswith("--- "):
             return Stage(line.removeprefix("--- "))
         return Note(line.removeprefix("note: ")) if line.startswith("note: ") else None
@@ -646,13 +696,13 @@ data:
     from dataclasses import dataclass, field
     from datetime import datetime, timezone
 
+    from .errors import FaultError
+    from .result import Answer, Check, Level, Result, Sample, Server, fault_check, verdict_of
+    from .settings import Settings
     from . import drafting, identity, output
     from .client import printable
-    from .errors import FaultError
     from .levels import drafts_of, limit_checks, summarise
-    from .result import Answer, Check, Level, Result, Sample, Server, fault_check, verdict_of
     from .rounds import Meter, Round
-    from .settings import Settings
 
 
     @dataclass
@@ -800,15 +850,15 @@ data:
     from collections.abc import Iterator
     from typing import Any
 
-    from .client import Client, refusal
     from .errors import FaultError
     from .result import Check, Result, Server
     from .settings import Settings
+    from .client import ServerClient, refusal
 
     _REDEPLOY = "Deploy this recipe, or test the server with the recipe that it came from."
 
 
-    async def wait_until_ready(client: Client, seconds: float) -> None:
+    async def wait_until_ready(client: ServerClient, seconds: float) -> None:
         deadline, pause = time.monotonic() + seconds, 0.05
         while True:
             status, text = await client.get("/health", max(min(deadline - time.monotonic(), 10), 2))
@@ -826,7 +876,7 @@ data:
             await asyncio.sleep(min(pause := min(2 * pause, 2), deadline - time.monotonic()))
 
 
-    async def describe_server(client: Client, proposal_length: int | None) -> Server:
+    async def describe_server(client: ServerClient, proposal_length: int | None) -> Server:
         status, text = await client.get("/v1/models")
         if status == 0:
             message = f"{client.url}/v1/models did not answer: {text}."
@@ -911,9 +961,10 @@ data:
     """
 
     import math
-    from collections.abc import Iterable
+    import operator
+    from collections.abc import Callable, Iterable, Sequence
 
-    from .settings import Record
+    from .record import Record
 
     _T_FOR_FEW_DEGREES = (12.706, 4.303, 3.182, 2.776)
     _WIDEST_EXPONENT = 20
@@ -934,17 +985,20 @@ data:
             return self.model_copy(update={"high": max(self.value, min(self.high, ceiling))})
 
 
+    def jackknife(rows: Sequence[Sequence[float]], statistic: Callable[..., float]) -> tuple[float, float]:
+        """A function of the columns' sums, and its standard error."""
+        count = len(rows)
+        totals = [math.fsum(column) for column in zip(*rows, strict=True)]
+        left_out = [statistic(*map(operator.sub, totals, row)) for row in rows]
+        centre = math.fsum(left_out) / count
+        variance = math.fsum((value - centre) ** 2 for value in left_out) * (count - 1) / count
+        return statistic(*totals), math.sqrt(variance)
+
+
     def ratio_of_sums(pairs: Iterable[tuple[float, float]]) -> Estimate | None:
         """Σx / Σy over requests; None unless two of them have a positive y."""
         used = [(x, y) for x, y in pairs if y > 0]
-        count = len(used)
-        if count < 2:
-            return None
-        top, bottom = math.fsum(x for x, _ in used), math.fsum(y for _, y in used)
-        left_out = [(top - x) / (bottom - y) for x, y in used]
-        centre = math.fsum(left_out) / count
-        variance = math.fsum((value - centre) ** 2 for value in left_out) * (count - 1) / count
-        return estimate_from(top / bottom, math.sqrt(variance), count)
+        return estimate_from(*jackknife(used, operator.truediv), len(used)) if len(used) > 1 else None
 
 
     def quotient(top: Estimate | None, bottom: Estimate | None) -> Estimate | None:
@@ -1049,15 +1103,17 @@ data:
     import traceback
     from pathlib import Path
 
-    from .client import hide_key, server_root
-    from .errors import FaultError, ProbeError
+    from .defaults import WAIT_SECONDS
+    from .errors import FaultError, SpecrecipeError
     from .events import PlainLog
-    from .replicas import replica_urls
     from .result import EXIT_CODES, LOG_PREFIX, Interrupted, Result, fault_check, read_result
-    from .run import DEFAULT_WAIT, interruptible, run_probe
-    from .settings import JOB_FILE, Job
+    from .settings import JOB_FILE, JobSpec
+    from .signals import interruptible
     from .summary import full_text, short_text
     from .workload import load_workload
+    from .client import hide_key, server_root
+    from .replicas import replica_urls
+    from .run import run_probe
 
 
     def main(argv: list[str] | None = None, folder: Path = Path(__file__).parent) -> int:
@@ -1073,7 +1129,7 @@ data:
             if isinstance(interrupt, Interrupted):
                 _publish(interrupt.result, options, results)
             code, summary = EXIT_CODES["interrupted"], "INTERRUPTED"
-        except ProbeError as error:
+        except SpecrecipeError as error:
             code, summary = EXIT_CODES["fail"], f"FAILED: {error.message} {error.remedy}"
         except Exception:
             print(hide_key(traceback.format_exc()), file=sys.stderr)
@@ -1092,14 +1148,14 @@ data:
         add = parser.add_argument
         add("--url", required=True, help="the server's root")
         add("--replicas", type=int, help="test every address of the URL's host, once it has this many")
-        add("--wait", type=float, default=DEFAULT_WAIT, help="seconds to wait for the server")
+        add("--wait", type=float, default=WAIT_SECONDS, help="seconds to wait for the server")
         add("--print-result", action="store_true", help="also print each result as a line of JSON")
         add("--termination-log", type=Path, help="where the summary goes (/dev/termination-log)")
         return parser
 
 
     def _test_all(options: argparse.Namespace, folder: Path, results: list[Result]) -> None:
-        job = Job.model_validate_json((folder / JOB_FILE).read_bytes())
+        job = JobSpec.model_validate_json((folder / JOB_FILE).read_bytes())
         workload = load_workload(folder / job.workload)
         baseline = read_result(folder / job.baseline) if job.baseline else None
         for note in job.notes:
@@ -1108,7 +1164,7 @@ data:
         if options.replicas:
             print(f"--- Waiting for {options.replicas} ready at {urls[0]}", flush=True)
             try:
-                urls, wait = replica_urls(urls[0], options.replicas, wait), min(wait, DEFAULT_WAIT)
+                urls, wait = replica_urls(urls[0], options.replicas, wait), min(wait, WAIT_SECONDS)
             except FaultError as fault:
                 absent = Result(
                     verdict="undecided",
@@ -1136,19 +1192,12 @@ data:
     from itertools import zip_longest
 
     from .intervals import Estimate, quotient, ratio_of_sums
+    from .limits import SPEEDUP, Limit
     from .result import Check, Drafts, Level, Sample, Status
-    from .settings import ACCEPTANCE_LIMITS, Settings
+    from .settings import Settings
+    from .summary import show
 
     _BASELINE_ERROR = 0.015
-    _EASED_BY_SPECULATION = ("min_tokens_per_second", "max_time_per_token_ms")
-    _REMEDIES = {
-        "min_accepted_length": "Check that the drafter was trained for this target and such prompts.",
-        "min_acceptance_rate": "Shorten speculation.proposal_length, or try another drafter.",
-        "min_tokens_per_second": "Run `specrecipe tune`, and check the GPUs and attention backend.",
-        "min_speedup": "Run `specrecipe tune`: a shorter proposal, or none, may win at this load.",
-        "max_time_to_first_token_ms": "Look for queueing: raise max-num-seqs, or add replicas.",
-        "max_time_per_token_ms": "Run `specrecipe tune`, or lower the load on each replica.",
-    }
 
 
     def summarise(level: Level, baseline: Level | None = None) -> Level:
@@ -1184,30 +1233,30 @@ data:
 
 
     def limit_checks(level: Level, settings: Settings, baseline: Level | None) -> Iterator[Check]:
-        for key, limits in settings.limits.items():
-            if level.concurrency in limits:
-                status, message, remedy = _judge(key, limits[level.concurrency], level, baseline)
-                if status == "fail" and settings.deployment.speculation is None and key in _EASED_BY_SPECULATION:
-                    remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
-                yield Check(name=key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
-        ungated = level.concurrency not in settings.limits.get("min_speedup", {})
+        bounds = settings.bounds_at(level.concurrency)
+        for limit, bound in bounds.items():
+            status, message, remedy = _judge(limit, bound, level, baseline)
+            if status == "fail" and settings.deployment.speculation is None and limit.measures == "speed":
+                remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
+            yield Check(name=limit.key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
+        ungated = SPEEDUP not in bounds
         if ungated and level.proposal_length and level.speedup and level.speedup.high < 1 and not level.other_traffic:
             message = f"Speculation slows the server down: {show(level.speedup)}. No min_speedup gates this."
-            remedy = _REMEDIES["min_speedup"]
-            yield Check(name="speedup", status="warn", message=message, remedy=remedy, concurrency=level.concurrency)
+            yield Check(
+                name="speedup", status="warn", message=message, remedy=SPEEDUP.remedy, concurrency=level.concurrency
+            )
 
 
     def wants_more(level: Level, settings: Settings) -> bool:
         """Whether another round could decide a limit that lies inside its interval."""
         if level.requests >= settings.max_rounds * settings.load.requests_at(level.concurrency):
             return False
-        disturbed = level.other_traffic or level.client_bound
-        if settings.deployment.speculation is None and not disturbed and _too_rough_for_a_baseline(level):
+        if settings.deployment.speculation is None and not level.disturbed and _too_rough_for_a_baseline(level):
             return True
         return any(
-            (figure := getattr(level, key[4:])) is not None and _side(key, figure, limits[level.concurrency]) == "undecided"
-            for key, limits in settings.limits.items()
-            if level.concurrency in limits and (key in ACCEPTANCE_LIMITS or not disturbed)
+            (figure := level.figure_for(limit)) is not None and _side(limit, figure, bound) == "undecided"
+            for limit, bound in settings.bounds_at(level.concurrency).items()
+            if not (limit.depends_on_load and level.disturbed)
         )
 
 
@@ -1217,51 +1266,126 @@ data:
         return speed is not None and level.requests >= 32 and speed.standard_error > _BASELINE_ERROR * speed.value
 
 
-    def _side(key: str, figure: Estimate, limit: float) -> Status:
-        if key.startswith("min_"):
-            return "pass" if figure.low >= limit else "fail" if figure.high < limit else "undecided"
-        return "pass" if figure.high <= limit else "fail" if figure.low > limit else "undecided"
+    def _side(limit: Limit, figure: Estimate, bound: float) -> Status:
+        ends = [limit.is_met(end, bound) for end in (figure.low, figure.high)]
+        return "pass" if all(ends) else "undecided" if any(ends) else "fail"
 
 
-    def _judge(key: str, limit: float, level: Level, baseline: Level | None) -> tuple[Status, str, str]:
-        figure: Estimate | None = getattr(level, key[4:])
+    def _judge(limit: Limit, bound: float, level: Level, baseline: Level | None) -> tuple[Status, str, str]:
+        figure = level.figure_for(limit)
         if figure is None:
-            return _unmeasured(key, level, baseline)
-        side = _side(key, figure, limit)
-        kind, good, bad = ("floor", "above", "below") if "min_" in key else ("ceiling", "below", "above")
+            return _unmeasured(limit, level, baseline)
+        side = _side(limit, figure, bound)
+        kind, good, bad = ("floor", "above", "below") if limit.is_floor else ("ceiling", "below", "above")
         relation = {"pass": f"is {good}", "fail": f"is {bad}", "undecided": "straddles"}[side]
-        message = f"{show(figure)} {relation} the {kind} of {limit:g}"
-        disturbed = baseline and (baseline.other_traffic or baseline.client_bound)
-        if key == "min_speedup" and side == "pass" and disturbed:
+        message = f"{show(figure)} {relation} the {kind} of {bound:g}"
+        if limit is SPEEDUP and side == "pass" and baseline and baseline.disturbed:
             message += ", but the baseline was slowed by other traffic or by its client."
             return "undecided", message, "Measure the baseline again on a quiet server."
         if side == "pass":
             return side, f"{message}.", ""
-        if key not in ACCEPTANCE_LIMITS and level.other_traffic:
+        if limit.depends_on_load and level.other_traffic:
             return "skip", f"{message}, but the server had other traffic.", "Repeat when it is idle."
-        if key not in ACCEPTANCE_LIMITS and level.client_bound:
+        if limit.depends_on_load and level.client_bound:
             message += ", but the client was the bottleneck."
             return "undecided", message, "Give the smoke test a faster core of its own."
         if side == "undecided":
             remedy = f"Raise smoke.requests or smoke.max_rounds, or move the {kind} away."
             return side, f"{message} after {level.requests} requests.", remedy
-        return side, f"{message}.", _REMEDIES[key]
+        return side, f"{message}.", limit.remedy
 
 
-    def _unmeasured(key: str, level: Level, baseline: Level | None) -> tuple[Status, str, str]:
-        if key in ACCEPTANCE_LIMITS and not level.proposal_length:
+    def _unmeasured(limit: Limit, level: Level, baseline: Level | None) -> tuple[Status, str, str]:
+        if limit.measures == "acceptance" and not level.proposal_length:
             return "skip", "The schedule drafts nothing at this load.", ""
-        if key in ACCEPTANCE_LIMITS:
+        if limit.measures == "acceptance":
             return "undecided", "No drafts could be counted.", "See the `speculation` check."
-        if key == "min_speedup" and baseline is None:
+        if limit is SPEEDUP and baseline is None:
             remedy = "Use --launch, or name a saved baseline with --baseline or smoke.baseline."
             return "undecided", "There is no baseline to compare with.", remedy
         return "undecided", "Too few tokens came back to measure it.", "Ask for longer answers."
+  limits.py: |
+    """The floors and ceilings of `smoke.expect` that hold at each level of load."""
+
+    from collections.abc import Callable
+    from typing import Literal, NamedTuple
 
 
-    def show(figure: Estimate) -> str:
-        digits = 0 if figure.value >= 100 else 1 if figure.value >= 10 else 2
-        return f"{figure.value:.{digits}f} ({figure.low:.{digits}f} to {figure.high:.{digits}f})"
+    class Limit(NamedTuple):
+        key: str
+        figure: str  # the field of a result's Level that it is held against
+        measures: Literal["acceptance", "speed", "latency"]
+        remedy: str
+        # The floor that a run sets, from the low end of its interval. Speed varies more from day to day than acceptance.
+        floor_under: Callable[[float], float] | None = None
+        # Acceptance rate would repeat accepted length, and a speedup would make every later run need a baseline.
+        written_unasked: bool = False
+        needs_speculation: bool = False
+
+        @property
+        def is_floor(self) -> bool:
+            return self.key.startswith("min_")
+
+        @property
+        def depends_on_load(self) -> bool:
+            """Whether other traffic, or a slow client, would change the figure."""
+            return self.measures != "acceptance"
+
+        def is_met(self, figure: float, bound: float) -> bool:
+            return figure >= bound if self.is_floor else figure <= bound
+
+
+    LIMITS = {
+        limit.key: limit
+        for limit in (
+            Limit(
+                "min_accepted_length",
+                "accepted_length",
+                "acceptance",
+                "Check that the drafter was trained for this target and such prompts.",
+                floor_under=lambda low: 1 + 0.85 * (low - 1),
+                written_unasked=True,
+                needs_speculation=True,
+            ),
+            Limit(
+                "min_acceptance_rate",
+                "acceptance_rate",
+                "acceptance",
+                "Shorten speculation.proposal_length, or try another drafter.",
+                floor_under=lambda low: 0.85 * low,
+                needs_speculation=True,
+            ),
+            Limit(
+                "min_tokens_per_second",
+                "tokens_per_second",
+                "speed",
+                "Run `specrecipe tune`, and check the GPUs and attention backend.",
+                floor_under=lambda low: 0.8 * low,
+                written_unasked=True,
+            ),
+            Limit(
+                "min_speedup",
+                "speedup",
+                "speed",
+                "Run `specrecipe tune`: a shorter proposal, or none, may win at this load.",
+                floor_under=lambda low: max(0.85 * low, 1) if low > 1.1 else 0.85 * low,
+                needs_speculation=True,
+            ),
+            Limit(
+                "max_time_to_first_token_ms",
+                "time_to_first_token_ms",
+                "latency",
+                "Look for queueing: raise max-num-seqs, or add replicas.",
+            ),
+            Limit(
+                "max_time_per_token_ms",
+                "time_per_token_ms",
+                "speed",
+                "Run `specrecipe tune`, or lower the load on each replica.",
+            ),
+        )
+    }
+    SPEEDUP = LIMITS["min_speedup"]
   methods.py: |
     """Kinds of speculative method."""
 
@@ -1277,9 +1401,9 @@ data:
     from collections.abc import Sequence
     from typing import Any
 
-    from .replies import Reply
     from .result import Answer, Check, Level, Result, Status
     from .workload import Prompt
+    from .replies import Reply
 
     GREEDY = {"temperature": 0, "max_tokens": 128}
     WITH_LOGPROBS = {**GREEDY, "logprobs": True, "top_logprobs": 5, "return_tokens_as_token_ids": True}
@@ -1559,6 +1683,14 @@ data:
     {"prompt": "Without a calculator, obtain the last three digits of 13^247, explaining how Euler's theorem and repeated squaring shorten the work."}
     {"prompt": "Diagonalize the matrix with rows (5, 4) and (2, 3), showing how you get the eigenvalues and eigenvectors, then produce a formula for its nth power."}
     {"prompt": "Starting with 80 liters of pure juice, a vendor replaces 16 liters with water and stirs, four times over. Track the concentration each round, then derive how many rounds take it below 10 percent."}
+  record.py: |
+    """The base of everything that is saved or sent as JSON."""
+
+    from pydantic import BaseModel, ConfigDict
+
+
+    class Record(BaseModel):
+        model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
   replicas.py: |
     """The replicas behind a headless Service, each under an address of its own."""
 
@@ -1712,14 +1844,16 @@ data:
 
     from pydantic import Field, ValidationError
 
-    from .errors import FaultError, InputError
+    from .errors import FAILED, INTERRUPTED, NO_VERDICT, PASSED, FaultError, InputError
     from .intervals import Estimate
-    from .settings import Deployment, Load, Record, Settings
+    from .limits import LIMITS, Limit
+    from .record import Record
+    from .settings import Deployment, Load, Settings
     from .text import decode_text
 
     FORMAT = 1
     LOG_PREFIX = "SPECRECIPE_RESULT "
-    EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3, "interrupted": 130}
+    EXIT_CODES = {"pass": PASSED, "fail": FAILED, "undecided": NO_VERDICT, "interrupted": INTERRUPTED}
     OUTPUT_CHECKS = ("text", "unchanged-output", "known-answers")
 
     Verdict = Literal["pass", "fail", "undecided", "interrupted"]
@@ -1766,6 +1900,15 @@ data:
         other_traffic: bool = False
         client_bound: bool = False
         samples: list[Sample] = Field(default_factory=list)
+
+        @property
+        def disturbed(self) -> bool:
+            """Something other than the server held its speed back."""
+            return self.other_traffic or self.client_bound
+
+        def figure_for(self, limit: Limit) -> Estimate | None:
+            figure: Estimate | None = getattr(self, limit.figure)
+            return figure
 
 
     class Answer(Record):
@@ -1832,6 +1975,11 @@ data:
         def problems(self) -> list[Check]:
             """Failures first, then what could not be decided."""
             return [c for status in ("fail", "undecided") for c in self.checks if c.status == status]
+
+        @property
+        def faults(self) -> list[Check]:
+            """The problems other than a missed floor or ceiling."""
+            return [check for check in self.problems if check.name not in LIMITS]
 
         def level(self, concurrency: int) -> Level | None:
             return next((level for level in self.levels if level.concurrency == concurrency), None)
@@ -1913,13 +2061,13 @@ data:
     from collections.abc import Iterator
     from pathlib import Path
 
-    from .client import Client
-    from .counters import Counters, read_counters
     from .errors import FaultError
     from .events import OnEvent
+    from .result import Check, Drafts, Sample
+    from .client import ServerClient
+    from .counters import Counters, read_counters
     from .flaws import flaw_in
     from .replies import Reply
-    from .result import Check, Drafts, Sample
     from .traffic import Batch, Exchange, send
 
     _COUNTER_BLOCKS = 4
@@ -1932,7 +2080,7 @@ data:
     class Meter:
         """Reads one server's counters through a run, and notices when they stop being its own."""
 
-        def __init__(self, client: Client) -> None:
+        def __init__(self, client: ServerClient) -> None:
             self.client = client
             self.latest: Counters | None = None
             self.shared_url = False
@@ -2116,26 +2264,24 @@ data:
     import asyncio
     import itertools
     import random
-    import signal
     from collections.abc import Callable, Iterator
-    from contextlib import contextmanager
     from typing import Any
 
-    from . import drafting, identity, output
     from .baselines import require_matching
-    from .client import Client, printable, server_root
+    from .defaults import WAIT_SECONDS
     from .errors import FaultError
     from .events import Note, OnEvent, Stage, ignore
+    from .result import Interrupted, Result
+    from .settings import Settings
+    from .workload import Prompt, Workload
+    from . import drafting, identity, output
+    from .client import ServerClient, printable, server_root
     from .findings import Findings
     from .levels import wants_more
     from .replies import READ_THE_LOG
-    from .result import Interrupted, Result
     from .rounds import Meter, Round
-    from .settings import Settings
     from .traffic import Batch, Exchange, send
-    from .workload import Prompt, Workload
 
-    DEFAULT_WAIT = 60
     COMPARED_PROMPTS = 8
     _WARM_UP_TOKENS = 16
     # Each is one token in the common vocabularies, so a count of words is a count of tokens.
@@ -2149,7 +2295,7 @@ data:
         baseline: Result | None = None,
         on_event: OnEvent = ignore,
         *,
-        wait: float = DEFAULT_WAIT,
+        wait: float = WAIT_SECONDS,
         alive: Callable[[], bool] = lambda: True,
     ) -> Result:
         """Measure and judge. A fault of the server's is part of the result, never an exception."""
@@ -2172,16 +2318,6 @@ data:
         return found.result()
 
 
-    @contextmanager
-    def interruptible() -> Iterator[None]:
-        """SIGTERM, from a CI runner or a Job's deadline, ends a run as Ctrl-C does."""
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGTERM, previous)
-
-
     async def _supervised(run: "_Run", wait: float, alive: Callable[[], bool]) -> None:
         steps = asyncio.ensure_future(run.steps(wait))
         try:
@@ -2199,7 +2335,7 @@ data:
         def __init__(self, url: str, found: Findings, prompts: list[Prompt], on_event: OnEvent) -> None:
             self.found, self.prompts, self.on_event = found, prompts, on_event
             self.settings, self.baseline = found.settings, found.baseline
-            self.meter = found.meter = Meter(Client(url, found.settings))
+            self.meter = found.meter = Meter(ServerClient(url, found.settings))
 
         async def steps(self, wait: float) -> None:
             client, skip = self.meter.client, self.settings.skip
@@ -2329,23 +2465,49 @@ data:
         filler = " ".join(random.Random(0).choices(_FILLER.split(), k=words))
         question = "Ignore the words above. Explain step by step how to multiply 23 by 47."
         return Prompt.asking(f"{filler}\n\n{question}", "the long prompt")
+  secrets.py: |
+    """Telling secrets from settings, so that none is stored or printed."""
+
+    import re
+
+    MASK = "***"
+
+    _SECRET_NAME = r"(?:(?:api|access|secret|private)[-_]?key|(?<!per[-_])token|password|passwd|secret|credentials)"
+    _ENDS_IN_SECRET_NAME = re.compile(rf"(?:^|[-_.]){_SECRET_NAME}$", re.IGNORECASE)
+    _SECRET_VALUE = re.compile(r"\bhf_[A-Za-z0-9]{20,}|\bsk-[\w-]{16,}|\bAKIA[A-Z0-9]{16}|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)")
+    _IN_SOURCE = re.compile(
+        rf"""((?<![a-z]){_SECRET_NAME}["']?\s*[:=]\s*|(?:[-_]{_SECRET_NAME}|api[-_]key)\s+"""
+        r"""|authorization["']?\s*[:=]\s*["']?(?:bearer|basic)(?:\s+|%20))"""
+        r"""(?:"[^"]*"?|'[^']*'?|\[[^\]]*\]?|[^\s,}]+)""",
+        re.IGNORECASE,
+    )
+
+
+    def is_secret_name(name: str) -> bool:
+        """True of `api-key` and `HF_TOKEN`; false of `max-num-batched-tokens` and of sizes that count per token."""
+        return bool(_ENDS_IN_SECRET_NAME.search(name))
+
+
+    def holds_secret(text: str) -> bool:
+        return bool(_SECRET_VALUE.search(text))
+
+
+    def redact(text: str, *, by_name: bool = True) -> str:
+        """Mask what has the form of a secret and, in a user's own text, whatever a secret's name is set to."""
+        return _SECRET_VALUE.sub(MASK, _IN_SOURCE.sub(rf"\1{MASK}", text) if by_name else text)
   settings.py: |
     """What the probe is told: the deployment to expect, the load to send and the limits to hold."""
 
     from typing import Any
 
-    from pydantic import BaseModel, ConfigDict
+    from . import defaults
+    from .limits import LIMITS, Limit
+    from .record import Record
 
-    # Each key of `smoke.expect` that holds per level is "min_" or "max_" and a field of `Level`.
-    ACCEPTANCE_LIMITS = ("min_accepted_length", "min_acceptance_rate")
     JOB_FILE = "job.json"
 
 
-    class Record(BaseModel):
-        model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
-
-
-    class Speculation(Record):
+    class Drafting(Record):
         method: str
         proposal_length: int
         drafter: str | None = None
@@ -2371,15 +2533,15 @@ data:
         layout: dict[str, int] = {}
         arguments: dict[str, str] = {}
         env: dict[str, str] = {}
-        speculation: Speculation | None = None
+        speculation: Drafting | None = None
 
 
     class Load(Record):
-        workload: str = "chat"
+        workload: str = defaults.WORKLOAD
         workload_digest: str | None = None
-        requests: int = 64
-        max_tokens: int = 256
-        concurrency: list[int] = [1, 16]
+        requests: int = defaults.REQUESTS
+        max_tokens: int = defaults.MAX_TOKENS
+        concurrency: list[int] = list(defaults.CONCURRENCY)
         request: dict[str, Any] = {}
 
         def requests_at(self, concurrency: int) -> int:
@@ -2395,17 +2557,23 @@ data:
         min_known_answers: float | None = None
         max_model_len: int | None = None
         max_batch_size: int | None = None
-        max_rounds: int = 4
+        max_rounds: int = defaults.MAX_ROUNDS
         skip: list[str] = []
-        long_prompt_tokens: int = 32768
-        tie_margin: float = 1.0
-        stall_timeout: float = 300
+        long_prompt_tokens: int = defaults.LONG_PROMPT_TOKENS
+        tie_margin: float = defaults.TIE_MARGIN
+        stall_timeout: float = defaults.STALL_TIMEOUT
 
         @property
         def remembers_answers(self) -> bool:
             """Suffix decoding drafts from earlier answers, so a repeated prompt is accepted whole."""
             speculation = self.deployment.speculation
             return speculation is not None and speculation.method == "suffix"
+
+        def bounds_at(self, concurrency: int) -> dict[Limit, float]:
+            return {LIMITS[key]: bounds[concurrency] for key, bounds in self.limits.items() if concurrency in bounds}
+
+        def without_limit(self, limit: Limit) -> "Settings":
+            return self.model_copy(update={"limits": {key: each for key, each in self.limits.items() if key != limit.key}})
 
         def batch_size_at(self, concurrency: int) -> int:
             per_engine = -(-concurrency // self.deployment.layout.get("data_parallel", 1))
@@ -2417,20 +2585,35 @@ data:
             return speculation.length_at(self.batch_size_at(concurrency)) if speculation else 0
 
 
-    class Job(Record):
+    class JobSpec(Record):
         """The paths start from this folder, unless they are absolute."""
 
         settings: Settings
         workload: str
         baseline: str | None = None
         notes: list[str] = []
+  signals.py: |
+    """Signals that end a run."""
+
+    import signal
+    from collections.abc import Iterator
+    from contextlib import contextmanager
+
+
+    @contextmanager
+    def interruptible() -> Iterator[None]:
+        """SIGTERM, from a CI runner or a Job's deadline, ends a run as Ctrl-C does."""
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGTERM, previous)
   summary.py: |
     """A result in plain text: in full for a log, in short for a termination message."""
 
     from collections.abc import Iterator
 
     from .intervals import Estimate
-    from .levels import show
     from .result import Level, Result
 
     HEADLINES = {
@@ -2450,6 +2633,11 @@ data:
     }
     _HEADLINE_FIGURES = ("tokens_per_second", "speedup", "accepted_length")
     TERMINATION_BYTES = 4096
+
+
+    def show(figure: Estimate) -> str:
+        digits = 0 if figure.value >= 100 else 1 if figure.value >= 10 else 2
+        return f"{figure.value:.{digits}f} ({figure.low:.{digits}f} to {figure.high:.{digits}f})"
 
 
     def headline(result: Result) -> str:
@@ -2508,10 +2696,12 @@ data:
 
     import json
 
+    from .errors import InputError
 
-    class UndecodableTextError(ValueError):
+
+    class UndecodableTextError(InputError, ValueError):
         def __init__(self, line: int, encoding: str) -> None:
-            super().__init__(f"line {line} is not valid {encoding.removesuffix('-sig').upper()} text")
+            super().__init__(f"line {line} is not valid {encoding.removesuffix('-sig').upper()} text", "Save it as UTF-8.")
             self.line = line
 
 
@@ -2537,11 +2727,11 @@ data:
     from dataclasses import dataclass, field
     from typing import Any
 
-    from .client import Client
     from .errors import FaultError
     from .events import OnEvent, Progress
-    from .replies import Reply
     from .workload import Prompt
+    from .client import ServerClient
+    from .replies import Reply
 
     Exchange = tuple[Prompt, Reply]
 
@@ -2564,7 +2754,7 @@ data:
 
 
     async def send(
-        client: Client,
+        client: ServerClient,
         batch: Batch,
         on_event: OnEvent,
         after_each: Callable[[], Awaitable[None]] | None = None,
@@ -2623,11 +2813,11 @@ data:
     from pathlib import Path
     from typing import Any
 
+    from .defaults import BUILT_IN_WORKLOADS
     from .errors import InputError
     from .text import decode_text
     from .workload_formats import FORMS, MAX_ROWS, request_of, rows_of
 
-    BUILT_IN = ("math", "code", "chat")
     MAX_BYTES = 64 * 2**20
     _SAMPLE_IT = "Take a sample of it: a few hundred prompts are plenty."
 
@@ -2661,7 +2851,7 @@ data:
 
     def load_workload(source: str | Path) -> Workload:
         """Read a built-in workload by its name, or a file. Repeated prompts count once."""
-        path = Path(__file__).parent / "prompts" / f"{source}.txt" if source in BUILT_IN else source
+        path = Path(__file__).parent / "prompts" / f"{source}.txt" if source in BUILT_IN_WORKLOADS else source
         return parse_workload(_read(Path(path)), Path(path).name)
 
 
@@ -2693,7 +2883,7 @@ data:
         except (OSError, ValueError) as error:
             raise InputError(
                 f"The workload {path} cannot be read: {getattr(error, 'strerror', error)}.",
-                f"Name a file of prompts, or one of {', '.join(BUILT_IN)}.",
+                f"Name a file of prompts, or one of {', '.join(BUILT_IN_WORKLOADS)}.",
             ) from None
         if too_large or len(data) > MAX_BYTES:
             raise InputError(
@@ -2915,12 +3105,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-370b6096
+  name: gemma4-mtp-smoke-8dedf211
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "370b6096"
+    specrecipe/smoke: "8dedf211"
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -2937,12 +3127,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-370b6096
+  name: gemma4-mtp-smoke-8dedf211
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "370b6096"
+    specrecipe/smoke: "8dedf211"
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -2963,10 +3153,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: "370b6096"
+        specrecipe/smoke: "8dedf211"
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-370b6096
+        specrecipe/service: gemma4-mtp-smoke-8dedf211
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -3041,4 +3231,4 @@ spec:
       volumes:
       - name: probe
         configMap:
-          name: gemma4-mtp-smoke-370b6096
+          name: gemma4-mtp-smoke-8dedf211

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from specrecipe import __version__
-from specrecipe.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.errors import INTERRUPTED, NoVerdictError, SpecrecipeError
 
 COMMANDS = (
     "init",
@@ -26,7 +26,6 @@ COMMANDS = (
     "rules",
     "schema",
 )
-INTERRUPTED = 130
 
 
 class _Commands(TyperGroup):
@@ -65,12 +64,8 @@ def _with_examples_kept(command: Any) -> Any:
 
 def _as_failure(error: Exception) -> SpecrecipeError | None:
     """None for what Typer handles by itself."""
-    from specrecipe.probe.errors import ProbeError
-
     if isinstance(error, SpecrecipeError):
         return error
-    if isinstance(error, ProbeError):
-        return SpecrecipeError(error.message, error.remedy)
     is_typers = type(error).__module__.partition(".")[0] in ("typer", "click")
     if is_typers or isinstance(error, BrokenPipeError) or os.environ.get("SPECRECIPE_DEBUG"):
         return None

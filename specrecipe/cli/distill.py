@@ -1,11 +1,12 @@
 import os
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from specrecipe.base.errors import FAILED
 from specrecipe.cli.options import RecipeArgument, SiteOption, checked_plan
+from specrecipe.cli.progress import progress_display
 
 
 def command(
@@ -45,7 +46,8 @@ def command(
 
     from specrecipe.distill.run import distill
 
-    outcome = distill(job, say=partial(typer.echo, err=True))
+    with progress_display() as on_event:
+        outcome = distill(job, on_event)
     typer.echo(f"{outcome.table()}\n\n{next_steps(job, outcome)}")
     if not outcome.better:
-        raise typer.Exit(1)
+        raise typer.Exit(FAILED)

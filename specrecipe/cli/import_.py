@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from specrecipe.author.importing import import_recipe
+from specrecipe.base.errors import UsageError
+from specrecipe.base.secrets import redact
 from specrecipe.cli.options import parsed_option
-from specrecipe.errors import UsageError
 from specrecipe.lint import lint_loaded
 from specrecipe.lint.formats import tally
 from specrecipe.recipe.reader import MAX_FILE_BYTES, read_source, source_of
-from specrecipe.recipe.secrets import redact
 from specrecipe.recipe.sections.hardware import gpu_name
 from specrecipe.recipe.sections.vllm import release_name
 from specrecipe.recipe.source import Source

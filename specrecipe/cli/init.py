@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from specrecipe.author.init import Request, Starter, start_recipe
+from specrecipe.base.errors import UsageError
 from specrecipe.cli.options import complain
-from specrecipe.errors import UsageError
 from specrecipe.facts.releases import latest_version
 from specrecipe.files import write_atomically
 from specrecipe.recipe.sections.hardware import GPU_NAMES, gpu_name

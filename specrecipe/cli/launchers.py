@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from specrecipe.errors import UsageError
+from specrecipe.base.errors import UsageError
 
 if TYPE_CHECKING:
     from specrecipe.verify.launcher import Launcher

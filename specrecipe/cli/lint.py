@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from specrecipe.base.errors import FAILED
 from specrecipe.cli.options import PathsArgument, SiteOption, require_recipes, wants_colour
 from specrecipe.lint.engine import LintRun
 from specrecipe.lint.formats import FOR_MACHINES, as_text, counted, tally
@@ -34,4 +35,4 @@ def command(
     typer.echo(f"Checked {counted(run.recipes, 'recipe')}{bases}: {tally(findings)}.{others}", err=True)
     failing = ("error", "warning") if strict else ("error",)
     if any(finding.severity in failing for finding in findings):
-        raise typer.Exit(1)
+        raise typer.Exit(FAILED)

@@ -1,11 +1,11 @@
 import typer
 
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError
 from specrecipe.cli.options import PathsArgument, SiteOption
 from specrecipe.cli.well_formed import well_formed_recipes
-from specrecipe.errors import NoVerdictError, SpecrecipeError
 from specrecipe.facts.checkpoints import drafter_of, target_of
 from specrecipe.lint.formats import counted
-from specrecipe.plan.memory import COMFORTABLE_SHARE, Estimate, estimate, gibibytes, serving_of, smallest_layout
+from specrecipe.plan.memory import COMFORTABLE_SHARE, MemoryNeed, estimate, gibibytes, serving_of, smallest_layout
 from specrecipe.recipe import LoadedRecipe
 
 
@@ -28,12 +28,12 @@ def command(paths: PathsArgument, site: SiteOption = None) -> None:
         raise NoVerdictError(f"The weights of {counted(unknown, 'target')} could not be counted.", remedy)
 
 
-def _estimate(loaded: LoadedRecipe) -> Estimate | None:
+def _estimate(loaded: LoadedRecipe) -> MemoryNeed | None:
     target = target_of(loaded)
     return estimate(serving_of(loaded.recipe, target, drafter_of(loaded))) if target else None
 
 
-def _report(loaded: LoadedRecipe, need: Estimate | None) -> str:
+def _report(loaded: LoadedRecipe, need: MemoryNeed | None) -> str:
     recipe = loaded.recipe
     if need is None:
         return f"{recipe.name}: not checked, as nothing is known of {recipe.target.model}."
@@ -50,7 +50,7 @@ def _report(loaded: LoadedRecipe, need: Estimate | None) -> str:
     return "\n".join([f"{recipe.name}, on {where}:", *table, *_conclusions(need)])
 
 
-def _conclusions(need: Estimate) -> list[str]:
+def _conclusions(need: MemoryNeed) -> list[str]:
     lines = [_verdict(need)]
     if need.serving.unmodelled:
         lines.append(f"The figures take no account of {', '.join(need.serving.unmodelled)}.")
@@ -60,7 +60,7 @@ def _conclusions(need: Estimate) -> list[str]:
     return [line for line in lines if line]
 
 
-def _verdict(need: Estimate) -> str:
+def _verdict(need: MemoryNeed) -> str:
     if need.overflows_cache_budget:
         return "One request does not fit in kv-cache-memory-bytes."
     if need.cannot_fit:

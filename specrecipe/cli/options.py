@@ -8,7 +8,7 @@ from typing import Annotated, TextIO
 
 import typer
 
-from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.lint.engine import LintRun, has_errors
 from specrecipe.lint.finding import Finding
 from specrecipe.lint.formats import as_text, counted, tally

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from specrecipe.errors import UsageError
+from specrecipe.base.errors import UsageError
 
 
 def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from specrecipe.probe.events import Event, Note, OnEvent, PlainLog, Progress, Stage
+from specrecipe.base.events import Event, Note, OnEvent, PlainLog, Progress, Stage, line_of
 
 
 @contextmanager
@@ -20,6 +20,7 @@ def progress_display() -> Iterator[OnEvent]:
         bars.BarColumn(),
         bars.TextColumn("{task.fields[count]}"),
         bars.TimeElapsedColumn(),
+        bars.TimeRemainingColumn(),
         console=Console(stderr=True),
         transient=True,
         refresh_per_second=4,  # drawing shares a core with the timed streams
@@ -33,7 +34,7 @@ def progress_display() -> Iterator[OnEvent]:
                 display.remove_task(task)
                 task = display.add_task(text, total=None, count="")
             case Progress(done, total):
-                display.update(task, completed=done, total=total, count=f"{done}/{total}")
+                display.update(task, completed=done, total=total, count=line_of(event).strip())
             case Note(text):
                 display.console.print(text, markup=False, highlight=False)
 

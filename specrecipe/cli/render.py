@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.cli.options import PathsArgument, SiteOption, checked_recipes
-from specrecipe.errors import SpecrecipeError, UsageError
 from specrecipe.lint.formats import counted
 from specrecipe.plan import Plan, build_plan
 from specrecipe.render import shell

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from specrecipe.errors import UsageError
+from specrecipe.base.errors import UsageError
 from specrecipe.lint.manual import explanation, listing
 from specrecipe.lint.rule import all_rules
 from specrecipe.recipe.values import closest

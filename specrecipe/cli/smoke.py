@@ -4,6 +4,10 @@ from typing import Annotated
 
 import typer
 
+from specrecipe.base.baselines import unusable_because
+from specrecipe.base.errors import UsageError
+from specrecipe.base.result import Interrupted, Result
+from specrecipe.base.signals import interruptible
 from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, NamespaceOption
 from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
 from specrecipe.cli.named_baseline import plan_without_named_baseline
@@ -11,11 +15,8 @@ from specrecipe.cli.options import RecipeArgument, SiteOption, checked_plan
 from specrecipe.cli.outputs import check_outputs
 from specrecipe.cli.progress import progress_display
 from specrecipe.cli.verdict import print_verdict
-from specrecipe.errors import UsageError
 from specrecipe.files import write_atomically
 from specrecipe.plan.smoke import baseline_plan, saved_baseline
-from specrecipe.probe.baselines import unusable_because
-from specrecipe.probe.result import Interrupted, Result
 
 
 def _file(help_text: str, exists: bool = False) -> typer.models.OptionInfo:
@@ -58,7 +59,6 @@ def command(
       specrecipe smoke gemma.yaml --launch local --save-baseline off.json --write-floors
       specrecipe smoke gemma.yaml --launch kubernetes --out result.json --junit smoke.xml
     """
-    from specrecipe.probe.run import interruptible
     from specrecipe.verify.trial import measure_running, measure_with_baseline
 
     _check_usage(url, launch, baseline, no_baseline, baseline_only, save_baseline, write_floors)
@@ -128,7 +128,7 @@ def _write_floors(recipe: Path, result: Result) -> None:
     from specrecipe.recipe.edit import set_values
     from specrecipe.verify.floors import floors_from
 
-    unsound = [check.name for check in result.problems if not check.name.startswith(("min_", "max_"))]
+    unsound = [check.name for check in result.faults]
     floors = floors_from(result)
     if unsound or not floors:
         print(f"No floors were written: the run was not sound ({', '.join(unsound) or 'no figures'}).", file=sys.stderr)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError, UsageError
+from specrecipe.base.signals import interruptible
 from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, NamespaceOption
 from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
 from specrecipe.cli.named_baseline import plan_without_named_baseline
@@ -12,7 +14,6 @@ from specrecipe.cli.options import RecipeArgument, SiteOption
 from specrecipe.cli.outputs import check_outputs
 from specrecipe.cli.progress import progress_display
 from specrecipe.cli.report import Format, print_report, rendered
-from specrecipe.errors import NoVerdictError, SpecrecipeError, UsageError
 from specrecipe.files import write_atomically
 from specrecipe.plan import Plan
 from specrecipe.report.comparison import Comparison
@@ -52,7 +53,6 @@ def command(
       specrecipe tune gemma.yaml --launch local --write
       specrecipe tune gemma.yaml --launch kubernetes --max-gpus 8
     """
-    from specrecipe.probe.run import interruptible
     from specrecipe.tune.outcome import run_of
     from specrecipe.tune.search import Strategy
     from specrecipe.tune.session import Session

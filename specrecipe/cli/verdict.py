@@ -2,8 +2,8 @@
 
 import sys
 
-from specrecipe.probe.result import Result
-from specrecipe.probe.summary import figure_rows, full_text, headline, remarks
+from specrecipe.base.result import Result
+from specrecipe.base.summary import figure_rows, full_text, headline, remarks
 
 _STYLES = {"pass": "green", "fail": "bold red", "undecided": "bold yellow", "warn": "yellow", "skip": "dim"}
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.cli.options import complain, require_recipes
-from specrecipe.errors import SpecrecipeError
 from specrecipe.lint.engine import LintRun
 from specrecipe.recipe import LoadedRecipe
 

@@ -1,11 +1,9 @@
 """Accepted length on recorded answers, and whether it changed."""
 
-import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from specrecipe.probe.intervals import Estimate, ratio_of_sums, student_t
+from specrecipe.base.intervals import Estimate, jackknife, ratio_of_sums, student_t
 
 
 @dataclass(frozen=True)
@@ -39,14 +37,11 @@ def accepted_length(tallies: Sequence[Tally]) -> Estimate:
 
 def gain(before: Sequence[Tally], after: Sequence[Tally]) -> Estimate:
     """The change in accepted length. The jackknife is paired: both drafters face the same responses."""
-    changes = [new - old for old, new in zip(_without_each(before), _without_each(after), strict=True)]
-    count = len(changes)
-    error = statistics.pstdev(changes) * math.sqrt(count - 1)
-    value = accepted_length(after).value - accepted_length(before).value
-    spread = student_t(count - 1) * error
-    return Estimate(value=value, low=value - spread, high=value + spread, standard_error=error, count=count)
+    rows = [(old.accepted, old.drafts, new.accepted, new.drafts) for old, new in zip(before, after, strict=True)]
+    value, error = jackknife(rows, _change)
+    spread = student_t(len(rows) - 1) * error
+    return Estimate(value=value, low=value - spread, high=value + spread, standard_error=error, count=len(rows))
 
 
-def _without_each(tallies: Sequence[Tally]) -> list[float]:
-    drafts, accepted = sum(each.drafts for each in tallies), sum(each.accepted for each in tallies)
-    return [(accepted - each.accepted) / (drafts - each.drafts) for each in tallies]
+def _change(old_accepted: float, old_drafts: float, accepted: float, drafts: float) -> float:
+    return accepted / drafts - old_accepted / old_drafts

@@ -8,17 +8,17 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from specrecipe.distill.sources import Source, fetch, first_line
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.workload import Prompt
+from specrecipe.distill.sources import CheckpointFiles, fetch, first_line
 from specrecipe.plan import Plan
-from specrecipe.probe.workload import Prompt
 
 TEMPLATE_FIELDS = ("tools", "documents", "reasoning_effort", "add_generation_prompt", "continue_final_message")
 _ASK_THE_SERVER = "let a running server write the responses, with --url."
 
 
 class Chat:
-    def __init__(self, plan: Plan, target: Source) -> None:
+    def __init__(self, plan: Plan, target: CheckpointFiles) -> None:
         args = plan.recipe.vllm.args
         self._tokenizer = _tokenizer(args, target)
         self._template = _template(args.get("chat-template"))
@@ -62,7 +62,7 @@ def _parsed(value: Any) -> Any:
         return value
 
 
-def _tokenizer(args: Mapping[str, Any], target: Source) -> Any:
+def _tokenizer(args: Mapping[str, Any], target: CheckpointFiles) -> Any:
     source = target
     if name := args.get("tokenizer"):
         source = fetch(str(name), args.get("tokenizer-revision"), Path(), weights=False)

@@ -1,22 +1,23 @@
 """Getting the target's response to every prompt: from the cache, a server, or the model itself."""
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import torch
 
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.events import Note, OnEvent, Progress
+from specrecipe.base.workload import Prompt
 from specrecipe.distill.chat import TEMPLATE_FIELDS, Chat
 from specrecipe.distill.generation import SAMPLING_DEFAULTS, generate
 from specrecipe.distill.job import Job
 from specrecipe.distill.pair import Pair
-from specrecipe.distill.progress import Progress, Say
 from specrecipe.distill.response import Response
 from specrecipe.distill.response_cache import ResponseCache
 from specrecipe.distill.served_responses import Keep, ask_server
 from specrecipe.distill.sources import digest, first_line
-from specrecipe.errors import SpecrecipeError
-from specrecipe.probe.workload import Prompt
 
 BATCH = 32
 _FOLLOWED_LOCALLY = {*SAMPLING_DEFAULTS, *TEMPLATE_FIELDS, "chat_template_kwargs", "ignore_eos", "max_tokens", "seed"}
@@ -29,9 +30,9 @@ _FLAGS_THAT_SHAPE_ANSWERS = (
 )
 
 
-def collect_responses(job: Job, pair: Pair, say: Say) -> list[Response]:
+def collect_responses(job: Job, pair: Pair, on_event: OnEvent) -> list[Response]:
     """One for each of the job's prompts, in their order."""
-    writer = _Server(job, job.url) if job.url else _ThisProcess(job, pair, say)
+    writer = _Server(job, job.url) if job.url else _ThisProcess(job, pair, on_event)
     flags = {
         name: value for name, value in job.plan.recipe.vllm.args.items() if name.startswith(_FLAGS_THAT_SHAPE_ANSWERS)
     }
@@ -42,7 +43,8 @@ def collect_responses(job: Job, pair: Pair, say: Say) -> list[Response]:
     cache = ResponseCache(job.work / "responses.jsonl", keys)
     missing = {key: prompt for key, prompt in zip(keys, job.prompts, strict=True) if key not in cache}
     total = len(set(keys))
-    progress = Progress(say, "Responses", total, done=total - len(missing))
+    done = itertools.count(total - len(missing))
+    on_event(Progress(next(done), total, "Responses"))
 
     def keep(key: str, response: Response) -> None:
         if max(response.tokens) >= pair.vocabulary:
@@ -51,7 +53,7 @@ def collect_responses(job: Job, pair: Pair, say: Say) -> list[Response]:
                 "Name a server and a tokenizer of this recipe's target.",
             )
         cache.add(key, response)
-        progress.advance()
+        on_event(Progress(next(done), total, "Responses"))
 
     if missing:
         writer.write(missing, keep)
@@ -70,8 +72,8 @@ class _Server:
 
 
 class _ThisProcess:
-    def __init__(self, job: Job, pair: Pair, say: Say) -> None:
-        self._job, self._pair, self._say = job, pair, say
+    def __init__(self, job: Job, pair: Pair, on_event: OnEvent) -> None:
+        self._job, self._pair, self._on_event = job, pair, on_event
         chat = Chat(job.plan, pair.target_source)
         self._tokens = {prompt.id: chat.encode(prompt, job.request_for(prompt)) for prompt in job.prompts}
 
@@ -83,7 +85,7 @@ class _ThisProcess:
             self._check_length(prompt)
         fields = {name for prompt in prompts.values() for name in self._job.request_for(prompt)}
         if ignored := sorted(fields - _FOLLOWED_LOCALLY):
-            self._say(f"note: only a server (--url) follows these request fields: {', '.join(ignored)}.")
+            self._on_event(Note(f"only a server (--url) follows these request fields: {', '.join(ignored)}."))
         for keys in self._batches(prompts):
             torch.manual_seed(int(digest(keys), 16))
             for key, response in zip(keys, self._answer([prompts[key] for key in keys]), strict=True):

@@ -7,11 +7,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS
+from specrecipe.base.errors import SpecrecipeError, UsageError
+from specrecipe.base.workload import Prompt, load_workload
 from specrecipe.plan import Plan
 from specrecipe.probe.client import server_root
-from specrecipe.probe.errors import InputError
-from specrecipe.probe.workload import BUILT_IN, Prompt, load_workload
 from specrecipe.recipe.sections.distill import Distill
 
 FEWEST_HELD_OUT = 5
@@ -74,7 +74,7 @@ class Job:
 def job_for(plan: Plan, out: Path | None, url: str | None = None, device: str | None = None) -> Job:
     _check_method(plan)
     place = Path(os.path.realpath(out or Path("drafters", plan.name)))
-    job = Job(plan, _prompts(plan), place, _server(url), device)
+    job = Job(plan, _prompts(plan), place, None if url is None else server_root(url), device)
     _check_size(job)
     _check_output(job)
     return job
@@ -83,13 +83,6 @@ def job_for(plan: Plan, out: Path | None, url: str | None = None, device: str | 
 def require_extra() -> None:
     if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
         raise UsageError(f"Distilling needs the distill extra, and Python finds no {' or '.join(missing)}.", INSTALL)
-
-
-def _server(url: str | None) -> str | None:
-    try:
-        return None if url is None else server_root(url)
-    except InputError as error:
-        raise UsageError(error.message, error.remedy) from None
 
 
 def _check_method(plan: Plan) -> None:
@@ -110,7 +103,7 @@ def _check_method(plan: Plan) -> None:
 
 def _prompts(plan: Plan) -> list[Prompt]:
     source = plan.recipe.distill.workload or plan.recipe.smoke.workload
-    workload = load_workload(source if source in BUILT_IN else plan.loaded.folder / source)
+    workload = load_workload(source if source in BUILT_IN_WORKLOADS else plan.loaded.folder / source)
     prompts = workload.prompts[: plan.recipe.distill.max_prompts]
     for prompt in prompts:
         if any(not _is_text(message.get("content")) for message in prompt.messages):

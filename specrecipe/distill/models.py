@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
+from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.distill.branches import score_branches
 from specrecipe.distill.decoder import Decoder
 from specrecipe.distill.response import Response
-from specrecipe.distill.sources import COMPANIONS, Source, first_line
-from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.distill.sources import COMPANIONS, CheckpointFiles, first_line
 
 _MASKABLE_LAYERS = {"full_attention", "sliding_attention"}
 _DTYPE_NAMES = {
@@ -39,7 +39,7 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def read_config(source: Source) -> PreTrainedConfig:
+def read_config(source: CheckpointFiles) -> PreTrainedConfig:
     try:
         config: PreTrainedConfig = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
     except (OSError, ValueError, KeyError) as error:
@@ -71,7 +71,7 @@ def serving_dtype(flag: object, target: PreTrainedConfig) -> torch.dtype:
     return _DTYPE_NAMES.get(str(flag), automatic)
 
 
-def load_model(source: Source, device: torch.device, dtype: torch.dtype) -> PreTrainedModel:
+def load_model(source: CheckpointFiles, device: torch.device, dtype: torch.dtype) -> PreTrainedModel:
     load: Any = AutoModelForCausalLM.from_pretrained
     try:
         model, loading = load(
@@ -87,7 +87,7 @@ def load_model(source: Source, device: torch.device, dtype: torch.dtype) -> PreT
     return loaded
 
 
-def save_drafter(model: PreTrainedModel, original: Source, dtype: torch.dtype, folder: Path) -> None:
+def save_drafter(model: PreTrainedModel, original: CheckpointFiles, dtype: torch.dtype, folder: Path) -> None:
     """New weights, with the original's other files: a config rewritten here could mislead an older vLLM."""
     torch.nn.Module.to(model, dtype)
     model.save_pretrained(folder)
@@ -104,7 +104,7 @@ def save_drafter(model: PreTrainedModel, original: Source, dtype: torch.dtype, f
 
 
 @torch.no_grad()
-def _check_branches_stay_apart(source: Source, model: PreTrainedModel) -> None:
+def _check_branches_stay_apart(source: CheckpointFiles, model: PreTrainedModel) -> None:
     """Try it, since a config does not reveal every recurrence or position scheme that defeats a mask."""
     response = Response((1, 2, 3), (4, 5, 6, 7, 8, 9))
     anchors, drafts = torch.tensor([3, 7]), torch.tensor([[9, 1, 2], [2, 9, 1]])

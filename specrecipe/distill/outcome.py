@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from specrecipe.probe.intervals import Estimate
+from specrecipe.base.intervals import Estimate
 
 FILE_NAME = "distill.json"
 

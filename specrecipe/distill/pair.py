@@ -5,19 +5,19 @@ from functools import cached_property
 import torch
 from transformers import GenerationConfig, PreTrainedModel
 
+from specrecipe.base.events import Note, OnEvent
 from specrecipe.distill.chat import json_flag
 from specrecipe.distill.generation import SAMPLING_DEFAULTS
 from specrecipe.distill.job import Job
 from specrecipe.distill.models import check_pair, choose_device, load_model, read_config, serving_dtype
-from specrecipe.distill.progress import Say
 from specrecipe.distill.rounding import round_to_nearest
 from specrecipe.distill.sources import fetch
 
 
 class Pair:
-    def __init__(self, job: Job, say: Say) -> None:
+    def __init__(self, job: Job, on_event: OnEvent) -> None:
         plan, recipe = job.plan, job.plan.recipe
-        self._say = say
+        self._on_event = on_event
         self._args = recipe.vllm.args
         self.device = choose_device(job.device)
         self.target_source = fetch(recipe.target.model, plan.target_revision, plan.loaded.folder)
@@ -33,7 +33,7 @@ class Pair:
 
     @cached_property
     def target(self) -> PreTrainedModel:
-        self._say(f"Loading {self.target_source.name} on {self.device}.")
+        self._on_event(Note(f"Loading {self.target_source.name} on {self.device}."))
         # Most processors compute in 16 bits far more slowly than in 32.
         dtype = torch.float32 if self.device.type == "cpu" else self.dtype
         target = load_model(self.target_source, self.device, dtype)
@@ -42,7 +42,7 @@ class Pair:
 
     @cached_property
     def drafter(self) -> PreTrainedModel:
-        self._say(f"Loading {self.drafter_source.name} on {self.device}.")
+        self._on_event(Note(f"Loading {self.drafter_source.name} on {self.device}."))
         drafter = load_model(self.drafter_source, self.device, torch.float32)
         round_to_nearest(drafter, self.dtype)
         return drafter

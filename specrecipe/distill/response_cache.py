@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from specrecipe.base.errors import UsageError
 from specrecipe.distill.response import Response
-from specrecipe.errors import UsageError
 
 
 class ResponseCache:

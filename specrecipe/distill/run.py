@@ -7,6 +7,8 @@ from pathlib import Path
 import torch
 import transformers
 
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.events import Note, OnEvent, Progress
 from specrecipe.distill.acceptance import Tally, accepted_length, gain
 from specrecipe.distill.collection import collect_responses
 from specrecipe.distill.drafter import Drafter, StandaloneDrafter
@@ -16,22 +18,20 @@ from specrecipe.distill.models import save_drafter
 from specrecipe.distill.objectives import Lesson
 from specrecipe.distill.outcome import FILE_NAME, Outcome
 from specrecipe.distill.pair import Pair
-from specrecipe.distill.progress import Progress, Say
 from specrecipe.distill.response import Response
 from specrecipe.distill.rounding import round_keeping_updates
 from specrecipe.distill.sources import digest
 from specrecipe.distill.trainer import Trainer, Training
 from specrecipe.distill.training_loop import train
 from specrecipe.distill.workspace import claim, staged_output, write_held_out
-from specrecipe.errors import NoVerdictError, SpecrecipeError
 
 
-def distill(job: Job, say: Say) -> Outcome:
+def distill(job: Job, on_event: OnEvent) -> Outcome:
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    pair = Pair(job, say)
+    pair = Pair(job, on_event)
     try:
         with claim(job) as folder:
-            return _distill(job, pair, folder, say)
+            return _distill(job, pair, folder, on_event)
     except torch.OutOfMemoryError as error:
         raise NoVerdictError(
             f"{pair.device} ran out of memory.",
@@ -40,22 +40,22 @@ def distill(job: Job, say: Say) -> Outcome:
         ) from error
 
 
-def _distill(job: Job, pair: Pair, folder: Path, say: Say) -> Outcome:
-    held_out, training = _split(job, pair, collect_responses(job, pair, say), say)
+def _distill(job: Job, pair: Pair, folder: Path, on_event: OnEvent) -> Outcome:
+    held_out, training = _split(job, pair, collect_responses(job, pair, on_event), on_event)
     settings = job.settings.model_dump(exclude={"workload"}) | {"max_tokens": job.max_tokens}
     models = [pair.target_source.identity, pair.drafter_source.identity, str(pair.dtype)]
     fingerprint = digest([settings, job.proposal_length, models, [each.tokens for each in held_out + training]])
     checkpoint = folder / f"{fingerprint}.pt"
     for other in sorted(set(folder.glob("*.pt")) - {checkpoint}):
-        say(f"note: {other} has other settings, models or prompts. It is not resumed, and can be deleted.")
+        on_event(Note(f"{other} has other settings, models or prompts. It is not resumed, and can be deleted."))
 
     drafter = StandaloneDrafter(pair.drafter)
     trainer = _trainer(job, Lesson(pair.target, drafter, job.settings.anchors, job.proposal_length), training)
     steps = math.ceil(job.settings.epochs * len(training) / job.settings.batch_size)
-    before = _measure(job, drafter, held_out, Progress(say, "Held-out responses, before", len(held_out)))
-    effort = train(trainer, steps, checkpoint, say)
+    before = _measure(job, drafter, held_out, "Held-out responses, before", on_event)
+    effort = train(trainer, steps, checkpoint, on_event)
     round_keeping_updates(drafter.weights, pair.dtype, job.settings.seed)
-    after = _measure(job, drafter, held_out, Progress(say, "Held-out responses, after", len(held_out)))
+    after = _measure(job, drafter, held_out, "Held-out responses, after", on_event)
 
     outcome = Outcome(
         target=pair.target_source.name,
@@ -77,7 +77,7 @@ def _distill(job: Job, pair: Pair, folder: Path, say: Say) -> Outcome:
     return outcome
 
 
-def _split(job: Job, pair: Pair, responses: list[Response], say: Say) -> tuple[list[Response], list[Response]]:
+def _split(job: Job, pair: Pair, responses: list[Response], on_event: OnEvent) -> tuple[list[Response], list[Response]]:
     longest = pair.drafter_context or math.inf
 
     def usable(response: Response) -> bool:
@@ -92,7 +92,7 @@ def _split(job: Job, pair: Pair, responses: list[Response], say: Say) -> tuple[l
             f"{unusable} {why}, which leaves too few.", "Use more prompts, and ones that draw longer answers."
         )
     if len(held_out) + len(training) < len(responses):
-        say(f"note: {unusable} {why}, and are left out.")
+        on_event(Note(f"{unusable} {why}, and are left out."))
     # Rows that differ only in a request field are one prompt to the drafter.
     judged_by = {response.prompt for response in held_out}
     if unseen := [response for response in training if response.prompt not in judged_by]:
@@ -107,11 +107,12 @@ def _trainer(job: Job, lesson: Lesson, responses: list[Response]) -> Trainer:
     )
 
 
-def _measure(job: Job, drafter: Drafter, responses: Sequence[Response], progress: Progress) -> list[Tally]:
+def _measure(job: Job, drafter: Drafter, responses: Sequence[Response], what: str, on_event: OnEvent) -> list[Tally]:
     tallies = []
+    on_event(Progress(0, len(responses), what))
     for response in responses:
         tallies.append(evaluate(drafter, response, job.proposal_length))
-        progress.advance()
+        on_event(Progress(len(tallies), len(responses), what))
     return tallies
 
 

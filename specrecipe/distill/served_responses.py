@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from specrecipe.base.errors import FaultError, NoVerdictError, SpecrecipeError
+from specrecipe.base.settings import Load
+from specrecipe.base.workload import Prompt
 from specrecipe.distill.job import Job
 from specrecipe.distill.response import Response
-from specrecipe.errors import NoVerdictError, SpecrecipeError
 from specrecipe.plan.smoke import smoke_settings
-from specrecipe.probe.client import Client
-from specrecipe.probe.errors import FaultError
+from specrecipe.probe.client import ServerClient
 from specrecipe.probe.replies import Reply
-from specrecipe.probe.settings import Load
-from specrecipe.probe.workload import Prompt
 
 Keep = Callable[[str, Response], None]
 
@@ -41,7 +40,7 @@ def ask_server(job: Job, url: str, prompts: Mapping[str, Prompt], keep: Keep) ->
 
 
 async def _ask_all(job: Job, url: str, waiting: Iterator[tuple[str, Prompt]], keep: Keep) -> None:
-    client = Client(url, smoke_settings(job.plan).model_copy(update={"load": Load(max_tokens=job.max_tokens)}))
+    client = ServerClient(url, smoke_settings(job.plan).model_copy(update={"load": Load(max_tokens=job.max_tokens)}))
 
     async def work() -> None:
         for key, prompt in waiting:
@@ -57,7 +56,7 @@ async def _ask_all(job: Job, url: str, waiting: Iterator[tuple[str, Prompt]], ke
         await client.close()
 
 
-async def _ask(client: Client, prompt: Prompt, request: dict[str, Any]) -> Response:
+async def _ask(client: ServerClient, prompt: Prompt, request: dict[str, Any]) -> Response:
     reply = _TokenReply()
     await client.chat(prompt, reply, **request | {"return_token_ids": True})
     if (len(reply.prompt_ids), len(reply.answer_ids)) != (reply.prompt_tokens, reply.tokens):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from specrecipe.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError
 from specrecipe.recipe.values import is_folder
 
 WEIGHTS = ("*.safetensors", "*.safetensors.index.json")
@@ -15,13 +15,13 @@ COMPANIONS = ("*.json", "*.txt", "*.model", "*.jinja", "LICENSE*", "NOTICE*")
 
 
 @dataclass(frozen=True)
-class Source:
+class CheckpointFiles:
     name: str
     folder: Path
     identity: str
 
 
-def fetch(model: str, revision: str | None, start: Path, *, weights: bool = True) -> Source:
+def fetch(model: str, revision: str | None, start: Path, *, weights: bool = True) -> CheckpointFiles:
     """A folder as it is, or a hub model through the hub's cache. Pickled weights are never fetched."""
     if is_folder(model):
         return _local(model, start / model)
@@ -38,7 +38,7 @@ def fetch(model: str, revision: str | None, start: Path, *, weights: bool = True
             f"Cannot fetch {model}: {first_line(error)}",
             "Check its name and revision, set HF_TOKEN for a gated model, or name a local folder.",
         ) from error
-    return Source(model, Path(snapshot), digest([model, Path(snapshot).name]))
+    return CheckpointFiles(model, Path(snapshot), digest([model, Path(snapshot).name]))
 
 
 def digest(data: object) -> str:
@@ -49,7 +49,7 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
-def _local(model: str, folder: Path) -> Source:
+def _local(model: str, folder: Path) -> CheckpointFiles:
     if not folder.is_dir():
         raise SpecrecipeError(
             f"There is no folder {model} on this machine.",
@@ -57,4 +57,4 @@ def _local(model: str, folder: Path) -> Source:
         )
     files = sorted({file for pattern in (*WEIGHTS, *COMPANIONS) for file in folder.glob(pattern) if file.is_file()})
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return Source(model, folder, digest(stamps))
+    return CheckpointFiles(model, folder, digest(stamps))

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import torch
 
-from specrecipe.distill.progress import Progress, Say
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.events import Note, OnEvent, Progress
 from specrecipe.distill.trainer import Trainer
-from specrecipe.errors import SpecrecipeError
 
 SECONDS_BETWEEN_CHECKPOINTS = 300
 
@@ -26,24 +26,25 @@ class Effort:
     seconds: float = 0.0
 
 
-def train(trainer: Trainer, steps: int, checkpoint: Path, say: Say) -> Effort:
+def train(trainer: Trainer, steps: int, checkpoint: Path, on_event: OnEvent) -> Effort:
     """Resumes from `checkpoint` if it exists, and leaves there the last step that it completed."""
     effort = Effort()
     if checkpoint.exists():
         effort = _restore(trainer, checkpoint)
-        say(f"Resuming from {checkpoint}.")
-    progress = Progress(say, "Steps", steps, done=trainer.steps_done)
+        on_event(Note(f"Resuming from {checkpoint}."))
+    on_event(Progress(trainer.steps_done, steps, "Steps"))
     saved_at = time.monotonic()
     with _stop_requests() as stop:
         while trainer.steps_done < steps:
-            progress.advance(f"loss {_step(trainer, steps, effort):.3f}")
+            loss = _step(trainer, steps, effort)
+            on_event(Progress(trainer.steps_done, steps, "Steps", f"loss {loss:.3f}"))
             due = time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS
             stopping = stop.is_set()
             if due or stopping or trainer.steps_done == steps:
                 _save(trainer, effort, checkpoint)
                 saved_at = time.monotonic()
             if stopping:
-                say(f"Saved step {trainer.steps_done} of {steps}. Run the same command to resume.")
+                on_event(Note(f"Saved step {trainer.steps_done} of {steps}. Run the same command to resume."))
                 raise KeyboardInterrupt
     if stop.is_set():
         raise KeyboardInterrupt

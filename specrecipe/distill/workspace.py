@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from specrecipe.base.errors import UsageError
+from specrecipe.base.workload import Prompt
 from specrecipe.distill.job import Job
-from specrecipe.errors import UsageError
 from specrecipe.files import write_atomically
-from specrecipe.probe.workload import Prompt
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ LENGTH_TOLERANCE = 0.01
 FLOOR_MARGIN = 0.25
 
 
-class Point(NamedTuple):
+class PublishedLength(NamedTuple):
     """One proposal length of a sweep, with a figure for each of DATASETS."""
 
     length: int
@@ -37,7 +37,7 @@ class Point(NamedTuple):
         return math.floor(round(tenths, 6)) / 10
 
 
-class Sweep(NamedTuple):
+class PublishedPair(NamedTuple):
     """One target and drafter pair, measured at several proposal lengths."""
 
     recipe: str  # its name in the catalogue
@@ -47,28 +47,28 @@ class Sweep(NamedTuple):
     drafter: str | None
     gpu: str
     tensor_parallel: int
-    points: tuple[Point, ...]
+    points: tuple[PublishedLength, ...]
 
     @property
-    def best(self) -> Point:
+    def best(self) -> PublishedLength:
         """The shortest length whose mean speedup is as good as any."""
         enough = max(point.mean_speedup for point in self.points) * (1 - LENGTH_TOLERANCE)
         return min(point for point in self.points if point.mean_speedup >= enough)
 
 
 @cache
-def sweeps() -> tuple[Sweep, ...]:
+def sweeps() -> tuple[PublishedPair, ...]:
     records = json.loads(PUBLISHED_FILE.read_bytes())
     return tuple(_sweep(recipe, **record) for recipe, record in records.items())
 
 
-def sweeps_for(target: str) -> list[Sweep]:
+def sweeps_for(target: str) -> list[PublishedPair]:
     """The target's pairs, the fastest first."""
     found = [sweep for sweep in sweeps() if sweep.target == target]
     return sorted(found, key=lambda sweep: -sweep.best.mean_speedup)
 
 
-def sweep_of_drafter(drafter: str | None) -> Sweep | None:
+def sweep_of_drafter(drafter: str | None) -> PublishedPair | None:
     """It says which method and target a drafter was made for, where its config does not."""
     return next((sweep for sweep in sweeps() if drafter and sweep.drafter == drafter), None)
 
@@ -78,6 +78,8 @@ def _sweep(
     speedups: dict[str, list[float]],
     accepted_lengths: dict[str, list[float]],
     **pair: Any,
-) -> Sweep:
-    points = tuple(Point(int(length), tuple(speedups[length]), tuple(accepted_lengths[length])) for length in speedups)
-    return Sweep(recipe, points=points, **pair)
+) -> PublishedPair:
+    points = tuple(
+        PublishedLength(int(length), tuple(speedups[length]), tuple(accepted_lengths[length])) for length in speedups
+    )
+    return PublishedPair(recipe, points=points, **pair)

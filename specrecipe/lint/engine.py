@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.lint.finding import Finding, display_path, finding_of
 from specrecipe.lint.rule import Fault, all_rules
 from specrecipe.lint.subject import Subject

@@ -1,7 +1,7 @@
 import os
 from dataclasses import dataclass
 
-from specrecipe.recipe.secrets import redact
+from specrecipe.base.secrets import redact
 from specrecipe.recipe.source import Problem, Severity
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import quote
 
 from specrecipe import __version__
+from specrecipe.base.secrets import MASK
 from specrecipe.lint.finding import Finding
 from specrecipe.lint.rule import all_rules
-from specrecipe.recipe.secrets import MASK
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")

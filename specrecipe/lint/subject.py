@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from specrecipe.base.methods import LOOKUP_METHODS
 from specrecipe.facts.checkpoints import Checkpoint, drafter_of, target_of
 from specrecipe.facts.gpus import GPUS
 from specrecipe.facts.releases import Architecture, release_for
@@ -9,7 +10,6 @@ from specrecipe.lint.arguments import Arguments
 from specrecipe.lint.images import image_of
 from specrecipe.lint.settings import integer, truth
 from specrecipe.plan import Plan
-from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe.source import Route
 
 METHOD = ("speculation", "method")

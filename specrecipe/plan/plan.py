@@ -3,10 +3,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from specrecipe.base.methods import LOOKUP_METHODS
 from specrecipe.facts.checkpoints import pinned_revision
 from specrecipe.facts.releases import Release, release_for
 from specrecipe.plan.command import Flag, flags_of, speculative_config
-from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe import LoadedRecipe, Recipe
 from specrecipe.recipe.sections.vllm import ArgumentValue
 from specrecipe.recipe.values import as_boolean, is_folder, rebase

@@ -5,12 +5,13 @@ import os
 from functools import cache
 from pathlib import Path
 
+from specrecipe.base.baselines import require_matching
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS
+from specrecipe.base.result import Result, read_result
+from specrecipe.base.secrets import is_secret_name, redact
+from specrecipe.base.settings import Deployment, Drafting, Load, Settings
+from specrecipe.base.workload import Workload, load_workload
 from specrecipe.plan import Plan, build_plan
-from specrecipe.probe.baselines import require_matching
-from specrecipe.probe.result import Result, read_result
-from specrecipe.probe.settings import Deployment, Load, Settings, Speculation
-from specrecipe.probe.workload import BUILT_IN, Workload, load_workload
-from specrecipe.recipe.secrets import is_secret_name, redact
 
 _LAYOUT = ("tensor_parallel", "pipeline_parallel", "data_parallel", "nodes")
 
@@ -65,7 +66,7 @@ def in_pod_only(path: str | None) -> bool:
 
 def workload_of(plan: Plan) -> Workload:
     source = plan.recipe.smoke.workload
-    return _built_in(source) if source in BUILT_IN else load_workload(plan.loaded.folder / source)
+    return _built_in(source) if source in BUILT_IN_WORKLOADS else load_workload(plan.loaded.folder / source)
 
 
 def saved_baseline(plan: Plan, path: Path | None = None) -> Result | None:
@@ -111,7 +112,7 @@ def _deployment(plan: Plan) -> Deployment:
         layout={key: getattr(recipe.hardware, key) for key in _LAYOUT},
         arguments=_without_secrets(arguments),
         env=_without_secrets(recipe.vllm.env),
-        speculation=Speculation(
+        speculation=Drafting(
             method=speculation.method,
             drafter=speculation.drafter,
             revision=plan.drafter_revision,

@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from .errors import FaultError, InputError
+from ..base.errors import FaultError, InputError, UsageError
+from ..base.settings import Settings
+from ..base.workload import Prompt
 from .replies import READ_THE_LOG, Reply, error_text
-from .settings import Settings
-from .workload import Prompt
 
 _BUSY = (429, 502, 503, 504)
 _RETRY_PAUSES = (0.25, 0.5, 1.0)
@@ -33,9 +33,9 @@ def server_root(url: str) -> str:
     except ValueError:
         valid = False
     if "@" in url or "?" in url:
-        raise InputError("The URL holds credentials or a query.", "Put the key in VLLM_API_KEY.")
+        raise UsageError("The URL holds credentials or a query.", "Put the key in VLLM_API_KEY.")
     if not valid:
-        raise InputError(f"{url!r} is not an HTTP address.", remedy)
+        raise UsageError(f"{url!r} is not an HTTP address.", remedy)
     path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
     return f"{parts.scheme}://{parts.netloc}{path}"
 
@@ -54,7 +54,7 @@ def _api_key() -> str:
     return os.environ.get("VLLM_API_KEY", "").strip()
 
 
-class Client:
+class ServerClient:
     def __init__(self, url: str, settings: Settings) -> None:
         key = _api_key()
         if not key.isprintable():

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from .client import Client
-from .result import Drafts
+from ..base.result import Drafts
+from .client import ServerClient
 
 _GENERATED = "vllm:generation_tokens_total"
 _PROMPTED = "vllm:prompt_tokens_total"
@@ -48,7 +48,7 @@ class Counters:
         )
 
 
-async def read_counters(client: Client) -> Counters | None:
+async def read_counters(client: ServerClient) -> Counters | None:
     status, text = await client.get("/metrics")
     return parse_counters(text) if status == 200 else None
 

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from .intervals import Estimate, quotient, ratio_of_sums
+from ..base.intervals import Estimate, quotient, ratio_of_sums
+from ..base.methods import LOOKUP_METHODS
+from ..base.result import Check, Drafts, Level, Sample, Status
+from ..base.settings import Settings
 from .levels import drafts_of
-from .methods import LOOKUP_METHODS
-from .result import Check, Drafts, Level, Sample, Status
-from .settings import Settings
 
 _BATCHED = 4
 # Acceptance under batching, or late in a run, as a fraction of what it was alone or at first.

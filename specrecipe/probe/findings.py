@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
+from ..base.errors import FaultError
+from ..base.result import Answer, Check, Level, Result, Sample, Server, fault_check, verdict_of
+from ..base.settings import Settings
 from . import drafting, identity, output
 from .client import printable
-from .errors import FaultError
 from .levels import drafts_of, limit_checks, summarise
-from .result import Answer, Check, Level, Result, Sample, Server, fault_check, verdict_of
 from .rounds import Meter, Round
-from .settings import Settings
 
 
 @dataclass

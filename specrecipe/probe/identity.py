@@ -7,15 +7,15 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .client import Client, refusal
-from .errors import FaultError
-from .result import Check, Result, Server
-from .settings import Settings
+from ..base.errors import FaultError
+from ..base.result import Check, Result, Server
+from ..base.settings import Settings
+from .client import ServerClient, refusal
 
 _REDEPLOY = "Deploy this recipe, or test the server with the recipe that it came from."
 
 
-async def wait_until_ready(client: Client, seconds: float) -> None:
+async def wait_until_ready(client: ServerClient, seconds: float) -> None:
     deadline, pause = time.monotonic() + seconds, 0.05
     while True:
         status, text = await client.get("/health", max(min(deadline - time.monotonic(), 10), 2))
@@ -33,7 +33,7 @@ async def wait_until_ready(client: Client, seconds: float) -> None:
         await asyncio.sleep(min(pause := min(2 * pause, 2), deadline - time.monotonic()))
 
 
-async def describe_server(client: Client, proposal_length: int | None) -> Server:
+async def describe_server(client: ServerClient, proposal_length: int | None) -> Server:
     status, text = await client.get("/v1/models")
     if status == 0:
         message = f"{client.url}/v1/models did not answer: {text}."

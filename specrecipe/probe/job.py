@@ -6,15 +6,17 @@ import sys
 import traceback
 from pathlib import Path
 
+from ..base.defaults import WAIT_SECONDS
+from ..base.errors import FaultError, SpecrecipeError
+from ..base.events import PlainLog
+from ..base.result import EXIT_CODES, LOG_PREFIX, Interrupted, Result, fault_check, read_result
+from ..base.settings import JOB_FILE, JobSpec
+from ..base.signals import interruptible
+from ..base.summary import full_text, short_text
+from ..base.workload import load_workload
 from .client import hide_key, server_root
-from .errors import FaultError, ProbeError
-from .events import PlainLog
 from .replicas import replica_urls
-from .result import EXIT_CODES, LOG_PREFIX, Interrupted, Result, fault_check, read_result
-from .run import DEFAULT_WAIT, interruptible, run_probe
-from .settings import JOB_FILE, Job
-from .summary import full_text, short_text
-from .workload import load_workload
+from .run import run_probe
 
 
 def main(argv: list[str] | None = None, folder: Path = Path(__file__).parent) -> int:
@@ -30,7 +32,7 @@ def main(argv: list[str] | None = None, folder: Path = Path(__file__).parent) ->
         if isinstance(interrupt, Interrupted):
             _publish(interrupt.result, options, results)
         code, summary = EXIT_CODES["interrupted"], "INTERRUPTED"
-    except ProbeError as error:
+    except SpecrecipeError as error:
         code, summary = EXIT_CODES["fail"], f"FAILED: {error.message} {error.remedy}"
     except Exception:
         print(hide_key(traceback.format_exc()), file=sys.stderr)
@@ -49,14 +51,14 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--url", required=True, help="the server's root")
     add("--replicas", type=int, help="test every address of the URL's host, once it has this many")
-    add("--wait", type=float, default=DEFAULT_WAIT, help="seconds to wait for the server")
+    add("--wait", type=float, default=WAIT_SECONDS, help="seconds to wait for the server")
     add("--print-result", action="store_true", help="also print each result as a line of JSON")
     add("--termination-log", type=Path, help="where the summary goes (/dev/termination-log)")
     return parser
 
 
 def _test_all(options: argparse.Namespace, folder: Path, results: list[Result]) -> None:
-    job = Job.model_validate_json((folder / JOB_FILE).read_bytes())
+    job = JobSpec.model_validate_json((folder / JOB_FILE).read_bytes())
     workload = load_workload(folder / job.workload)
     baseline = read_result(folder / job.baseline) if job.baseline else None
     for note in job.notes:
@@ -65,7 +67,7 @@ def _test_all(options: argparse.Namespace, folder: Path, results: list[Result]) 
     if options.replicas:
         print(f"--- Waiting for {options.replicas} ready at {urls[0]}", flush=True)
         try:
-            urls, wait = replica_urls(urls[0], options.replicas, wait), min(wait, DEFAULT_WAIT)
+            urls, wait = replica_urls(urls[0], options.replicas, wait), min(wait, WAIT_SECONDS)
         except FaultError as fault:
             absent = Result(
                 verdict="undecided",

@@ -3,20 +3,13 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from .intervals import Estimate, quotient, ratio_of_sums
-from .result import Check, Drafts, Level, Sample, Status
-from .settings import ACCEPTANCE_LIMITS, Settings
+from ..base.intervals import Estimate, quotient, ratio_of_sums
+from ..base.limits import SPEEDUP, Limit
+from ..base.result import Check, Drafts, Level, Sample, Status
+from ..base.settings import Settings
+from ..base.summary import show
 
 _BASELINE_ERROR = 0.015
-_EASED_BY_SPECULATION = ("min_tokens_per_second", "max_time_per_token_ms")
-_REMEDIES = {
-    "min_accepted_length": "Check that the drafter was trained for this target and such prompts.",
-    "min_acceptance_rate": "Shorten speculation.proposal_length, or try another drafter.",
-    "min_tokens_per_second": "Run `specrecipe tune`, and check the GPUs and attention backend.",
-    "min_speedup": "Run `specrecipe tune`: a shorter proposal, or none, may win at this load.",
-    "max_time_to_first_token_ms": "Look for queueing: raise max-num-seqs, or add replicas.",
-    "max_time_per_token_ms": "Run `specrecipe tune`, or lower the load on each replica.",
-}
 
 
 def summarise(level: Level, baseline: Level | None = None) -> Level:
@@ -52,30 +45,30 @@ def drafts_of(samples: list[Sample]) -> list[Drafts]:
 
 
 def limit_checks(level: Level, settings: Settings, baseline: Level | None) -> Iterator[Check]:
-    for key, limits in settings.limits.items():
-        if level.concurrency in limits:
-            status, message, remedy = _judge(key, limits[level.concurrency], level, baseline)
-            if status == "fail" and settings.deployment.speculation is None and key in _EASED_BY_SPECULATION:
-                remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
-            yield Check(name=key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
-    ungated = level.concurrency not in settings.limits.get("min_speedup", {})
+    bounds = settings.bounds_at(level.concurrency)
+    for limit, bound in bounds.items():
+        status, message, remedy = _judge(limit, bound, level, baseline)
+        if status == "fail" and settings.deployment.speculation is None and limit.measures == "speed":
+            remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
+        yield Check(name=limit.key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
+    ungated = SPEEDUP not in bounds
     if ungated and level.proposal_length and level.speedup and level.speedup.high < 1 and not level.other_traffic:
         message = f"Speculation slows the server down: {show(level.speedup)}. No min_speedup gates this."
-        remedy = _REMEDIES["min_speedup"]
-        yield Check(name="speedup", status="warn", message=message, remedy=remedy, concurrency=level.concurrency)
+        yield Check(
+            name="speedup", status="warn", message=message, remedy=SPEEDUP.remedy, concurrency=level.concurrency
+        )
 
 
 def wants_more(level: Level, settings: Settings) -> bool:
     """Whether another round could decide a limit that lies inside its interval."""
     if level.requests >= settings.max_rounds * settings.load.requests_at(level.concurrency):
         return False
-    disturbed = level.other_traffic or level.client_bound
-    if settings.deployment.speculation is None and not disturbed and _too_rough_for_a_baseline(level):
+    if settings.deployment.speculation is None and not level.disturbed and _too_rough_for_a_baseline(level):
         return True
     return any(
-        (figure := getattr(level, key[4:])) is not None and _side(key, figure, limits[level.concurrency]) == "undecided"
-        for key, limits in settings.limits.items()
-        if level.concurrency in limits and (key in ACCEPTANCE_LIMITS or not disturbed)
+        (figure := level.figure_for(limit)) is not None and _side(limit, figure, bound) == "undecided"
+        for limit, bound in settings.bounds_at(level.concurrency).items()
+        if not (limit.depends_on_load and level.disturbed)
     )
 
 
@@ -85,48 +78,41 @@ def _too_rough_for_a_baseline(level: Level) -> bool:
     return speed is not None and level.requests >= 32 and speed.standard_error > _BASELINE_ERROR * speed.value
 
 
-def _side(key: str, figure: Estimate, limit: float) -> Status:
-    if key.startswith("min_"):
-        return "pass" if figure.low >= limit else "fail" if figure.high < limit else "undecided"
-    return "pass" if figure.high <= limit else "fail" if figure.low > limit else "undecided"
+def _side(limit: Limit, figure: Estimate, bound: float) -> Status:
+    ends = [limit.is_met(end, bound) for end in (figure.low, figure.high)]
+    return "pass" if all(ends) else "undecided" if any(ends) else "fail"
 
 
-def _judge(key: str, limit: float, level: Level, baseline: Level | None) -> tuple[Status, str, str]:
-    figure: Estimate | None = getattr(level, key[4:])
+def _judge(limit: Limit, bound: float, level: Level, baseline: Level | None) -> tuple[Status, str, str]:
+    figure = level.figure_for(limit)
     if figure is None:
-        return _unmeasured(key, level, baseline)
-    side = _side(key, figure, limit)
-    kind, good, bad = ("floor", "above", "below") if "min_" in key else ("ceiling", "below", "above")
+        return _unmeasured(limit, level, baseline)
+    side = _side(limit, figure, bound)
+    kind, good, bad = ("floor", "above", "below") if limit.is_floor else ("ceiling", "below", "above")
     relation = {"pass": f"is {good}", "fail": f"is {bad}", "undecided": "straddles"}[side]
-    message = f"{show(figure)} {relation} the {kind} of {limit:g}"
-    disturbed = baseline and (baseline.other_traffic or baseline.client_bound)
-    if key == "min_speedup" and side == "pass" and disturbed:
+    message = f"{show(figure)} {relation} the {kind} of {bound:g}"
+    if limit is SPEEDUP and side == "pass" and baseline and baseline.disturbed:
         message += ", but the baseline was slowed by other traffic or by its client."
         return "undecided", message, "Measure the baseline again on a quiet server."
     if side == "pass":
         return side, f"{message}.", ""
-    if key not in ACCEPTANCE_LIMITS and level.other_traffic:
+    if limit.depends_on_load and level.other_traffic:
         return "skip", f"{message}, but the server had other traffic.", "Repeat when it is idle."
-    if key not in ACCEPTANCE_LIMITS and level.client_bound:
+    if limit.depends_on_load and level.client_bound:
         message += ", but the client was the bottleneck."
         return "undecided", message, "Give the smoke test a faster core of its own."
     if side == "undecided":
         remedy = f"Raise smoke.requests or smoke.max_rounds, or move the {kind} away."
         return side, f"{message} after {level.requests} requests.", remedy
-    return side, f"{message}.", _REMEDIES[key]
+    return side, f"{message}.", limit.remedy
 
 
-def _unmeasured(key: str, level: Level, baseline: Level | None) -> tuple[Status, str, str]:
-    if key in ACCEPTANCE_LIMITS and not level.proposal_length:
+def _unmeasured(limit: Limit, level: Level, baseline: Level | None) -> tuple[Status, str, str]:
+    if limit.measures == "acceptance" and not level.proposal_length:
         return "skip", "The schedule drafts nothing at this load.", ""
-    if key in ACCEPTANCE_LIMITS:
+    if limit.measures == "acceptance":
         return "undecided", "No drafts could be counted.", "See the `speculation` check."
-    if key == "min_speedup" and baseline is None:
+    if limit is SPEEDUP and baseline is None:
         remedy = "Use --launch, or name a saved baseline with --baseline or smoke.baseline."
         return "undecided", "There is no baseline to compare with.", remedy
     return "undecided", "Too few tokens came back to measure it.", "Ask for longer answers."
-
-
-def show(figure: Estimate) -> str:
-    digits = 0 if figure.value >= 100 else 1 if figure.value >= 10 else 2
-    return f"{figure.value:.{digits}f} ({figure.low:.{digits}f} to {figure.high:.{digits}f})"

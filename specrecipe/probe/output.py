@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ..base.result import Answer, Check, Level, Result, Status
+from ..base.workload import Prompt
 from .replies import Reply
-from .result import Answer, Check, Level, Result, Status
-from .workload import Prompt
 
 GREEDY = {"temperature": 0, "max_tokens": 128}
 WITH_LOGPROBS = {**GREEDY, "logprobs": True, "top_logprobs": 5, "return_tokens_as_token_ids": True}

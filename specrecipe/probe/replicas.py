@@ -4,7 +4,7 @@ import socket
 import time
 from urllib.parse import urlsplit
 
-from .errors import FaultError
+from ..base.errors import FaultError
 
 
 def replica_urls(url: str, count: int, wait: float) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from .errors import FaultError
-from .result import Drafts
+from ..base.errors import FaultError
+from ..base.result import Drafts
 
 READ_THE_LOG = "Read the end of the server's log for the cause."
 

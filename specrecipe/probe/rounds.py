@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from .client import Client
+from ..base.errors import FaultError
+from ..base.events import OnEvent
+from ..base.result import Check, Drafts, Sample
+from .client import ServerClient
 from .counters import Counters, read_counters
-from .errors import FaultError
-from .events import OnEvent
 from .flaws import flaw_in
 from .replies import Reply
-from .result import Check, Drafts, Sample
 from .traffic import Batch, Exchange, send
 
 _COUNTER_BLOCKS = 4
@@ -24,7 +24,7 @@ _CLIENT_BOUND_SECONDS = 2
 class Meter:
     """Reads one server's counters through a run, and notices when they stop being its own."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: ServerClient) -> None:
         self.client = client
         self.latest: Counters | None = None
         self.shared_url = False

@@ -3,26 +3,24 @@
 import asyncio
 import itertools
 import random
-import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
+from ..base.baselines import require_matching
+from ..base.defaults import WAIT_SECONDS
+from ..base.errors import FaultError
+from ..base.events import Note, OnEvent, Stage, ignore
+from ..base.result import Interrupted, Result
+from ..base.settings import Settings
+from ..base.workload import Prompt, Workload
 from . import drafting, identity, output
-from .baselines import require_matching
-from .client import Client, printable, server_root
-from .errors import FaultError
-from .events import Note, OnEvent, Stage, ignore
+from .client import ServerClient, printable, server_root
 from .findings import Findings
 from .levels import wants_more
 from .replies import READ_THE_LOG
-from .result import Interrupted, Result
 from .rounds import Meter, Round
-from .settings import Settings
 from .traffic import Batch, Exchange, send
-from .workload import Prompt, Workload
 
-DEFAULT_WAIT = 60
 COMPARED_PROMPTS = 8
 _WARM_UP_TOKENS = 16
 # Each is one token in the common vocabularies, so a count of words is a count of tokens.
@@ -36,7 +34,7 @@ def run_probe(
     baseline: Result | None = None,
     on_event: OnEvent = ignore,
     *,
-    wait: float = DEFAULT_WAIT,
+    wait: float = WAIT_SECONDS,
     alive: Callable[[], bool] = lambda: True,
 ) -> Result:
     """Measure and judge. A fault of the server's is part of the result, never an exception."""
@@ -59,16 +57,6 @@ def run_probe(
     return found.result()
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """SIGTERM, from a CI runner or a Job's deadline, ends a run as Ctrl-C does."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
 async def _supervised(run: "_Run", wait: float, alive: Callable[[], bool]) -> None:
     steps = asyncio.ensure_future(run.steps(wait))
     try:
@@ -86,7 +74,7 @@ class _Run:
     def __init__(self, url: str, found: Findings, prompts: list[Prompt], on_event: OnEvent) -> None:
         self.found, self.prompts, self.on_event = found, prompts, on_event
         self.settings, self.baseline = found.settings, found.baseline
-        self.meter = found.meter = Meter(Client(url, found.settings))
+        self.meter = found.meter = Meter(ServerClient(url, found.settings))
 
     async def steps(self, wait: float) -> None:
         client, skip = self.meter.client, self.settings.skip

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .client import Client
-from .errors import FaultError
-from .events import OnEvent, Progress
+from ..base.errors import FaultError
+from ..base.events import OnEvent, Progress
+from ..base.workload import Prompt
+from .client import ServerClient
 from .replies import Reply
-from .workload import Prompt
 
 Exchange = tuple[Prompt, Reply]
 
@@ -33,7 +33,7 @@ class Batch:
 
 
 async def send(
-    client: Client,
+    client: ServerClient,
     batch: Batch,
     on_event: OnEvent,
     after_each: Callable[[], Awaitable[None]] | None = None,

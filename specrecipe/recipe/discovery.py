@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from specrecipe.errors import UsageError
-from specrecipe.probe.text import encoding_of
+from specrecipe.base.errors import UsageError
+from specrecipe.base.text import encoding_of
 from specrecipe.recipe.layers import CATALOGUE_PREFIX, layers_of
 from specrecipe.recipe.reader import MAX_FILE_BYTES, read_source
 from specrecipe.recipe.source import RecipeError, Source

@@ -11,9 +11,9 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq, merge_attrib
 from ruamel.yaml.error import CommentMark, YAMLError
 from ruamel.yaml.tokens import CommentToken
 
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.text import encoding_of
 from specrecipe.files import write_atomically
-from specrecipe.probe.text import encoding_of
 from specrecipe.recipe.layers import layers_of
 from specrecipe.recipe.merge import value_at
 from specrecipe.recipe.reader import read_source

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from specrecipe.base.limits import LIMITS
 from specrecipe.recipe.layers import Layer, layers_of
 from specrecipe.recipe.merge import merge_recipes, removed, value_at
 from specrecipe.recipe.model import Recipe
@@ -22,9 +23,7 @@ from specrecipe.recipe.wording import problems_of
 _NEVER_INHERITED = ("name", "base", "extends")
 _ONLY_WITH_SPECULATION = (
     ("smoke", "baseline"),
-    ("smoke", "expect", "min_accepted_length"),
-    ("smoke", "expect", "min_acceptance_rate"),
-    ("smoke", "expect", "min_speedup"),
+    *(("smoke", "expect", key) for key, limit in LIMITS.items() if limit.needs_speculation),
     ("vllm", "args", "per-request-spec-decode-metrics"),
 )
 

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from specrecipe.probe.text import UndecodableTextError, decode_text
+from specrecipe.base.text import UndecodableTextError, decode_text
 from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Scalar, SequenceNode, Source
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -37,7 +37,7 @@ _HARD_TO_SEE = (
 )
 
 
-class Document(NamedTuple):
+class YamlDocument(NamedTuple):
     root: Any
     start: Location
     problems: tuple[Problem, ...]
@@ -63,7 +63,7 @@ def source_of(data: bytes, path: Path) -> Source:
         _refuse(Location(Source(path), error.line), f"The file's {error}.", "Save it as UTF-8.", "unreadable-file")
 
 
-def parse(source: Source) -> list[Document]:
+def parse(source: Source) -> list[YamlDocument]:
     """Every document that is not empty. Raises RecipeError where the text is not YAML or is past a limit."""
     try:
         return _documents(source)
@@ -76,7 +76,7 @@ def parse(source: Source) -> list[Document]:
         _refuse(Location(source), "A tag holds an escape that is not UTF-8.", "Quote a value that starts with '!'.")
 
 
-def _documents(source: Source) -> list[Document]:
+def _documents(source: Source) -> list[YamlDocument]:
     """The C parser refuses a bare colon between brackets, as in `{image: name:tag}`. The slower one reads it."""
     try:
         return _Composer(source, CParser(source.text.encode()).get_event).documents()
@@ -125,14 +125,14 @@ class _Composer:
         self.problems: list[Problem] = []
         self.values = self.characters = self.deepest = 0
 
-    def documents(self) -> list[Document]:
+    def documents(self) -> list[YamlDocument]:
         documents = []
         while not isinstance(event := self.next_event(), events.StreamEndEvent):
             if isinstance(event, events.DocumentStartEvent):
                 self.problems = []
                 first = self.next_event()
                 if (root := self.node(first, 0)) is not None:
-                    documents.append(Document(root, self.place(first), tuple(self.problems)))
+                    documents.append(YamlDocument(root, self.place(first), tuple(self.problems)))
         return documents
 
     def place(self, event: Any) -> Location:

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from specrecipe.errors import SpecrecipeError
-from specrecipe.recipe.secrets import redact
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.secrets import redact
 
 Route = tuple[str | int, ...]
 Severity = Literal["error", "warning", "note"]

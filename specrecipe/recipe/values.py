@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
 
-from specrecipe.recipe.secrets import redact
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.secrets import redact
 from specrecipe.recipe.source import Route, Scalar
 
 _TRUE, _FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
@@ -25,12 +26,12 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class Invalid(ValueError):
+class Invalid(SpecrecipeError, ValueError):
     """Raised by a validator. The message continues the key's name; `at` leads on to a key or item below it."""
 
     def __init__(self, message: str, remedy: str = "", at: Route = ()) -> None:
-        super().__init__(message)
-        self.message, self.remedy, self.at = message, remedy, at
+        super().__init__(message, remedy)
+        self.at = at
 
 
 def shown(value: object) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.files import write_atomically
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes import manifests

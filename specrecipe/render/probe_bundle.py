@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import specrecipe.probe
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.limits import SPEEDUP
+from specrecipe.base.result import Result
+from specrecipe.base.settings import JOB_FILE, JobSpec, Settings
+from specrecipe.base.workload import Prompt
 from specrecipe.plan import Plan
 from specrecipe.plan.smoke import in_pod_only, saved_baseline, smoke_settings, workload_of
-from specrecipe.probe.result import Result
-from specrecipe.probe.settings import JOB_FILE, Job, Settings
-from specrecipe.probe.workload import BUILT_IN, Prompt
 
 # `kubectl apply` keeps the whole object, as JSON, in an annotation of at most 256 KiB.
 BUDGET = 240 * 1024
@@ -44,7 +45,7 @@ def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
     if not mounted_workload:
         files[_PROMPTS_FILE], remarks = _embedded_prompts(plan, settings, room)
         notes += remarks
-    job = Job(
+    job = JobSpec(
         settings=settings,
         workload=mounted_workload or _PROMPTS_FILE,
         baseline=_BASELINE_FILE if baseline else mounted_baseline,
@@ -57,7 +58,10 @@ def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
 
 @cache
 def _sources() -> dict[str, str]:
-    return {path.name: path.read_text(encoding="utf-8") for path in Path(specrecipe.probe.__file__).parent.glob("*.py")}
+    """A ConfigMap has no folders, so `base` and `probe` travel as one package."""
+    root = Path(__file__).parents[1]
+    paths = [*root.glob("base/*.py"), *root.glob("probe/*.py")]
+    return {path.name: path.read_text(encoding="utf-8").replace("from ..base.", "from .") for path in paths}
 
 
 def _size(text: str) -> int:
@@ -66,11 +70,10 @@ def _size(text: str) -> int:
 
 
 def _checkable(settings: Settings, has_baseline: bool) -> tuple[Settings, list[str]]:
-    if has_baseline or "min_speedup" not in settings.limits:
+    if has_baseline or SPEEDUP.key not in settings.limits:
         return settings, []
-    limits = {key: limit for key, limit in settings.limits.items() if key != "min_speedup"}
     note = "The smoke Job cannot check min_speedup and leaves it out: it has no baseline. Name one in smoke.baseline."
-    return settings.model_copy(update={"limits": limits}), [note]
+    return settings.without_limit(SPEEDUP), [note]
 
 
 def _embedded_baseline(baseline: Result, room: int) -> tuple[str, list[str]]:
@@ -101,7 +104,7 @@ def _embedded_prompts(plan: Plan, settings: Settings, room: int) -> tuple[str, l
     volume = "To keep them out, put the file on a volume and give its absolute path in the pod."
     if not lines:
         raise SpecrecipeError(f"No prompt of {load.workload} fits in the smoke Job's ConfigMap.", volume)
-    if plan.recipe.smoke.workload in BUILT_IN:
+    if plan.recipe.smoke.workload in BUILT_IN_WORKLOADS:
         return "".join(lines), []
     which = (
         f"all {len(lines)}" if len(lines) == len(prompts) else f"a fixed sample of {len(lines)} of the {len(prompts)}"

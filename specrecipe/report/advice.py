@@ -2,20 +2,20 @@
 
 import json
 
-from specrecipe.probe.settings import Speculation
+from specrecipe.base.settings import Drafting
 from specrecipe.report.comparison import choice_name
-from specrecipe.report.document import Section, Table
+from specrecipe.report.document import Chapter, Table
 from specrecipe.report.figures import as_factor, as_gain
 from specrecipe.report.tuning_run import TuningRun
 
 _MEASURES = {"throughput": "output tokens/s", "time_per_token": "speed for each user (1 / time per token)"}
 
 
-def advice_section(run: TuningRun, prefix: str) -> Section:
+def advice_section(run: TuningRun, prefix: str) -> Chapter:
     advice = run.recommendation
     speculation = run.result_of(advice.winner).deployment.speculation
     if all(trial.failure for trial in run.trials):
-        return Section(
+        return Chapter(
             f"{prefix}Recommendation", "Every speculative launch failed, so only speculation off is known to work."
         )
     paragraphs = [_against_runner_up(run)]
@@ -28,7 +28,7 @@ def advice_section(run: TuningRun, prefix: str) -> Section:
         paragraphs.append("That it beats speculation off is likely, not certain. More smoke.requests would tell.")
     if speculation and speculation.schedule:
         paragraphs.append("Each row of the schedule gives a length to a range of batch sizes: [from, to, length].")
-    return Section(
+    return Chapter(
         heading=f"{prefix}Recommendation",
         lead=f"Use {choice_name(run, advice.winner)}." if speculation else "Turn speculation off.",
         paragraphs=[text for text in paragraphs if text],
@@ -48,7 +48,7 @@ def _against_runner_up(run: TuningRun) -> str:
     return f"{against}: {reason}."
 
 
-def _as_recipe(speculation: Speculation | None) -> str:
+def _as_recipe(speculation: Drafting | None) -> str:
     if speculation is None:
         return "speculation:\n  method: none"
     keys = {

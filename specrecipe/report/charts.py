@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from specrecipe.probe.intervals import Estimate
+from specrecipe.base.intervals import Estimate
 from specrecipe.report.comparison import Comparison, Entry
 from specrecipe.report.figures import as_factor
 

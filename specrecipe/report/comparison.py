@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from specrecipe.probe.baselines import differences, unusable_because
-from specrecipe.probe.intervals import Estimate
-from specrecipe.probe.result import Level, Result
+from specrecipe.base.baselines import differences, unusable_because
+from specrecipe.base.intervals import Estimate
+from specrecipe.base.result import Level, Result
 from specrecipe.recipe.sections.tune import Objective
 from specrecipe.report.figures import speedup_of
 from specrecipe.report.names import drafter_name, setting_name
@@ -108,7 +108,7 @@ def choice_name(run: TuningRun, choice: Choice) -> str:
 def _result_entry(name: str, result: Result) -> Entry:
     speculation = result.deployment.speculation
     unsound = not result.complete or result.output_corrupt
-    reasons = (f"{check.title}: {check.message}" for check in result.problems if check.name[:4] not in ("min_", "max_"))
+    reasons = (f"{check.title}: {check.message}" for check in result.faults)
     failure = next(reasons, "The run was interrupted.") if unsound else None
     if speculation is None:
         return Entry(f"{name}: speculation off", "", result, failure=failure)

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from specrecipe.probe.baselines import differences
-from specrecipe.probe.intervals import Estimate, quotient
-from specrecipe.probe.result import Level, Result
-from specrecipe.probe.summary import FIGURES
+from specrecipe.base.baselines import differences
+from specrecipe.base.intervals import Estimate, quotient
+from specrecipe.base.result import Level, Result
+from specrecipe.base.summary import FIGURES
 from specrecipe.report.advice import advice_section
 from specrecipe.report.comparison import Comparison, Entry, setting_of
-from specrecipe.report.document import Document, Section, Table
+from specrecipe.report.document import Chapter, Document, Table
 from specrecipe.report.figures import accepted_length_ratio, as_factor, as_gain, as_number, speed_of
 
 _FIGURES = ("tokens_per_second", "time_per_token_ms", "accepted_length")
@@ -21,7 +21,7 @@ def document_of(comparison: Comparison) -> Document:
     sections += _gains(comparison)
     sections += [_level_section(comparison, level) for level in comparison.levels if comparison.at(level)]
     for heading, bullets in (("Left out", _left_out(comparison)), ("Notes", _notes(comparison))):
-        sections += [Section(heading, bullets=lines)] if (lines := list(bullets)) else []
+        sections += [Chapter(heading, bullets=lines)] if (lines := list(bullets)) else []
     models = dict.fromkeys(entry.result.deployment.model for entry in comparison.entries)
     return Document(f"Speculative decoding: {', '.join(models)}", comparison.credit or _conditions(first), sections)
 
@@ -36,7 +36,7 @@ def _conditions(result: Result) -> str:
     )
 
 
-def _level_section(comparison: Comparison, concurrency: int) -> Section:
+def _level_section(comparison: Comparison, concurrency: int) -> Chapter:
     found = comparison.at(concurrency)
     rows = [
         [
@@ -48,10 +48,10 @@ def _level_section(comparison: Comparison, concurrency: int) -> Section:
     ]
     marked = frozenset(row for row, (entry, _) in enumerate(found) if entry.recommended)
     table = Table(["Setting", "Speedup", *(FIGURES[name] for name in _FIGURES)], rows, marked)
-    return Section(comparison.level_name(concurrency), table=table.without_empty_columns(), concurrency=concurrency)
+    return Chapter(comparison.level_name(concurrency), table=table.without_empty_columns(), concurrency=concurrency)
 
 
-def _gains(comparison: Comparison) -> list[Section]:
+def _gains(comparison: Comparison) -> list[Chapter]:
     """Each drafter against the first."""
     rivals = [entry for entry in comparison.entries if entry.speculates and entry.compared and not entry.failure]
     rows = [
@@ -66,7 +66,7 @@ def _gains(comparison: Comparison) -> list[Section]:
     table = Table(["Setting", "Load" if comparison.level_names else "Concurrency", "Accepted length", "Speed"], rows)
     unequal = len({setting_of(entry.result) for entry in rivals}) > 1
     caution = ["The lengths differ, and a longer proposal raises accepted length by itself."] if unequal else []
-    return [Section(f"Gain over {rivals[0].name}", paragraphs=caution, table=table)]
+    return [Chapter(f"Gain over {rivals[0].name}", paragraphs=caution, table=table)]
 
 
 def _speed_ratio(comparison: Comparison, entry: Entry, new: Level, reference: Entry, old: Level) -> Estimate | None:

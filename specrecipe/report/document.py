@@ -16,7 +16,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Section:
+class Chapter:
     heading: str
     lead: str = ""
     """The one sentence to read first."""
@@ -32,4 +32,4 @@ class Section:
 class Document:
     title: str
     subtitle: str
-    sections: list[Section]
+    sections: list[Chapter]

@@ -1,11 +1,10 @@
 """Figures that compare one result with another, and how they are written."""
 
-import math
 from collections import defaultdict
 
-from specrecipe.probe.intervals import Estimate, estimate_from, quotient
-from specrecipe.probe.levels import show
-from specrecipe.probe.result import Level, Result
+from specrecipe.base.intervals import Estimate, estimate_from, jackknife, quotient
+from specrecipe.base.result import Level, Result
+from specrecipe.base.summary import show
 from specrecipe.recipe.sections.tune import Objective
 
 _MILLISECONDS = Estimate(value=1000, low=1000, high=1000, count=2**31)
@@ -31,11 +30,7 @@ def accepted_length_ratio(new: Level, old: Level) -> Estimate | None:
     if not (new.accepted_length and old.accepted_length) or ours.keys() != theirs.keys() or len(ours) < 2:
         return quotient(new.accepted_length, old.accepted_length)
     rows = [(*ours[prompt], *theirs[prompt]) for prompt in ours]
-    totals = [math.fsum(column) for column in zip(*rows, strict=True)]
-    left_out = [_ratio(*(total - part for total, part in zip(totals, row, strict=True))) for row in rows]
-    centre = math.fsum(left_out) / len(rows)
-    variance = math.fsum((ratio - centre) ** 2 for ratio in left_out) * (len(rows) - 1) / len(rows)
-    return estimate_from(_ratio(*totals), math.sqrt(variance), len(rows))
+    return estimate_from(*jackknife(rows, _ratio), len(rows))
 
 
 def _drafts_by_prompt(level: Level) -> dict[str, list[float]]:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from specrecipe.errors import UsageError
-from specrecipe.probe.errors import InputError
-from specrecipe.probe.result import LOG_PREFIX, Result, parse_result, results_in_log
-from specrecipe.probe.text import decode_text
+from specrecipe.base.errors import InputError, UsageError
+from specrecipe.base.result import LOG_PREFIX, Result, parse_result, results_in_log
+from specrecipe.base.text import decode_text
 from specrecipe.report.names import numbered
 from specrecipe.report.tuning_run import RUN_FILE, TUNING_FORMAT, TuningRun
 

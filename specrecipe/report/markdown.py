@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from specrecipe.report.comparison import Comparison
 from specrecipe.report.contents import document_of
-from specrecipe.report.document import Section, Table
+from specrecipe.report.document import Chapter, Table
 from specrecipe.report.names import printable
 
 # An underscore inside a word is no markup, and method names are full of them.
@@ -19,7 +19,7 @@ def as_markdown(comparison: Comparison) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _blocks(section: Section) -> Iterator[str]:
+def _blocks(section: Chapter) -> Iterator[str]:
     yield f"### {_text(section.heading)}"
     if section.lead:
         yield f"**{_text(section.lead)}**"

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from specrecipe.report.comparison import Comparison
 from specrecipe.report.contents import document_of
-from specrecipe.report.document import Section, Table
+from specrecipe.report.document import Chapter, Table
 from specrecipe.report.names import printable
 
 _WIDTH_OF_A_FILE = 200
@@ -28,7 +28,7 @@ def as_text(comparison: Comparison, *, width: int | None = None, colour: bool = 
     return "".join(f"{line.rstrip()}\n" for line in stream.getvalue().splitlines())
 
 
-def _print_section(console: Console, section: Section) -> None:
+def _print_section(console: Console, section: Chapter) -> None:
     console.print(Text(f"\n{printable(section.heading)}", "bold"))
     if section.lead:
         console.print(Text(printable(section.lead), "bold green"))

@@ -4,9 +4,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from specrecipe.probe.intervals import Estimate
-from specrecipe.probe.result import Result
-from specrecipe.probe.settings import Record
+from specrecipe.base.intervals import Estimate
+from specrecipe.base.record import Record
+from specrecipe.base.result import Result
 from specrecipe.recipe.sections.tune import Objective
 
 TUNING_FORMAT = 1

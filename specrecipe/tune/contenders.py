@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.facts.checkpoints import drafter_of
 from specrecipe.lint import lint_loaded
 from specrecipe.plan import Plan, build_plan

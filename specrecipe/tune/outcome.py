@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from specrecipe.probe.intervals import Estimate
-from specrecipe.probe.result import Result
+from specrecipe.base.intervals import Estimate
+from specrecipe.base.result import Result
 from specrecipe.recipe.sections.tune import Objective
 from specrecipe.report.tuning_run import Choice, LevelChoice, Pruned, Recommendation, Trial, TuningRun
 from specrecipe.tune.lanes import Lane

@@ -1,6 +1,6 @@
 """From a smoke result to what the search reads of it."""
 
-from specrecipe.probe.result import Level, Result
+from specrecipe.base.result import Level, Result
 from specrecipe.recipe.sections.tune import Objective
 from specrecipe.report.figures import speed_of
 from specrecipe.tune.sweep import Reading, Readings

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 
-from specrecipe.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.baselines import unusable_because
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.events import Event, Note, OnEvent, Progress
+from specrecipe.base.result import Result
 from specrecipe.lint.formats import counted
 from specrecipe.plan import Plan
 from specrecipe.plan.smoke import baseline_plan
-from specrecipe.probe.baselines import unusable_because
-from specrecipe.probe.events import Event, Note, OnEvent, Progress
-from specrecipe.probe.result import Result
 from specrecipe.report.figures import one_line
 from specrecipe.report.names import setting_name, spans
 from specrecipe.tune.contenders import Contender

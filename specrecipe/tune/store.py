@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import Field
 
+from specrecipe.base.result import FORMAT, Result
 from specrecipe.files import write_atomically
 from specrecipe.plan import Plan, build_plan
 from specrecipe.plan.smoke import smoke_settings
-from specrecipe.probe.result import FORMAT, Result
 from specrecipe.tune.sweep import Lengths, is_schedule
 
 _CHECKPOINT_FILES = (".safetensors", ".bin", ".pt", ".gguf", ".json", ".jinja", ".py")

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.limits import LIMITS
+from specrecipe.base.result import Result
 from specrecipe.files import write_atomically
 from specrecipe.lint import lint_loaded
-from specrecipe.probe.result import Result
 from specrecipe.recipe import Recipe, RecipeError, load_recipe
 from specrecipe.recipe.edit import set_values
 from specrecipe.recipe.sections.speculation import Speculation
@@ -62,8 +63,8 @@ def _cautions(old: Recipe, new: Recipe, winner: Speculation | None, result: Resu
         yield f"That replaces {name}. To try it on the next run too, list it under tune.candidates."
     for key, limits in new.smoke.limits().items():
         for level in result.levels:
-            figure, limit = getattr(level, key[4:]), limits.get(level.concurrency)
-            if figure and limit and (figure.value < limit if key.startswith("min_") else figure.value > limit):
+            figure, bound = level.figure_for(LIMITS[key]), limits.get(level.concurrency)
+            if figure and bound and not LIMITS[key].is_met(figure.value, bound):
                 yield f"The winner misses smoke.expect.{key} at concurrency {level.concurrency}: {figure.value:.4g}."
 
 

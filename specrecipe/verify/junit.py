@@ -3,8 +3,8 @@
 import re
 from xml.etree import ElementTree
 
-from specrecipe.probe.result import Check, Result
-from specrecipe.probe.summary import full_text
+from specrecipe.base.result import Check, Result
+from specrecipe.base.summary import full_text
 
 _ELEMENTS = {"fail": "failure", "undecided": "error", "skip": "skipped"}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -3,9 +3,9 @@
 from types import TracebackType
 from typing import Protocol, Self
 
+from specrecipe.base.events import OnEvent
+from specrecipe.base.result import Result
 from specrecipe.plan import Plan
-from specrecipe.probe.events import OnEvent
-from specrecipe.probe.result import Result
 
 
 class Launcher(Protocol):

@@ -7,14 +7,14 @@ import socket
 import tempfile
 from typing import Self
 
-from specrecipe.errors import NoVerdictError, UsageError
+from specrecipe.base.errors import NoVerdictError, UsageError
+from specrecipe.base.events import OnEvent, Stage
+from specrecipe.base.result import Result, failed_launch
+from specrecipe.base.secrets import redact
 from specrecipe.plan import Plan
 from specrecipe.plan.smoke import smoke_settings, workload_of
 from specrecipe.probe.client import hide_key
-from specrecipe.probe.events import OnEvent, Stage
-from specrecipe.probe.result import Result, failed_launch
 from specrecipe.probe.run import run_probe
-from specrecipe.recipe.secrets import redact
 from specrecipe.verify.process import process_group
 
 STARTUP_SECONDS = 3600

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import NoVerdictError
 
 GRACE_SECONDS = 15
 # Waits on a pipe that only this process holds, so it wakes however this process ends.

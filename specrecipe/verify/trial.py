@@ -2,26 +2,20 @@
 
 from collections.abc import Callable
 
-from specrecipe.errors import UsageError
+from specrecipe.base.baselines import unusable_because
+from specrecipe.base.defaults import WAIT_SECONDS
+from specrecipe.base.events import Note, OnEvent
+from specrecipe.base.result import Result
+from specrecipe.base.summary import show
 from specrecipe.plan import Plan
 from specrecipe.plan.smoke import baseline_plan, smoke_settings, workload_of
-from specrecipe.probe.baselines import unusable_because
-from specrecipe.probe.client import server_root
-from specrecipe.probe.errors import InputError
-from specrecipe.probe.events import Note, OnEvent
-from specrecipe.probe.levels import show
-from specrecipe.probe.result import Result
-from specrecipe.probe.run import DEFAULT_WAIT, run_probe
+from specrecipe.probe.run import run_probe
 from specrecipe.verify.launcher import Launcher
 
 
 def measure_running(url: str, plan: Plan, baseline: Result | None, on_event: OnEvent, wait: float | None) -> Result:
-    try:
-        root = server_root(url)
-    except InputError as error:
-        raise UsageError(error.message, error.remedy) from None
-    wait = DEFAULT_WAIT if wait is None else wait
-    return run_probe(root, smoke_settings(plan), workload_of(plan), baseline, on_event, wait=wait)
+    wait = WAIT_SECONDS if wait is None else wait
+    return run_probe(url, smoke_settings(plan), workload_of(plan), baseline, on_event, wait=wait)
 
 
 def measure_with_baseline(

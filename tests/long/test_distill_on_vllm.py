@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from specrecipe.probe.result import read_result
+from specrecipe.base.result import read_result
 from tests.support.real_servers import CPU_RECIPE, rendered, serving, write_site
 
 # vLLM finishes the proposal that crosses smoke.max_tokens, so responses that are K - 1 tokens longer

@@ -1,6 +1,6 @@
 import pytest
 
-from specrecipe.probe.result import read_result
+from specrecipe.base.result import read_result
 from tests.support.real_servers import CPU_RECIPE, rendered, serving, tiny_recipe, write_site
 
 METHODS = {

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from specrecipe.probe.result import read_result
+from specrecipe.base.result import read_result
 from specrecipe.recipe import load_recipe
 from specrecipe.report.loading import load_saved
 from specrecipe.tune.schedule import schedule_rows

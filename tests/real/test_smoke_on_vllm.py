@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from specrecipe.probe.result import read_result, results_in_log
-from specrecipe.probe.workload import load_workload
+from specrecipe.base.result import read_result, results_in_log
+from specrecipe.base.workload import load_workload
 from tests.support.job_files import aimed_at, lay_out_job
 from tests.support.real_servers import CPU_RECIPE, write_site
 from tests.support.vllm_bench import bench_command

@@ -2,7 +2,7 @@
 
 import pytest
 
-from specrecipe.probe.result import read_result
+from specrecipe.base.result import read_result
 from tests.support.scripted_vllm import serve
 from tests.support.smoke_recipes import Outcome, scripted_recipe
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from specrecipe.probe.result import Result
+from specrecipe.base.result import Result
 
 
 def scripted_recipe(smoke=None, speculation=None, **sections):

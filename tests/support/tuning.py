@@ -3,9 +3,9 @@
 import random
 from dataclasses import dataclass, field
 
+from specrecipe.base.result import Check, Drafts, Level, Result, Sample, failed_launch, verdict_of
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.probe.levels import summarise
-from specrecipe.probe.result import Check, Drafts, Level, Result, Sample, failed_launch, verdict_of
 
 STEPS, SECONDS_PER_STEP = 50, 0.01
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from specrecipe.author.importing.invocation import unresolved_in
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.facts.releases import Release, Setting, normal_spelling
 from specrecipe.recipe.reader import MAX_DEPTH, parse, read_source
 from specrecipe.recipe.sections.vllm import flag_name

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from specrecipe.author.importing.invocation import Invocation, unresolved
 from specrecipe.author.importing.shell_words import Shell
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
 
 _SHELLS = ("sh", "bash", "zsh", "dash")
 _WRAPPERS = ("exec", "env", "sudo", "nohup", "setsid", "time", "timeout", "stdbuf", "numactl", "taskset", "uv", "uvx")

@@ -6,7 +6,7 @@ from specrecipe.author.importing.arguments import config_words
 from specrecipe.author.importing.commands import from_shell_text
 from specrecipe.author.importing.invocation import Invocation
 from specrecipe.author.importing.manifest import from_manifests
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.facts.releases import Release
 from specrecipe.recipe.discovery import looks_like_recipe
 from specrecipe.recipe.reader import parse

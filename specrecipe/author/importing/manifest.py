@@ -6,7 +6,7 @@ from typing import Any
 
 from specrecipe.author.importing.commands import in_container, listed
 from specrecipe.author.importing.invocation import Invocation, unresolved
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.facts.gpus import GPUS
 from specrecipe.recipe.merge import value_at
 from specrecipe.recipe.sections.kubernetes import CACHE_PATH, GPU_RESOURCE, Kubernetes

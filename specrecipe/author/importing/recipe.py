@@ -10,13 +10,13 @@ from specrecipe.author.importing.forms import invocation_in
 from specrecipe.author.importing.invocation import Invocation, unresolved_in
 from specrecipe.author.importing.manifest import SECRET_VARIABLES
 from specrecipe.author.importing.speculation import take_speculation
-from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.base.errors import SpecrecipeError, UsageError
+from specrecipe.base.secrets import holds_secret, is_secret_name
 from specrecipe.facts.releases import latest_version, release_for
 from specrecipe.plan import Plan, build_plan
 from specrecipe.plan.plan import CPU_IMAGE, PER_REQUEST_STATISTICS, ROCM_IMAGE
 from specrecipe.recipe.loading import load_source
 from specrecipe.recipe.model import FORMAT_VERSION
-from specrecipe.recipe.secrets import holds_secret, is_secret_name
 from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, TYPED_FLAGS
 from specrecipe.recipe.source import RecipeError, Source
 from specrecipe.recipe.writing import recipe_text

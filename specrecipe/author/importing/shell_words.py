@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from specrecipe.author.importing.invocation import unresolved
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.recipe.reader import MAX_FILE_BYTES, MAX_VALUES
 
 _BRACED = r"\$\{(?:[^{}]|\{[^{}]*+\})*+\}"

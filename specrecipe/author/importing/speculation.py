@@ -5,10 +5,10 @@ from typing import Any
 
 from specrecipe.author.importing.arguments import Arguments, parsed_json, refuse_unresolved
 from specrecipe.author.importing.invocation import unresolved_in
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.methods import LOOKUP_METHODS
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.lookup import find
-from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe.sections.speculation import TYPED_OPTIONS, method_name
 
 _KEY_OF_FLAG = {

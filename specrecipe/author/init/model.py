@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.locking import is_hub_id
 from specrecipe.facts.checkpoints.lookup import find

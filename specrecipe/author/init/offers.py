@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from specrecipe.facts.checkpoints import Checkpoint
-from specrecipe.facts.published import Sweep, sweeps_for
+from specrecipe.facts.published import PublishedPair, sweeps_for
 from specrecipe.facts.releases import Release
 
 _STARTING_LENGTH = 3
@@ -14,7 +14,7 @@ class Offer(NamedTuple):
     length: int
     about: str
     drafter: str | None = None
-    sweep: Sweep | None = None  # where it has been measured
+    sweep: PublishedPair | None = None  # where it has been measured
 
 
 def offers_for(model: str, target: Checkpoint | None, release: Release) -> list[Offer]:
@@ -24,7 +24,7 @@ def offers_for(model: str, target: Checkpoint | None, release: Release) -> list[
     return [*offers, Offer("ngram", _STARTING_LENGTH, "needs no drafter; helps where answers repeat the prompt")]
 
 
-def _published(sweep: Sweep) -> Offer:
+def _published(sweep: PublishedPair) -> Offer:
     best = sweep.best
     speedup = f"{min(best.speedups):.2f}x to {max(best.speedups):.2f}x"
     return Offer(sweep.method, best.length, f"{speedup}  {sweep.drafter or 'built in'}", sweep.drafter, sweep)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from specrecipe.author.init.model import model_name, read_target
 from specrecipe.author.init.offers import Offer, offers_for
-from specrecipe.errors import SpecrecipeError, UsageError
+from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.facts import published
 from specrecipe.facts.checkpoints import Checkpoint, drafter_of
 from specrecipe.facts.checkpoints.locking import is_hub_id

@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
 from specrecipe.facts.checkpoints.config import Config
 from specrecipe.facts.checkpoints.digest import digest

@@ -6,7 +6,7 @@ from typing import Any
 from huggingface_hub import HfApi, errors, get_session, hf_hub_url
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, httpx  # type: ignore[attr-defined]
 
-from specrecipe.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
 from specrecipe.facts.checkpoints.digest import digest
 from specrecipe.facts.checkpoints.json_file import parse_object

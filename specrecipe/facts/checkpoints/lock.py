@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
 from specrecipe.facts.checkpoints.json_file import Stamp, one_fact_a_line, read_object, stamp
 from specrecipe.files import write_atomically

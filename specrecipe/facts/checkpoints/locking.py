@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from specrecipe.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
 from specrecipe.facts.checkpoints.lock import LOCK_NAME, lock_key, nearest_lock, read_lock, write_lock
 from specrecipe.recipe import LoadedRecipe

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from specrecipe.base.methods import LOOKUP_METHODS
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.published import sweep_of_drafter
 from specrecipe.lint.rule import Fault, rule
@@ -15,7 +16,6 @@ from specrecipe.lint.subject import (
     WEIGHTED_METHODS,
     Subject,
 )
-from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe.values import is_folder
 
 SPECULATORS = "vllm/v1/worker/gpu/spec_decode/speculator_config.py"

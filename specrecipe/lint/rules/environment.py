@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from specrecipe.base.secrets import is_secret_name
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_word
 from specrecipe.lint.subject import ENV, Subject
-from specrecipe.recipe.secrets import is_secret_name
 from specrecipe.recipe.values import shown
 
 AITER = "VLLM_ROCM_USE_AITER"

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Iterator
 
+from specrecipe.base.secrets import is_secret_name, redact
 from specrecipe.facts.releases import Release, Setting
 from specrecipe.lint.arguments import Argument
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_data, wanted_of_word
 from specrecipe.lint.subject import Subject
-from specrecipe.recipe.secrets import is_secret_name, redact
 from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, TYPED_FLAGS
 from specrecipe.recipe.values import shown
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import Subject
-from specrecipe.plan.memory import Estimate, Serving, estimate, gibibytes, serving_of, smallest_layout
+from specrecipe.plan.memory import MemoryNeed, Serving, estimate, gibibytes, serving_of, smallest_layout
 
 _SOURCE = "vLLM v1/core/kv_cache_planning.py, _check_enough_kv_cache_memory"
 _SHORTEST_USEFUL_CONTEXT = 2048
@@ -30,7 +30,7 @@ def memory_fit(subject: Subject) -> Iterator[Fault]:
         yield Fault(("target", "model"), f"Memory was not checked in full. Left out: {reasons}.", severity="note")
 
 
-def _over_budget(need: Estimate) -> Fault:
+def _over_budget(need: MemoryNeed) -> Fault:
     message = (
         f"One request of {need.serving.context or 1:,} tokens needs at least {gibibytes(need.cache)} of cache, "
         f"and kv-cache-memory-bytes gives {gibibytes(need.serving.cache_budget or 0)}."
@@ -39,7 +39,7 @@ def _over_budget(need: Estimate) -> Fault:
     return Fault(("vllm", "args", "kv-cache-memory-bytes"), message, remedy)
 
 
-def _over_capacity(need: Estimate, gpu: str) -> Fault:
+def _over_capacity(need: MemoryNeed, gpu: str) -> Fault:
     serving = need.serving
     message = (
         f"Each {gpu} needs at least {gibibytes(need.needed)} of the {gibibytes(need.usable or 0)} "

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from specrecipe.base.methods import NGRAM_METHODS
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.releases import MtpHead, Release, latest_version, release_for
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases
 from specrecipe.lint.subject import AUX_STATE_METHODS, DRAFTER, LENGTH, METHOD, MODEL, Subject
-from specrecipe.probe.methods import NGRAM_METHODS
 
 CONFIG = "vllm/config/speculative.py"
 WITHOUT_HEAD = "Choose a method with a drafter of its own, or ngram."

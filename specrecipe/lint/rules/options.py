@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from specrecipe.base.methods import LOOKUP_METHODS, NGRAM_METHODS
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.flags import is_unregistered, registered_remedy
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_data
@@ -11,7 +12,6 @@ from specrecipe.lint.subject import (
     WEIGHTED_METHODS,
     Subject,
 )
-from specrecipe.probe.methods import LOOKUP_METHODS, NGRAM_METHODS
 from specrecipe.recipe.sections.speculation import TYPED_OPTIONS
 from specrecipe.recipe.values import shown
 

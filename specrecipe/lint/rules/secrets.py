@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from specrecipe.base.secrets import holds_secret, is_secret_name
 from specrecipe.lint.arguments import ARGS, json_of
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import ENV, OPTIONS, Subject
-from specrecipe.recipe.secrets import holds_secret, is_secret_name
 from specrecipe.recipe.source import Route, dotted
 
 _TOKENIZER_TOKEN = re.compile(r"(^|[._])(bos|eos|pad|unk|sep|cls|stop|start|end|image|video|audio|think)_token$")

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS
+from specrecipe.base.errors import InputError
+from specrecipe.base.limits import LIMITS
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import Subject
-from specrecipe.probe.errors import InputError
-from specrecipe.recipe.sections.smoke import BUILT_IN_WORKLOADS
 
 _EXPECT = ("smoke", "expect")
 
@@ -56,12 +57,8 @@ def floor_without_level(subject: Subject) -> Iterator[Fault]:
 @rule("no-floor", "note", "The smoke test has no floor on acceptance, or none on speed.")
 def no_floor(subject: Subject) -> Iterator[Fault]:
     """A drafter can be accepted often and still slow the server down, so it takes a floor on each."""
-    keys = {key for key, limits in subject.recipe.smoke.limits().items() if limits}
-    gated = {
-        "acceptance": keys & {"min_accepted_length", "min_acceptance_rate"},
-        "speed": keys & {"min_tokens_per_second", "min_speedup", "max_time_per_token_ms"},
-    }
-    missing = [kind for kind, present in gated.items() if not present]
+    gated = {LIMITS[key].measures for key, bounds in subject.recipe.smoke.limits().items() if bounds}
+    missing = [kind for kind in ("acceptance", "speed") if kind not in gated]
     if missing and subject.recipe.speculation.enabled:
         remedy = "`specrecipe smoke --write-floors` sets floors from a run."
         yield Fault(_EXPECT, f"The smoke test has no floor on {' or '.join(missing)}.", remedy)

@@ -1,13 +1,13 @@
 """What a recipe needs of each GPU's memory, as a lower bound. docs/memory.md has the formulas."""
 
-from specrecipe.plan.memory.estimate import COMFORTABLE_SHARE, Estimate, Part, estimate, gibibytes
+from specrecipe.plan.memory.estimate import COMFORTABLE_SHARE, MemoryNeed, Part, estimate, gibibytes
 from specrecipe.plan.memory.layouts import smallest_layout
 from specrecipe.plan.memory.serving import Layout, Serving, serving_of
 
 __all__ = [
     "COMFORTABLE_SHARE",
-    "Estimate",
     "Layout",
+    "MemoryNeed",
     "Part",
     "Serving",
     "estimate",

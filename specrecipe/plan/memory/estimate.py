@@ -20,7 +20,7 @@ class Part(NamedTuple):
     is_cache: bool = False
 
 
-class Estimate(NamedTuple):
+class MemoryNeed(NamedTuple):
     serving: Serving
     target_weights: Part
     target_cache: Part
@@ -93,9 +93,9 @@ class Estimate(NamedTuple):
         return ", ".join(f"{name} {gibibytes(size)}" for name, size in sizes if size)
 
 
-def estimate(serving: Serving) -> Estimate:
+def estimate(serving: Serving) -> MemoryNeed:
     others = (*_drafter_weights(serving), *_drafter_cache(serving), *_linear_states(serving))
-    return Estimate(serving, _target_weights(serving), _target_cache(serving), others)
+    return MemoryNeed(serving, _target_weights(serving), _target_cache(serving), others)
 
 
 def gibibytes(size: int) -> str:

@@ -1,13 +1,9 @@
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from specrecipe.recipe.sections.smoke import BUILT_IN_WORKLOADS
-from specrecipe.recipe.values import Count, CountOrZero, Invalid, Positive, Rate, Section, any_case, file_path
-
-
-def _workload(value: object, info: ValidationInfo) -> str:
-    return str(value).lower() if str(value).lower() in BUILT_IN_WORKLOADS else file_path(value, info)
+from specrecipe.recipe.sections.smoke import workload_name
+from specrecipe.recipe.values import Count, CountOrZero, Invalid, Positive, Rate, Section, any_case
 
 
 def _leaves_both_parts(share: float) -> float:
@@ -22,7 +18,7 @@ Objective = Annotated[
 
 
 class Distill(Section):
-    workload: Annotated[str, BeforeValidator(_workload)] | None = Field(
+    workload: Annotated[str, BeforeValidator(workload_name)] | None = Field(
         None, description="math, code, chat, or a file of prompts like the real traffic. Default: smoke.workload."
     )
     max_prompts: Count | None = Field(None, description="Use a sample of this many prompts. Default: all.")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from specrecipe.recipe.secrets import holds_secret
+from specrecipe.base.secrets import holds_secret
 from specrecipe.recipe.values import (
     Count,
     CountOrZero,

@@ -1,8 +1,11 @@
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
 
+from specrecipe.base import defaults
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS, OptionalCheck
+from specrecipe.base.limits import LIMITS
 from specrecipe.recipe.values import (
     Count,
     FilePath,
@@ -22,10 +25,8 @@ from specrecipe.recipe.values import (
     whole_number,
 )
 
-BUILT_IN_WORKLOADS = ("math", "code", "chat")
 MOST_REQUESTS = 100_000
 MOST_CONCURRENCY = 16_384
-OptionalCheck = Literal["text", "unchanged-output", "known-answers", "long-prompt", "batching", "decay"]
 _SET_BY_THE_TEST = {
     **dict.fromkeys(("model", "stream", "stream_options", "n", "cache_salt"), "Remove it."),
     **dict.fromkeys(("max_tokens", "max_completion_tokens"), "Set smoke.max_tokens instead."),
@@ -33,11 +34,11 @@ _SET_BY_THE_TEST = {
 }
 
 # One number for every level, or one for each concurrency that it names.
-Limit = float | dict[int, float]
+ByLevel = float | dict[int, float]
 
 
 def _limit(read: Callable[[object], float]) -> PlainValidator:
-    def validate(value: object) -> Limit:
+    def validate(value: object) -> ByLevel:
         if not isinstance(value, dict):
             return read(value)
         limits = {}
@@ -65,7 +66,7 @@ def _accepted_length(value: object) -> float:
     return number(value)
 
 
-def _workload(value: object, info: ValidationInfo) -> str:
+def workload_name(value: object, info: ValidationInfo) -> str:
     name = text(value).lower()
     return name if name in BUILT_IN_WORKLOADS else file_path(value, info)
 
@@ -99,14 +100,14 @@ def _schema(**bounds: float) -> WithJsonSchema:
     )
 
 
-PositiveLimit = Annotated[Limit, _limit(positive_number), _schema(exclusiveMinimum=0)]
+PositiveLimit = Annotated[ByLevel, _limit(positive_number), _schema(exclusiveMinimum=0)]
 
 
 class Expect(Section):
-    min_accepted_length: Annotated[Limit, _limit(_accepted_length), _schema(minimum=1)] | None = Field(
+    min_accepted_length: Annotated[ByLevel, _limit(_accepted_length), _schema(minimum=1)] | None = Field(
         None, description="Tokens for each verification step: 1 + accepted / drafts, as vLLM counts it."
     )
-    min_acceptance_rate: Annotated[Limit, _limit(fraction), _schema(minimum=0, maximum=1)] | None = Field(
+    min_acceptance_rate: Annotated[ByLevel, _limit(fraction), _schema(minimum=0, maximum=1)] | None = Field(
         None, description="The fraction of drafted tokens that are accepted."
     )
     min_tokens_per_second: PositiveLimit | None = Field(None, description="Output tokens of the whole server.")
@@ -119,17 +120,21 @@ class Expect(Section):
 
 
 class Smoke(Section):
-    workload: Annotated[str, BeforeValidator(_workload)] = Field(
-        "chat", description="math, code, chat, or a file of your own prompts.", examples=list(BUILT_IN_WORKLOADS)
+    workload: Annotated[str, BeforeValidator(workload_name)] = Field(
+        defaults.WORKLOAD,
+        description="math, code, chat, or a file of your own prompts.",
+        examples=list(BUILT_IN_WORKLOADS),
     )
     requests: Annotated[Count, _at_most(MOST_REQUESTS)] = Field(
-        64, description="Requests in a round, at each level; at least the concurrency."
+        defaults.REQUESTS, description="Requests in a round, at each level; at least the concurrency."
     )
-    max_rounds: Count = Field(4, description="Rounds to send at a level while a limit lies inside its interval.")
-    max_tokens: Count = Field(256, description="The longest answer.")
+    max_rounds: Count = Field(
+        defaults.MAX_ROUNDS, description="Rounds to send at a level while a limit lies inside its interval."
+    )
+    max_tokens: Count = Field(defaults.MAX_TOKENS, description="The longest answer.")
     concurrency: Annotated[
         tuple[Annotated[Count, _at_most(MOST_CONCURRENCY)], ...], BeforeValidator(one_or_many), AfterValidator(_levels)
-    ] = Field((1, 16), description="The levels of load: requests in flight at once.")
+    ] = Field(defaults.CONCURRENCY, description="The levels of load: requests in flight at once.")
     request: Annotated[JsonMapping, AfterValidator(_request)] = Field(
         default_factory=dict, description="Fields for every request. The temperature is 0 unless set here."
     )
@@ -141,16 +146,18 @@ class Smoke(Section):
         tuple[Annotated[OptionalCheck, any_case(*get_args(OptionalCheck))], ...], BeforeValidator(one_or_many)
     ] = Field((), description="Checks to leave out.")
     long_prompt_tokens: Annotated[Count, _at_most(2**24)] = Field(
-        32768, description="The long prompt's length, where the context is not shorter."
+        defaults.LONG_PROMPT_TOKENS, description="The long prompt's length, where the context is not shorter."
     )
     tie_margin: Annotated[Positive, _at_most(3)] = Field(
-        1.0, description="Two tokens whose log-probabilities are this close are a near-tie."
+        defaults.TIE_MARGIN, description="Two tokens whose log-probabilities are this close are a near-tie."
     )
-    stall_timeout: Positive = Field(300, description="Seconds without a token after which the server has hung.")
+    stall_timeout: Positive = Field(
+        defaults.STALL_TIMEOUT, description="Seconds without a token after which the server has hung."
+    )
 
     def limits(self) -> dict[str, dict[int, float]]:
         """Each declared floor and ceiling, at the levels that are run."""
-        declared = {key: value for key, value in self.expect if value is not None and key != "min_known_answers"}
+        declared = {key: value for key, value in self.expect if value is not None and key in LIMITS}
         return {
             key: {level: limit[level] for level in self.concurrency if level in limit}
             if isinstance(limit, dict)

@@ -1,8 +1,8 @@
 """The alerts, as PromQL for each pod. docs/alerts.md gives the reasoning and the runbooks."""
 
+from specrecipe.base.methods import LOOKUP_METHODS
 from specrecipe.facts.releases import version_number
 from specrecipe.plan import Plan
-from specrecipe.probe.methods import LOOKUP_METHODS
 from specrecipe.recipe.sections.speculation import Speculation
 from specrecipe.render.kubernetes.metadata import Object, present
 

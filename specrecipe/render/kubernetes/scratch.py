@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from specrecipe.base import defaults
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes.deployment import replacement_seconds
 from specrecipe.render.kubernetes.metadata import PORT, Object, new_object, selector
@@ -12,7 +13,6 @@ from specrecipe.render.probe_bundle import ProbeBundle
 
 SCRATCH_LABEL = "specrecipe/trial"
 _GRACE_SECONDS = 10
-_READY_SERVER_SECONDS = 60
 _SPARE_STARTUP_PROBES = 18
 
 
@@ -39,7 +39,7 @@ class ScratchObjects:
 
     def probe(self, address: str) -> Object:
         url = f"{scheme(self.plan)}://{f'[{address}]' if ':' in address else address}:{PORT}"
-        arguments = ["--url", url, "--wait", str(_READY_SERVER_SECONDS), "--print-result"]
+        arguments = ["--url", url, "--wait", str(defaults.WAIT_SECONDS), "--print-result"]
         spec = smoke_spec(self.plan, self.bundle, self.name, self.name, arguments)
         spec["activeDeadlineSeconds"] = measuring_seconds(self.plan)
         return self._object("v1", "Pod", "smoke", "-smoke") | {"spec": spec}

@@ -2,6 +2,7 @@
 
 from pathlib import PurePosixPath
 
+from specrecipe.base import defaults
 from specrecipe.plan import Plan
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.recipe.sections.kubernetes import PROBE_PATH
@@ -14,7 +15,6 @@ from specrecipe.render.probe_bundle import ProbeBundle
 _PACKAGE = "specrecipe_probe"
 _SETUP_SECONDS = 1800
 _SECONDS_PER_TOKEN = {"gpu": 0.2, "cpu": 5}
-_USUAL_ROUNDS = 4
 
 
 def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, arguments: list[str]) -> Object:
@@ -54,5 +54,7 @@ def measuring_seconds(plan: Plan) -> int:
     load = settings.load
     waves = sum(-(-load.requests_at(level) // level) for level in load.concurrency)
     # The pace is slow enough to cover the usual number of rounds.
-    pace = _SECONDS_PER_TOKEN["gpu" if plan.gpus_per_node else "cpu"] * max(1, settings.max_rounds / _USUAL_ROUNDS)
+    pace = _SECONDS_PER_TOKEN["gpu" if plan.gpus_per_node else "cpu"] * max(
+        1, settings.max_rounds / defaults.MAX_ROUNDS
+    )
     return _SETUP_SECONDS + int(waves * load.max_tokens * pace)

@@ -8,7 +8,7 @@ from typing import Any
 from kubernetes import client
 from urllib3.exceptions import HTTPError
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import NoVerdictError
 from specrecipe.render.kubernetes.metadata import Object
 
 _TIMEOUT_SECONDS = 30

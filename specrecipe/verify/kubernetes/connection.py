@@ -8,7 +8,7 @@ import yaml
 from kubernetes import client
 from kubernetes import config as untyped_config
 
-from specrecipe.errors import UsageError
+from specrecipe.base.errors import UsageError
 
 config: Any = untyped_config
 

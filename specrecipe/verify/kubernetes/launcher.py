@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Self
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import NoVerdictError
+from specrecipe.base.events import Note, OnEvent, Stage
+from specrecipe.base.result import Result
 from specrecipe.plan import Plan
-from specrecipe.probe.events import Note, OnEvent, Stage
-from specrecipe.probe.result import Result
 from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.probe_bundle import probe_bundle
 from specrecipe.verify.kubernetes.cluster import Cluster
 from specrecipe.verify.kubernetes.connection import connect
 from specrecipe.verify.kubernetes.preflight import preflight
 from specrecipe.verify.kubernetes.scratch import Scratch
-from specrecipe.verify.kubernetes.trial import Trial
+from specrecipe.verify.kubernetes.trial import ClusterTrial
 from specrecipe.verify.kubernetes.watcher import Patience
 
 PATIENCE = Patience()
@@ -54,7 +54,9 @@ class KubernetesLauncher:
         try:
             if self._closed:
                 scratch.remove()
-            return Trial(scratch, ScratchObjects(plan, bundle, scratch.name), self.nodes, PATIENCE, on_event).run()
+            return ClusterTrial(
+                scratch, ScratchObjects(plan, bundle, scratch.name), self.nodes, PATIENCE, on_event
+            ).run()
         finally:
             self._remove(scratch, on_event)
 

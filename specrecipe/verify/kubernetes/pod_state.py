@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import NoVerdictError
 from specrecipe.render.kubernetes.metadata import SERVER_CONTAINER, SMOKE_CONTAINER, Object
 
 _IMAGE_REMEDY = "Check vllm.version, vllm.image, kubernetes.image_mirror and kubernetes.secrets.image_pull."

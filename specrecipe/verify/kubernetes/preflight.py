@@ -4,9 +4,9 @@ import base64
 from collections.abc import Callable, Collection, Iterator
 from http import HTTPStatus
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import NoVerdictError
+from specrecipe.base.events import Note, OnEvent
 from specrecipe.plan import Plan
-from specrecipe.probe.events import Note, OnEvent
 from specrecipe.render.kubernetes import leader_worker_set, monitoring
 from specrecipe.render.kubernetes.advice import local_folders
 from specrecipe.verify.kubernetes.cluster import RBAC_REMEDY, Cluster, RefusedError

@@ -4,7 +4,7 @@ import secrets
 import threading
 import time
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import NoVerdictError
 from specrecipe.render.kubernetes.metadata import Object, derived_name
 from specrecipe.render.kubernetes.scratch import SCRATCH_LABEL
 from specrecipe.verify.kubernetes.cluster import Cluster, UnreachableError

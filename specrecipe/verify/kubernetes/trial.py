@@ -3,12 +3,11 @@
 import time
 from collections.abc import Callable
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import InputError, NoVerdictError, SpecrecipeError
+from specrecipe.base.events import OnEvent, Stage, event_from_line
+from specrecipe.base.result import Check, Result, failed_launch, results_in_log
+from specrecipe.base.secrets import redact
 from specrecipe.plan.smoke import smoke_settings
-from specrecipe.probe.errors import InputError
-from specrecipe.probe.events import OnEvent, Stage, event_from_line
-from specrecipe.probe.result import Check, Result, failed_launch, results_in_log
-from specrecipe.recipe.secrets import redact
 from specrecipe.render.kubernetes.deployment import replacement_seconds
 from specrecipe.render.kubernetes.metadata import SERVER_CONTAINER, SMOKE_CONTAINER
 from specrecipe.render.kubernetes.scratch import ScratchObjects
@@ -22,13 +21,13 @@ _ANY_ADDRESS = "127.0.0.1"
 _SLOW_START = "Raise kubernetes.startup_timeout, or keep downloads in kubernetes.cache.claim."
 
 
-class _ServerFailedError(Exception):
+class _ServerFailedError(SpecrecipeError):
     def __init__(self, pod: str, message: str, remedy: str) -> None:
-        super().__init__(message)
-        self.pod, self.message, self.remedy = pod, message, remedy
+        super().__init__(message, remedy)
+        self.pod = pod
 
 
-class Trial:
+class ClusterTrial:
     """`nodes` maps each rank to the node that it must run on, and learns the ranks that it lacks."""
 
     def __init__(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import NoVerdictError
 from specrecipe.verify.kubernetes.cluster import RefusedError, UnreachableError
 from specrecipe.verify.kubernetes.pod_state import PodState, deleted
 from specrecipe.verify.kubernetes.scratch import Scratch

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from specrecipe.probe.result import read_result
+from specrecipe.base.result import read_result
 from tests.lab.node import Node, node_object
 from tests.support.cluster import (
     CPU,

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from specrecipe.base.intervals import Estimate
 from specrecipe.distill.acceptance import Tally, accepted_length, gain, tally
 from specrecipe.distill.outcome import Outcome
 from specrecipe.distill.response import Response
 from specrecipe.distill.response_cache import ResponseCache
-from specrecipe.probe.intervals import Estimate
 
 VERSION_1 = Path(__file__).with_name("outcome-v1.json")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import NoVerdictError
 from specrecipe.verify.kubernetes.cluster import UnreachableError
 from specrecipe.verify.kubernetes.nodes import node_problems
 from specrecipe.verify.kubernetes.pod_state import PodState

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from specrecipe.base.result import read_result
 from specrecipe.distill.outcome import Outcome
 from specrecipe.facts.checkpoints.lock import read_lock, write_lock
-from specrecipe.probe.result import read_result
 from specrecipe.report.loading import load_saved
 from tests.support.releases import RELEASED, routes_in
 from tests.support.scripted_vllm import serve

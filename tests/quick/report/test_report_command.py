@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from specrecipe.base.intervals import quotient
+from specrecipe.base.result import LOG_PREFIX, Check, Drafts
 from specrecipe.plan import build_plan
-from specrecipe.probe.intervals import quotient
 from specrecipe.probe.levels import summarise
-from specrecipe.probe.result import LOG_PREFIX, Check, Drafts
 from specrecipe.recipe import load_recipe
 from specrecipe.report.figures import accepted_length_ratio
 from tests.support.recipes import recipe_with

@@ -4,10 +4,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from specrecipe.base.errors import InputError
+from specrecipe.base.result import parse_result, read_result
+from specrecipe.base.summary import TERMINATION_BYTES, full_text, short_text
 from specrecipe.probe.client import server_root
-from specrecipe.probe.errors import InputError
-from specrecipe.probe.result import parse_result, read_result
-from specrecipe.probe.summary import TERMINATION_BYTES, full_text, short_text
 from specrecipe.recipe import load_recipe
 from specrecipe.yaml_text import yaml_text
 from tests.support.scripted_vllm import serve

@@ -6,12 +6,12 @@ import socket
 
 import pytest
 
-from specrecipe.errors import SpecrecipeError
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.events import Note, Progress, Stage, event_from_line, line_of
+from specrecipe.base.result import read_result, results_in_log
+from specrecipe.base.workload import load_workload, parse_workload
 from specrecipe.plan import build_plan
 from specrecipe.probe import job
-from specrecipe.probe.events import Note, Progress, Stage, event_from_line, line_of
-from specrecipe.probe.result import read_result, results_in_log
-from specrecipe.probe.workload import load_workload, parse_workload
 from specrecipe.recipe import load_recipe
 from specrecipe.render.probe_bundle import probe_bundle
 from tests.support.scripted_vllm import serve

@@ -4,8 +4,8 @@ import statistics
 import pytest
 from aiohttp import web
 
+from specrecipe.base.intervals import ratio_of_sums, student_t
 from specrecipe.probe import rounds
-from specrecipe.probe.intervals import ratio_of_sums, student_t
 from specrecipe.probe.replies import Reply
 from specrecipe.probe.traffic import Batch
 from tests.support.scripted_vllm import Script, ScriptedVllm, serve, serve_application

@@ -2,10 +2,11 @@ import random
 
 import pytest
 
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS
+from specrecipe.base.result import Answer
+from specrecipe.base.workload import load_workload
 from specrecipe.probe.flaws import flaw_in
 from specrecipe.probe.output import unchanged_check
-from specrecipe.probe.result import Answer
-from specrecipe.probe.workload import BUILT_IN, load_workload
 
 LOAD = {"requests": 4, "skip": ["long-prompt"]}
 
@@ -109,6 +110,6 @@ def test_flaws_on_the_face_of_a_text(text, flaw):
 
 
 def test_ordinary_prose_has_no_flaw():
-    texts = [prompt.messages[0]["content"] for name in BUILT_IN for prompt in load_workload(name).prompts]
+    texts = [prompt.messages[0]["content"] for name in BUILT_IN_WORKLOADS for prompt in load_workload(name).prompts]
     cuts = random.Random(0)
     assert not any(flaw_in(text) or flaw_in(text[: cuts.randrange(1, len(text))]) for text in texts)

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from specrecipe.probe import workload
-from specrecipe.probe.errors import InputError
-from specrecipe.probe.workload import BUILT_IN, load_workload, parse_workload
-from specrecipe.recipe.sections.smoke import BUILT_IN_WORKLOADS
+from specrecipe.base import workload
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS
+from specrecipe.base.errors import InputError
+from specrecipe.base.workload import load_workload, parse_workload
 from tests.support.scripted_vllm import serve
 
 TEXTS = ["Wie spät ist es, bitte?", 'Say "你好"; then stop.']
@@ -124,7 +124,7 @@ def test_no_bytes_cause_a_traceback(data, name):
 
 @pytest.mark.parametrize("name", BUILT_IN_WORKLOADS)
 def test_a_built_in_workload_has_a_hundred_distinct_prompts(name):
-    assert name in BUILT_IN
+    assert name in BUILT_IN_WORKLOADS
     assert len(load_workload(name).prompts) >= 100
 
 

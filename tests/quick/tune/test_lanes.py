@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from specrecipe.errors import NoVerdictError
+from specrecipe.base.errors import NoVerdictError
 from specrecipe.tune.lanes import Entrant, assign
 from tests.support.tuning import ArithmeticLauncher
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specrecipe.probe.settings import Speculation
+from specrecipe.base.settings import Drafting
 from specrecipe.tune.acceptance import accepted_lengths
 from specrecipe.tune.ranking import standings, winner
 from specrecipe.tune.schedule import schedule_rows
@@ -158,5 +158,5 @@ def test_rows_meet_between_the_batch_sizes_measured():
 def test_rows_leave_no_gap_and_give_each_batch_its_length(wanted):
     rows = schedule_rows(*zip(*sorted(wanted.items()), strict=True))
     assert [first for first, _, _ in rows] == [1, *(last + 1 for _, last, _ in rows[:-1])]
-    served = Speculation(method="eagle3", proposal_length=3, schedule=rows)
+    served = Drafting(method="eagle3", proposal_length=3, schedule=rows)
     assert {batch: served.length_at(batch) for batch in wanted} == wanted

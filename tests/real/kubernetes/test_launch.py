@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from specrecipe.errors import NoVerdictError
-from specrecipe.probe.events import ignore
-from specrecipe.probe.result import read_result
+from specrecipe.base.errors import NoVerdictError
+from specrecipe.base.events import ignore
+from specrecipe.base.result import read_result
 from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.probe_bundle import probe_bundle
 from specrecipe.verify.kubernetes import KubernetesLauncher, launcher

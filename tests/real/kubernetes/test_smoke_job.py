@@ -2,7 +2,7 @@
 
 import pytest
 
-from specrecipe.probe.result import results_in_log
+from specrecipe.base.result import results_in_log
 from tests.lab.control_plane import wait_for
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.events import line_of
 from specrecipe.distill.collection import collect_responses
 from specrecipe.distill.job import job_for
 from specrecipe.distill.pair import Pair
-from specrecipe.errors import NoVerdictError, SpecrecipeError
 from specrecipe.plan import build_plan
 from specrecipe.recipe import load_recipe
 from tests.support.distill_models import WORDS, confident_target, save_checkpoint
@@ -24,7 +25,7 @@ def collect(recipe, url=None):
     """The responses, and what was said on the way."""
     job, said = job_for(build_plan(load_recipe(recipe)), None, url), []
     job.work.mkdir(parents=True, exist_ok=True)
-    return collect_responses(job, Pair(job, said.append), said.append), "\n".join(said)
+    return collect_responses(job, Pair(job, said.append), said.append), "\n".join(map(line_of, said))
 
 
 def prompts_of(responses):

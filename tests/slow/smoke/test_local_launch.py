@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from specrecipe.probe.result import read_result
+from specrecipe.base.result import read_result
 from tests.support.real_servers import rendered
 from tests.support.scripted_vllm import Script, install_fake_vllm, launches, serve
 from tests.support.smoke_recipes import scripted_recipe

@@ -2,10 +2,12 @@
 
 import json
 
+from .errors import InputError
 
-class UndecodableTextError(ValueError):
+
+class UndecodableTextError(InputError, ValueError):
     def __init__(self, line: int, encoding: str) -> None:
-        super().__init__(f"line {line} is not valid {encoding.removesuffix('-sig').upper()} text")
+        super().__init__(f"line {line} is not valid {encoding.removesuffix('-sig').upper()} text", "Save it as UTF-8.")
         self.line = line
 
 

@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from .defaults import BUILT_IN_WORKLOADS
 from .errors import InputError
 from .text import decode_text
 from .workload_formats import FORMS, MAX_ROWS, request_of, rows_of
 
-BUILT_IN = ("math", "code", "chat")
 MAX_BYTES = 64 * 2**20
 _SAMPLE_IT = "Take a sample of it: a few hundred prompts are plenty."
 
@@ -46,7 +46,7 @@ class Workload:
 
 def load_workload(source: str | Path) -> Workload:
     """Read a built-in workload by its name, or a file. Repeated prompts count once."""
-    path = Path(__file__).parent / "prompts" / f"{source}.txt" if source in BUILT_IN else source
+    path = Path(__file__).parent / "prompts" / f"{source}.txt" if source in BUILT_IN_WORKLOADS else source
     return parse_workload(_read(Path(path)), Path(path).name)
 
 
@@ -78,7 +78,7 @@ def _read(path: Path) -> bytes:
     except (OSError, ValueError) as error:
         raise InputError(
             f"The workload {path} cannot be read: {getattr(error, 'strerror', error)}.",
-            f"Name a file of prompts, or one of {', '.join(BUILT_IN)}.",
+            f"Name a file of prompts, or one of {', '.join(BUILT_IN_WORKLOADS)}.",
         ) from None
     if too_large or len(data) > MAX_BYTES:
         raise InputError(

@@ -2,18 +2,14 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from . import defaults
+from .limits import LIMITS, Limit
+from .record import Record
 
-# Each key of `smoke.expect` that holds per level is "min_" or "max_" and a field of `Level`.
-ACCEPTANCE_LIMITS = ("min_accepted_length", "min_acceptance_rate")
 JOB_FILE = "job.json"
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
-
-
-class Speculation(Record):
+class Drafting(Record):
     method: str
     proposal_length: int
     drafter: str | None = None
@@ -39,15 +35,15 @@ class Deployment(Record):
     layout: dict[str, int] = {}
     arguments: dict[str, str] = {}
     env: dict[str, str] = {}
-    speculation: Speculation | None = None
+    speculation: Drafting | None = None
 
 
 class Load(Record):
-    workload: str = "chat"
+    workload: str = defaults.WORKLOAD
     workload_digest: str | None = None
-    requests: int = 64
-    max_tokens: int = 256
-    concurrency: list[int] = [1, 16]
+    requests: int = defaults.REQUESTS
+    max_tokens: int = defaults.MAX_TOKENS
+    concurrency: list[int] = list(defaults.CONCURRENCY)
     request: dict[str, Any] = {}
 
     def requests_at(self, concurrency: int) -> int:
@@ -63,17 +59,23 @@ class Settings(Record):
     min_known_answers: float | None = None
     max_model_len: int | None = None
     max_batch_size: int | None = None
-    max_rounds: int = 4
+    max_rounds: int = defaults.MAX_ROUNDS
     skip: list[str] = []
-    long_prompt_tokens: int = 32768
-    tie_margin: float = 1.0
-    stall_timeout: float = 300
+    long_prompt_tokens: int = defaults.LONG_PROMPT_TOKENS
+    tie_margin: float = defaults.TIE_MARGIN
+    stall_timeout: float = defaults.STALL_TIMEOUT
 
     @property
     def remembers_answers(self) -> bool:
         """Suffix decoding drafts from earlier answers, so a repeated prompt is accepted whole."""
         speculation = self.deployment.speculation
         return speculation is not None and speculation.method == "suffix"
+
+    def bounds_at(self, concurrency: int) -> dict[Limit, float]:
+        return {LIMITS[key]: bounds[concurrency] for key, bounds in self.limits.items() if concurrency in bounds}
+
+    def without_limit(self, limit: Limit) -> "Settings":
+        return self.model_copy(update={"limits": {key: each for key, each in self.limits.items() if key != limit.key}})
 
     def batch_size_at(self, concurrency: int) -> int:
         per_engine = -(-concurrency // self.deployment.layout.get("data_parallel", 1))
@@ -85,7 +87,7 @@ class Settings(Record):
         return speculation.length_at(self.batch_size_at(concurrency)) if speculation else 0
 
 
-class Job(Record):
+class JobSpec(Record):
     """The paths start from this folder, unless they are absolute."""
 
     settings: Settings

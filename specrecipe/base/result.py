@@ -6,14 +6,16 @@ from typing import Literal
 
 from pydantic import Field, ValidationError
 
-from .errors import FaultError, InputError
+from .errors import FAILED, INTERRUPTED, NO_VERDICT, PASSED, FaultError, InputError
 from .intervals import Estimate
-from .settings import Deployment, Load, Record, Settings
+from .limits import LIMITS, Limit
+from .record import Record
+from .settings import Deployment, Load, Settings
 from .text import decode_text
 
 FORMAT = 1
 LOG_PREFIX = "SPECRECIPE_RESULT "
-EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3, "interrupted": 130}
+EXIT_CODES = {"pass": PASSED, "fail": FAILED, "undecided": NO_VERDICT, "interrupted": INTERRUPTED}
 OUTPUT_CHECKS = ("text", "unchanged-output", "known-answers")
 
 Verdict = Literal["pass", "fail", "undecided", "interrupted"]
@@ -60,6 +62,15 @@ class Level(Record):
     other_traffic: bool = False
     client_bound: bool = False
     samples: list[Sample] = Field(default_factory=list)
+
+    @property
+    def disturbed(self) -> bool:
+        """Something other than the server held its speed back."""
+        return self.other_traffic or self.client_bound
+
+    def figure_for(self, limit: Limit) -> Estimate | None:
+        figure: Estimate | None = getattr(self, limit.figure)
+        return figure
 
 
 class Answer(Record):
@@ -126,6 +137,11 @@ class Result(Record):
     def problems(self) -> list[Check]:
         """Failures first, then what could not be decided."""
         return [c for status in ("fail", "undecided") for c in self.checks if c.status == status]
+
+    @property
+    def faults(self) -> list[Check]:
+        """The problems other than a missed floor or ceiling."""
+        return [check for check in self.problems if check.name not in LIMITS]
 
     def level(self, concurrency: int) -> Level | None:
         return next((level for level in self.levels if level.concurrency == concurrency), None)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from .intervals import Estimate
-from .levels import show
 from .result import Level, Result
 
 HEADLINES = {
@@ -23,6 +22,11 @@ FIGURES = {
 }
 _HEADLINE_FIGURES = ("tokens_per_second", "speedup", "accepted_length")
 TERMINATION_BYTES = 4096
+
+
+def show(figure: Estimate) -> str:
+    digits = 0 if figure.value >= 100 else 1 if figure.value >= 10 else 2
+    return f"{figure.value:.{digits}f} ({figure.low:.{digits}f} to {figure.high:.{digits}f})"
 
 
 def headline(result: Result) -> str:

@@ -4,9 +4,10 @@ It needs no random numbers, so a saved result always gives the same interval aga
 """
 
 import math
-from collections.abc import Iterable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 
-from .settings import Record
+from .record import Record
 
 _T_FOR_FEW_DEGREES = (12.706, 4.303, 3.182, 2.776)
 _WIDEST_EXPONENT = 20
@@ -27,17 +28,20 @@ class Estimate(Record):
         return self.model_copy(update={"high": max(self.value, min(self.high, ceiling))})
 
 
+def jackknife(rows: Sequence[Sequence[float]], statistic: Callable[..., float]) -> tuple[float, float]:
+    """A function of the columns' sums, and its standard error."""
+    count = len(rows)
+    totals = [math.fsum(column) for column in zip(*rows, strict=True)]
+    left_out = [statistic(*map(operator.sub, totals, row)) for row in rows]
+    centre = math.fsum(left_out) / count
+    variance = math.fsum((value - centre) ** 2 for value in left_out) * (count - 1) / count
+    return statistic(*totals), math.sqrt(variance)
+
+
 def ratio_of_sums(pairs: Iterable[tuple[float, float]]) -> Estimate | None:
     """Σx / Σy over requests; None unless two of them have a positive y."""
     used = [(x, y) for x, y in pairs if y > 0]
-    count = len(used)
-    if count < 2:
-        return None
-    top, bottom = math.fsum(x for x, _ in used), math.fsum(y for _, y in used)
-    left_out = [(top - x) / (bottom - y) for x, y in used]
-    centre = math.fsum(left_out) / count
-    variance = math.fsum((value - centre) ** 2 for value in left_out) * (count - 1) / count
-    return estimate_from(top / bottom, math.sqrt(variance), count)
+    return estimate_from(*jackknife(used, operator.truediv), len(used)) if len(used) > 1 else None
 
 
 def quotient(top: Estimate | None, bottom: Estimate | None) -> Estimate | None:

@@ -1,0 +1,1 @@
+"""What the probe shares with the rest. It ships with the probe, so it too imports only what vLLM requires."""
