@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from specrecipe.facts import published
-from specrecipe.facts.checkpoints import drafter_of, target_of
 from specrecipe.facts.published import PublishedPair, sweeps
 from specrecipe.files import bundled
 from specrecipe.lint import lint_loaded
+from specrecipe.plan import build_plan
 from specrecipe.recipe import LoadedRecipe, load_recipe
 from specrecipe.recipe.layers import catalogue_names
 
@@ -89,7 +89,8 @@ def _unchecked(loaded: LoadedRecipe) -> str:
 
 
 def _stand_ins(loaded: LoadedRecipe) -> Iterator[str]:
-    for role, checkpoint in (("target", target_of(loaded)), ("drafter", drafter_of(loaded))):
+    for role, model in zip(("target", "drafter"), build_plan(loaded).models, strict=False):
+        checkpoint = model.facts
         if checkpoint and checkpoint.borrowed_from:
             yield f"{checkpoint.borrowed_from} for the {role}"
         elif checkpoint and not checkpoint.complete:

@@ -1,9 +1,13 @@
-"""Files on disk: atomic writes, and the folders that ship in the wheel."""
+"""Files on disk: writes that lose nothing, and the folders that ship in the wheel."""
 
 import os
+import stat
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TextIO
 
 from specrecipe.base.errors import UsageError
 
@@ -20,12 +24,54 @@ def write_atomically(path: Path, content: str | bytes, *, executable: bool = Fal
     """Replace the file whole or not at all. An existing file keeps its permissions, and a link its target."""
     data = content.encode() if isinstance(content, str) else content
     try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)  # a device or a pipe must be written to, not replaced
+        if stream := _own_stream(path):
+            stream.flush()
+            stream.buffer.write(data)
+            stream.flush()
+        elif _is_stream(path):
+            with path.open("ab") as file:
+                file.write(data)
         else:
             _replace(path.resolve(), data, executable)
     except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}", "Choose a place that you can write to.") from error
+        raise UsageError(f"Cannot write {path}: {error.strerror}.", "Make room, or choose another place.") from error
+
+
+def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
+    """Refuse an output that would replace an input or cannot be written: now, not after a run of many minutes."""
+    read, written = {os.path.realpath(path) for path in inputs if path}, set()
+    for path in filter(None, outputs):
+        real = Path(os.path.realpath(path))
+        if str(real) in read:
+            raise UsageError(f"{path} is one of this run's inputs, and would be overwritten.", "Name another file.")
+        if _own_stream(path) or _is_stream(path):
+            continue
+        if real in written:
+            raise UsageError(f"{path} is named twice, and would be overwritten.", "Give each output its own file.")
+        written.add(real)
+        nearest = next(place for place in (real, *real.parents) if os.path.exists(place))  # noqa: PTH110
+        if not os.access(nearest, os.W_OK) or (nearest != real and not nearest.is_dir()):
+            raise UsageError(f"Cannot write {path}.", "Choose a place that you can write to.")
+
+
+def is_executable(path: Path) -> bool:
+    """Windows has no such bit to lose."""
+    return os.name == "nt" or bool(path.stat().st_mode & stat.S_IXUSR)
+
+
+def _own_stream(path: Path) -> TextIO | None:
+    """Standard output or error, if the path leads there. Opening it again would write over what was printed."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            if os.path.samestat(path.stat(), os.fstat(stream.fileno())):
+                return stream
+    return None
+
+
+def _is_stream(path: Path) -> bool:
+    """A device, a pipe or an open descriptor must be written to, not replaced."""
+    is_descriptor = path.parent in (Path("/dev/fd"), Path("/proc/self/fd"))
+    return is_descriptor or (os.path.exists(path) and not (path.is_file() or path.is_dir()))  # noqa: PTH110
 
 
 def _replace(path: Path, data: bytes, executable: bool) -> None:

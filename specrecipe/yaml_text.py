@@ -33,9 +33,18 @@ def _style(text: str) -> str | None:
 
 
 def yaml_text(documents: Iterable[object]) -> str:
+    return _dumped(documents, flow=False)
+
+
+def flow_scalar(value: object) -> str:
+    """One value as it may stand anywhere in a line, between brackets too."""
+    return _dumped([[value]], flow=True).strip()[1:-1]
+
+
+def _dumped(documents: Iterable[object], flow: bool) -> str:
     yaml = YAML(typ="safe")
     yaml.Representer = _Representer
-    yaml.default_flow_style = False
+    yaml.default_flow_style = flow
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = 2**30
     stream = io.StringIO()

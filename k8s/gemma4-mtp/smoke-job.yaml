@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-8dedf211
+  name: gemma4-mtp-smoke-6111ecf0
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "8dedf211"
+    specrecipe/smoke: "6111ecf0"
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -23,24 +23,35 @@ data:
   baselines.py: |
     """A baseline counts only if speculation is all that sets it apart from the recipe."""
 
+    import glob
     from collections.abc import Iterator
+    from fnmatch import fnmatchcase
 
     from .errors import InputError
-    from .result import Result
+    from .result import Check, Result
+    from .secrets import MASK
     from .settings import Deployment, Load, Settings
 
+    # Named one by one, so that a field that is added later leaves every saved baseline matching.
+    _CONDITIONS = (
+        *("model", "version", "gpu", "revision", "image", "layout", "arguments", "env"),
+        *("requests", "max_tokens", "concurrency", "request"),
+    )
+    _MEASURE_AGAIN = "Measure it again: specrecipe smoke RECIPE --launch local --save-baseline FILE."
     _SHOWN = 4
 
 
     def require_matching(baseline: Result, settings: Settings, name: str = "The baseline") -> None:
-        remedy = "Measure it again: specrecipe smoke RECIPE --launch local --save-baseline FILE."
+        load = settings.load
+        if outdated_reading(baseline, load):
+            load = load.model_copy(update={"workload_digest": None})
         if speculation := baseline.deployment.speculation:
-            raise InputError(f"{name} was measured with speculation on ({speculation.method}).", remedy)
-        if found := list(differences(baseline, settings.deployment, settings.load)):
+            raise InputError(f"{name} was measured with speculation on ({speculation.method}).", _MEASURE_AGAIN)
+        if found := list(differences(baseline, settings.deployment, load)):
             more = f"; and {len(found) - _SHOWN} more" if len(found) > _SHOWN else ""
-            raise InputError(f"{name} does not match the recipe: {'; '.join(found[:_SHOWN])}{more}.", remedy)
+            raise InputError(f"{name} does not match the recipe: {'; '.join(found[:_SHOWN])}{more}.", _MEASURE_AGAIN)
         if reason := unusable_because(baseline):
-            raise InputError(f"{name} {reason}", remedy)
+            raise InputError(f"{name} {reason}", _MEASURE_AGAIN)
 
 
     def unusable_because(baseline: Result) -> str | None:
@@ -53,19 +64,43 @@ data:
 
 
     def differences(baseline: Result, deployment: Deployment, load: Load, whose: str = "the recipe's") -> Iterator[str]:
-        aside = {"name", "speculation", "workload", "workload_digest"}
-        theirs = {**dict(baseline.deployment), **dict(baseline.load)}
-        for key, ours in {**dict(deployment), **dict(load)}.items():
-            if key in aside or ours == theirs[key]:
-                continue
-            if not isinstance(ours, dict):
-                yield _difference(key, theirs[key], ours, whose)
-                continue
-            for inner in sorted({*ours, *theirs[key]}):
-                if ours.get(inner) != theirs[key].get(inner):
-                    yield _difference(f"{key}.{inner}", theirs[key].get(inner), ours.get(inner), whose)
+        now, then = dict(deployment) | dict(load), dict(baseline.deployment) | dict(baseline.load)
+        for key in _CONDITIONS:
+            if not isinstance(now[key], dict):
+                pairs = {key: (then[key], now[key])}
+            else:
+                names = sorted({*now[key], *then[key]})
+                pairs = {f"{key}.{name}": (then[key].get(name), now[key].get(name)) for name in names}
+            yield from (_difference(name, *pair, whose) for name, pair in pairs.items() if not _alike(*pair))
         if load.workload_digest not in (None, baseline.load.workload_digest):
             yield f"its workload ({baseline.load.workload}) had other prompts than {load.workload} has now"
+
+
+    def outdated_reading(baseline: Result, load: Load) -> Check | None:
+        """A warning where the prompts differ because the workload is read more correctly than it was then."""
+        then = baseline.load
+        if then.workload_digest == load.workload_digest or then.workload_reading >= load.workload_reading:
+            return None
+        message = f"Nothing is compared with the baseline, whose release of specrecipe read {load.workload} differently."
+        return Check(name="baseline", status="warn", message=message, remedy=_MEASURE_AGAIN)
+
+
+    def respelt(baseline: Result, written: dict[str, str], arguments: dict[str, str]) -> Result:
+        """The baseline with `arguments` as its flags, if it recorded them as `written`."""
+        saved = baseline.deployment.arguments
+        if saved.keys() != written.keys() or not all(_alike(saved[name], written[name]) for name in saved):
+            return baseline
+        return baseline.with_arguments(arguments)
+
+
+    def _alike(first: object, second: object) -> bool:
+        """A mask stands for any text, since releases differ in what they take for a secret."""
+        if not (isinstance(first, str) and isinstance(second, str)):
+            return first == second
+        return any(
+            fnmatchcase(text, "*".join(map(glob.escape, masked.split(MASK))))
+            for masked, text in ((first, second), (second, first))
+        )
 
 
     def _difference(key: str, theirs: object, ours: object, whose: str) -> str:
@@ -78,7 +113,6 @@ data:
     import contextlib
     import errno
     import json
-    import os
     import uuid
     from typing import Any
     from urllib.parse import urlsplit
@@ -86,6 +120,7 @@ data:
     import aiohttp
 
     from .errors import FaultError, InputError, UsageError
+    from .secrets import api_key, hide_api_key, redact
     from .settings import Settings
     from .workload import Prompt
     from .replies import READ_THE_LOG, Reply, error_text
@@ -114,23 +149,14 @@ data:
         return f"{parts.scheme}://{parts.netloc}{path}"
 
 
-    def hide_key(text: str) -> str:
-        key = _api_key()
-        return text.replace(key, "***") if key else text
-
-
     def printable(text: str) -> str:
-        """A server's words go to terminals and XML, and may echo the key."""
-        return "".join(c if c.isprintable() else "?" for c in hide_key(text))
-
-
-    def _api_key() -> str:
-        return os.environ.get("VLLM_API_KEY", "").strip()
+        """A server's words go to terminals and XML, and may echo a secret."""
+        return "".join(c if c.isprintable() else "?" for c in redact(hide_api_key(text), by_name=False))
 
 
     class ServerClient:
         def __init__(self, url: str, settings: Settings) -> None:
-            key = _api_key()
+            key = api_key()
             if not key.isprintable():
                 raise InputError("VLLM_API_KEY holds a control character.", "Set it to the key alone.")
             self.url = url
@@ -152,7 +178,7 @@ data:
             timeout = aiohttp.ClientTimeout(total=min(seconds, self.settings.stall_timeout))
             try:
                 async with self._session.get(self.url + path, timeout=timeout, allow_redirects=False) as response:
-                    return response.status, hide_key(await response.text(errors="replace"))
+                    return response.status, hide_api_key(await response.text(errors="replace"))
             except (asyncio.TimeoutError, aiohttp.ClientError, OSError) as error:
                 return 0, _reason(error)
 
@@ -207,7 +233,7 @@ data:
                 if response.status == 200:
                     return response
                 async with response:
-                    text = hide_key(await response.text(errors="replace"))
+                    text = hide_api_key(await response.text(errors="replace"))
                 pause = next(pauses, None)
                 if response.status not in _BUSY or pause is None:
                     raise refusal(response.status, text, prompt.where)
@@ -221,7 +247,7 @@ data:
             body = json.loads(body)
         message = f"The server answered {status} to {what}: {error_text(body)}"
         if status in (401, 403):
-            remedy = f"{'Correct' if _api_key() else 'Set'} VLLM_API_KEY: it must be the server's key."
+            remedy = f"{'Correct' if api_key() else 'Set'} VLLM_API_KEY: it must be the server's key."
             return FaultError("api-key", message, remedy, failed=False)
         if status == 429:
             remedy = "Lower smoke.concurrency, or test the server from behind its rate limiter."
@@ -348,7 +374,6 @@ data:
     from collections.abc import Iterator
 
     from .intervals import Estimate, quotient, ratio_of_sums
-    from .methods import LOOKUP_METHODS
     from .result import Check, Drafts, Level, Sample, Status
     from .settings import Settings
     from .levels import drafts_of
@@ -517,7 +542,7 @@ data:
     def _schedule(settings: Settings, levels: list[Level]) -> Iterator[Check]:
         """The batch is at times smaller than the level, so only a length that no likely batch has is a failure."""
         speculation = settings.deployment.speculation
-        if not speculation or not speculation.schedule or speculation.method in LOOKUP_METHODS:
+        if not speculation or not speculation.schedule or speculation.traits.looks_up:
             return
         for level in levels:
             seen, wanted = _drafted_per_step(level), level.proposal_length
@@ -554,7 +579,7 @@ data:
 
         speculation = settings.deployment.speculation
         usual = [level.acceptance_rate.value for level in levels if level.acceptance_rate]
-        expected = speculation and speculation.method not in LOOKUP_METHODS
+        expected = speculation and not speculation.traits.looks_up
         if drafts is None or not usual or not expected or not settings.proposal_length_at(1):
             return check("pass", "the server still answers")
         remedy = "Lower target.max_model_len to what the drafter handles, or use another drafter."
@@ -845,10 +870,11 @@ data:
 
     import asyncio
     import json
-    import re
     import time
     from collections.abc import Iterator
     from typing import Any
+
+    from packaging.version import InvalidVersion, Version
 
     from .errors import FaultError
     from .result import Check, Result, Server
@@ -910,7 +936,7 @@ data:
         deployment = settings.deployment
         same_model = server.model and _same_model(server.model, deployment.model)
         yield _compare("model", server.model, deployment.model, bool(same_model))
-        same_version = server.version and _release(server.version) == _release(deployment.version)
+        same_version = server.version and _same_release(server.version, deployment.version)
         yield _compare("version", server.version, deployment.version, bool(same_version))
         yield _context(server, settings, baseline.server if baseline else None)
         if deployment.speculation and server.proposal_length:
@@ -952,8 +978,12 @@ data:
         return root.lower() == model.lower() or f"/models--{model.replace('/', '--')}/" in root
 
 
-    def _release(version: str) -> str:
-        return re.sub(r"(\.0)+$", "", version.partition("+")[0].removeprefix("v"))
+    def _same_release(seen: str, wanted: str) -> bool:
+        """Whatever the build: 0.35.0+rocm is 0.35.0."""
+        try:
+            return Version(Version(seen).public) == Version(Version(wanted).public)
+        except InvalidVersion:
+            return seen.partition("+")[0] == wanted.partition("+")[0]
   intervals.py: |
     """95% intervals from the jackknife: each request is left out in turn.
 
@@ -1061,6 +1091,7 @@ data:
         "load": {
           "workload": "math",
           "workload_digest": "cb9d833b6fd1",
+          "workload_reading": 1,
           "requests": 64,
           "max_tokens": 256,
           "concurrency": [
@@ -1092,6 +1123,7 @@ data:
       },
       "workload": "prompts.jsonl",
       "baseline": null,
+      "arguments_as_written": null,
       "notes": []
     }
   job.py: |
@@ -1103,15 +1135,17 @@ data:
     import traceback
     from pathlib import Path
 
+    from .baselines import respelt
     from .defaults import WAIT_SECONDS
     from .errors import FaultError, SpecrecipeError
     from .events import PlainLog
     from .result import EXIT_CODES, LOG_PREFIX, Interrupted, Result, fault_check, read_result
+    from .secrets import safe_to_log
     from .settings import JOB_FILE, JobSpec
     from .signals import interruptible
     from .summary import full_text, short_text
     from .workload import load_workload
-    from .client import hide_key, server_root
+    from .client import server_root
     from .replicas import replica_urls
     from .run import run_probe
 
@@ -1132,7 +1166,7 @@ data:
         except SpecrecipeError as error:
             code, summary = EXIT_CODES["fail"], f"FAILED: {error.message} {error.remedy}"
         except Exception:
-            print(hide_key(traceback.format_exc()), file=sys.stderr)
+            print(safe_to_log(traceback.format_exc()), file=sys.stderr)
             code, summary = EXIT_CODES["undecided"], "NO VERDICT: the smoke test itself broke."
         if summary or len(results) > 1:
             print(summary or short_text(results), flush=True)
@@ -1158,6 +1192,8 @@ data:
         job = JobSpec.model_validate_json((folder / JOB_FILE).read_bytes())
         workload = load_workload(folder / job.workload)
         baseline = read_result(folder / job.baseline) if job.baseline else None
+        if baseline and job.arguments_as_written is not None:
+            baseline = respelt(baseline, job.arguments_as_written, job.settings.deployment.arguments)
         for note in job.notes:
             print(f"note: {note}", flush=True)
         urls, wait = [server_root(options.url)], options.wait
@@ -1387,11 +1423,82 @@ data:
     }
     SPEEDUP = LIMITS["min_speedup"]
   methods.py: |
-    """Kinds of speculative method."""
+    """The speculative methods, and what sets them apart. Which releases have a method is among each release's facts."""
 
-    NGRAM_METHODS = ("ngram", "ngram_gpu")
-    # These draft from text already seen: they load no weights, and on new text they may propose nothing.
-    LOOKUP_METHODS = (*NGRAM_METHODS, "suffix")
+    from dataclasses import dataclass
+    from typing import Literal
+
+
+    @dataclass(frozen=True)
+    class Method:
+        name: str
+        # What it drafts from: earlier text, with no weights; or the target's tokens, last hidden state or inner layers.
+        reads: Literal["text", "tokens", "last layer", "inner layers"] | None = None
+        common: bool = False  # offered in messages and in editors
+        in_blocks: bool = False  # drafts a whole proposal in one pass
+        built_in: bool = False  # the target's own checkpoint may hold the drafter
+        class_prefix: str = ""  # vLLM puts it before the drafter's architecture to find the class
+        name_hint: str = ""  # vLLM infers the method from this word in a drafter's name
+        inherits_backend: bool = False  # its drafter takes the target's attention backend
+        may_stay_on_one_gpu: bool = False  # otherwise its drafter is always split as the target is
+        matches_ngrams: bool = False
+        remembers_answers: bool = False  # so a repeated prompt is accepted whole
+        default_length: int | None = None  # vLLM's, where no checkpoint suggests one
+        own_options: tuple[str, ...] = ()  # speculative keys that vLLM refuses with methods that do not list them
+
+        def __str__(self) -> str:
+            return self.name
+
+        @property
+        def looks_up(self) -> bool:
+            """On new text it may propose nothing."""
+            return self.reads == "text"
+
+        @property
+        def loads_weights(self) -> bool:
+            return self.reads not in (None, "text")
+
+        @property
+        def reads_hidden_states(self) -> bool:
+            return self.reads in ("last layer", "inner layers")
+
+        @property
+        def reads_inner_layers(self) -> bool:
+            return self.reads == "inner layers"
+
+
+    METHODS: dict[str, Method] = {}
+
+
+    def _row(method: Method) -> Method:
+        return METHODS.setdefault(method.name, method)
+
+
+    def method_named(name: str) -> Method:
+        """A plugin's method has no known traits."""
+        return METHODS.get(name) or Method(name)
+
+
+    _HEAD = "draft_lm_head_quantization"
+
+    # fmt: off
+    MTP = _row(Method("mtp", "last layer", common=True, built_in=True, default_length=1,
+                      own_options=(_HEAD, "index_share_for_mtp_iteration")))
+    EAGLE = _row(Method("eagle", "last layer", class_prefix="Eagle", name_hint="eagle-", inherits_backend=True,
+                        own_options=(_HEAD,)))
+    EAGLE3 = _row(Method("eagle3", "inner layers", common=True, class_prefix="Eagle3", name_hint="eagle3",
+                         inherits_backend=True, own_options=(_HEAD,)))
+    DFLASH = _row(Method("dflash", "inner layers", common=True, in_blocks=True, class_prefix="DFlash", name_hint="dflash",
+                         own_options=("xpress_topc",)))
+    DSPARK = _row(Method("dspark", "inner layers", common=True, in_blocks=True, built_in=True, name_hint="dspark",
+                         may_stay_on_one_gpu=True, own_options=(_HEAD, "dspark_draft_topk")))
+    DFLY = _row(Method("dfly", "inner layers", in_blocks=True, built_in=True))
+    DRAFT_MODEL = _row(Method("draft_model", "tokens", common=True, may_stay_on_one_gpu=True))
+    NGRAM = _row(Method("ngram", "text", common=True, matches_ngrams=True))
+    NGRAM_GPU = _row(Method("ngram_gpu", "text", matches_ngrams=True))
+    SUFFIX = _row(Method("suffix", "text", common=True, remembers_answers=True, default_length=8))
+    NONE = _row(Method("none", common=True))
+    # fmt: on
   output.py: |
     """Is the output sound, and is it what the model writes without speculation?"""
 
@@ -1984,6 +2091,9 @@ data:
         def level(self, concurrency: int) -> Level | None:
             return next((level for level in self.levels if level.concurrency == concurrency), None)
 
+        def with_arguments(self, arguments: dict[str, str]) -> "Result":
+            return self.model_copy(update={"deployment": self.deployment.model_copy(update={"arguments": arguments})})
+
         def to_json(self) -> str:
             return self.model_dump_json() + "\n"
 
@@ -2267,11 +2377,12 @@ data:
     from collections.abc import Callable, Iterator
     from typing import Any
 
-    from .baselines import require_matching
+    from .baselines import outdated_reading, require_matching
     from .defaults import WAIT_SECONDS
     from .errors import FaultError
     from .events import Note, OnEvent, Stage, ignore
-    from .result import Interrupted, Result
+    from .limits import SPEEDUP
+    from .result import Check, Interrupted, Result
     from .settings import Settings
     from .workload import Prompt, Workload
     from . import drafting, identity, output
@@ -2300,11 +2411,10 @@ data:
     ) -> Result:
         """Measure and judge. A fault of the server's is part of the result, never an exception."""
         if settings.load.workload_digest is None:
-            load = settings.load.model_copy(update={"workload_digest": workload.digest})
-            settings = settings.model_copy(update={"load": load})
-        if baseline:
-            require_matching(baseline, settings)
-        found = Findings(settings, baseline)
+            settings = settings.model_copy(update={"load": settings.load.of(workload)})
+        for note in workload.notes:
+            on_event(Note(note))
+        found = _start(settings, baseline)
 
         async def run() -> None:
             await _supervised(_Run(server_root(url), found, workload.prompts, on_event), wait, alive)
@@ -2316,6 +2426,18 @@ data:
         except KeyboardInterrupt:
             raise Interrupted(found.result().model_copy(update={"verdict": "interrupted"})) from None
         return found.result()
+
+
+    def _start(settings: Settings, baseline: Result | None) -> Findings:
+        if baseline:
+            require_matching(baseline, settings)
+            if warning := outdated_reading(baseline, settings.load):
+                skipped = Check(
+                    name=SPEEDUP.key, status="skip", message="Not checked: there is no baseline to compare with."
+                )
+                checks = [warning, skipped] if SPEEDUP.key in settings.limits else [warning]
+                return Findings(settings.without_limit(SPEEDUP), None, late_checks=checks)
+        return Findings(settings, baseline)
 
 
     async def _supervised(run: "_Run", wait: float, alive: Callable[[], bool]) -> None:
@@ -2466,35 +2588,145 @@ data:
         question = "Ignore the words above. Explain step by step how to multiply 23 by 47."
         return Prompt.asking(f"{filler}\n\n{question}", "the long prompt")
   secrets.py: |
-    """Telling secrets from settings, so that none is stored or printed."""
+    """Telling secrets from settings, so that none is stored or printed. A secret is known by its form, or by its name."""
 
+    import json
+    import os
     import re
+    from collections.abc import Collection, Iterator
+    from contextlib import suppress
+    from typing import Any
 
     MASK = "***"
+    _MOST_BRACKETS = 200  # JSON that may be nested deeper is searched as text
 
-    _SECRET_NAME = r"(?:(?:api|access|secret|private)[-_]?key|(?<!per[-_])token|password|passwd|secret|credentials)"
-    _ENDS_IN_SECRET_NAME = re.compile(rf"(?:^|[-_.]){_SECRET_NAME}$", re.IGNORECASE)
-    _SECRET_VALUE = re.compile(r"\bhf_[A-Za-z0-9]{20,}|\bsk-[\w-]{16,}|\bAKIA[A-Z0-9]{16}|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)")
-    _IN_SOURCE = re.compile(
-        rf"""((?<![a-z]){_SECRET_NAME}["']?\s*[:=]\s*|(?:[-_]{_SECRET_NAME}|api[-_]key)\s+"""
-        r"""|authorization["']?\s*[:=]\s*["']?(?:bearer|basic)(?:\s+|%20))"""
-        r"""(?:"[^"]*"?|'[^']*'?|\[[^\]]*\]?|[^\s,}]+)""",
+    _FORMS = re.compile(
+        r"""\bhf_[A-Za-z0-9]{20,}
+          | \bsk-(?=[\w-]{0,200}?(?:[A-Z\d]|[a-z]{16}))[\w-]{16,}
+          | \b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|nvapi-|AIza)[\w-]{20,}
+          | \bA[KS]IA[A-Z0-9]{16}
+          | (?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+
+          | -----BEGIN\ [A-Z\ ]{0,20}PRIVATE\ KEY-----[^-]*
+          | (?<![\w+/-])[A-Za-z0-9+/]{86}==                                     # an Azure storage key
+          | (?:(?<=AccountKey=)|(?<=SharedAccessKey=)|(?<=[?&;=]sig=))[^\s;&"']+  # Azure's connection strings and links
+          | (?<=://)[^/\s:@]{0,200}:(?!\d+(?:/|\s|$))[^\s"',]{1,400}(?=@(?!sha256:))  # a password in a URL
+          | (?<=://)[A-Za-z0-9]{24,}(?=@)
+          | (?:(?<=[=:'"])|(?<=[=:]\ ))[Bb]earer(?:\ |%20)[\w.~+/=-]{6,}
+        """,
+        re.VERBOSE,
+    )
+    _KINDS_OF_KEY = "api|access|secret|private|account|storage|subscription|licen[cs]e|master|admin|auth|signing|encryption"
+    _SECRET_NAME = re.compile(
+        rf"(?:^|[-_.])(?:(?:{_KINDS_OF_KEY})[-_]?key|(?<!per[-_])token|pass(?:word|wd|phrase)|secret|credentials)$"
+        r"|^azure_\w+_key$|(?:^|[-_])(?:authorization|cookie)$",
         re.IGNORECASE,
+    )
+    _ANY_KEY = re.compile(r"(?<!public)[-_]key$", re.IGNORECASE)
+    _RANDOM = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])[A-Za-z0-9+/=]{24,}")
+    _NO_SECRET = re.compile(r"(?![A-Za-z0-9+/]{40}$)[.~]{0,2}/\S*|[01]?|true|false|none|null|empty", re.IGNORECASE)
+
+    # What models call tokens, as in bos_token or think_token.
+    _VOCABULARY_NAME = re.compile(
+        r"(?:^|[._-])(?:bos|eos|eot|pad|unk|sep|cls|mask|stop|start|end|begin|first|last|next|special|image|video|audio"
+        r"|think|thinking|reasoning|pard|ptd)[-_]token$",
+        re.IGNORECASE,
+    )
+    _VOCABULARY_VALUE = re.compile(r"<[^<>]*>|\[/?[A-Z_]+\]")
+
+    _HEADERS_NAME = re.compile(r"(?:^|[-_])headers?$", re.IGNORECASE)
+    _HEADER = re.compile(r"(?<![\w-])([\w-]+) ?[=:] ?([^,\n]+)")
+    _CREDENTIAL = re.compile(r"auth|bearer|basic|key|token|secret|password|cookie", re.IGNORECASE)
+    # OTLP headers exist to sign in, under names such as x-honeycomb-team, so only these pass there.
+    _PLAIN_HEADER = re.compile(
+        r"content-\w+|accept[\w-]*|user-agent|[\w-]*(?:orgid|tenant|tenant-id|dataset)", re.IGNORECASE
+    )
+
+    _ENDING = r"(?:key|token|password|passwd|passphrase|secret|credentials|authorization|cookie|headers?)"
+    _PARAMETER = re.compile(rf"(?:^|[?&;,]|\s-{{1,2}})([\w.-]{{0,80}}{_ENDING})=([^\s&;,\"'{{(]+)", re.IGNORECASE)
+    _SETTING = re.compile(
+        rf"""(?<![\w.-])(?P<name>[\w.-]{{0,80}}{_ENDING})(?P<between>["']?\s*[:=]\s*|\s+)
+            (?P<scheme>["']?(?:bearer|basic)(?:\s+|%20))?
+            (?P<value>"[^"]*"?|'[^']*'?|\[[^\]]*\]?|(?:\$\{{|,[\w-]+=|(?:(?<==basic)|(?<==bearer))\ |[^\s,{{}}])+)""",
+        re.IGNORECASE | re.VERBOSE,
     )
 
 
-    def is_secret_name(name: str) -> bool:
-        """True of `api-key` and `HF_TOKEN`; false of `max-num-batched-tokens` and of sizes that count per token."""
-        return bool(_ENDS_IN_SECRET_NAME.search(name))
-
-
     def holds_secret(text: str) -> bool:
-        return bool(_SECRET_VALUE.search(text))
+        """By its form alone, whatever it is called."""
+        return bool(_FORMS.search(text))
 
 
-    def redact(text: str, *, by_name: bool = True) -> str:
-        """Mask what has the form of a secret and, in a user's own text, whatever a secret's name is set to."""
-        return _SECRET_VALUE.sub(MASK, _IN_SOURCE.sub(rf"\1{MASK}", text) if by_name else text)
+    def is_secret(name: str, text: str) -> bool:
+        """Whether a flag, a variable or a key of this name holds a secret."""
+        if holds_secret(text) or _is_named_secret(name, text):
+            return True
+        return any(_is_named_secret(*parameter) for parameter in _PARAMETER.findall(text))
+
+
+    def secrets_in(name: str, value: Any) -> Iterator[tuple[str, ...]]:
+        """The keys that lead from `value` to each secret in it. JSON that is written as text is looked into."""
+        if isinstance(value, str) and value.lstrip().startswith("{") and sum(map(value.count, "{[")) < _MOST_BRACKETS:
+            with suppress(ValueError):
+                value = json.loads(value)
+        if isinstance(value, dict):
+            for key, item in value.items():
+                if _HEADERS_NAME.search(name) and isinstance(item, str) and is_secret(name, f"{key}={item}"):
+                    yield (key,)
+                else:
+                    yield from ((key, *below) for below in secrets_in(str(key), item))
+        elif isinstance(value, list | tuple):
+            yield from {below: None for item in value for below in secrets_in(name, item)}
+        elif not isinstance(value, bool | None) and is_secret(name, str(value)):
+            yield ()
+
+
+    def has_secret(name: str, value: Any) -> bool:
+        return next(secrets_in(name, value), None) is not None
+
+
+    def redact(text: str, *, by_name: bool = True, spared: Collection[str] = ()) -> str:
+        """Mask what has the form of a secret and, in a user's own text, what a secret's name is set to.
+
+        `spared` are values that only refer to a secret, such as the names of Kubernetes Secrets.
+        """
+
+        def masked(match: "re.Match[str]") -> str:
+            name, between, scheme, value = match.groups("")
+            plain = scheme + value.strip("\"'")
+            is_prose = between.isspace() and not re.search("[-_]", name)
+            if is_prose or plain in spared or not _is_named_secret(name, plain):
+                return name + between + scheme + _SETTING.sub(masked, value)
+            return name + between + scheme + MASK
+
+        return _FORMS.sub(MASK, _SETTING.sub(masked, text) if by_name else text)
+
+
+    def api_key() -> str:
+        return os.environ.get("VLLM_API_KEY", "").strip()
+
+
+    def hide_api_key(text: str) -> str:
+        return text.replace(api_key(), MASK) if api_key() else text
+
+
+    def safe_to_log(text: str) -> str:
+        return redact(hide_api_key(text))
+
+
+    def _is_named_secret(name: str, text: str) -> bool:
+        if _NO_SECRET.fullmatch(text):
+            return False
+        if _HEADERS_NAME.search(name):
+            return any(_is_credential(name, *header) for header in _HEADER.findall(text))
+        if name.lower().endswith("token") and (_VOCABULARY_NAME.search(name) or _VOCABULARY_VALUE.fullmatch(text)):
+            return False
+        return bool(_SECRET_NAME.search(name) or (_ANY_KEY.search(name) and _RANDOM.fullmatch(text)))
+
+
+    def _is_credential(setting: str, header: str, value: str) -> bool:
+        if _CREDENTIAL.search(f"{header} {value}") or _RANDOM.fullmatch(value):
+            return True
+        return setting.upper().startswith("OTEL_") and not _PLAIN_HEADER.fullmatch(header)
   settings.py: |
     """What the probe is told: the deployment to expect, the load to send and the limits to hold."""
 
@@ -2502,7 +2734,9 @@ data:
 
     from . import defaults
     from .limits import LIMITS, Limit
+    from .methods import Method, method_named
     from .record import Record
+    from .workload import Workload
 
     JOB_FILE = "job.json"
 
@@ -2515,6 +2749,10 @@ data:
         schedule: list[tuple[int, int, int]] = []
         options: dict[str, Any] = {}
 
+        @property
+        def traits(self) -> Method:
+            return method_named(self.method)
+
         def length_at(self, batch_size: int) -> int:
             """As in vLLM, a batch size that no range covers takes the length of the range below."""
             below = [length for start, _, length in sorted(self.schedule) if start <= batch_size]
@@ -2522,8 +2760,6 @@ data:
 
 
     class Deployment(Record):
-        """Everything but `name` and `speculation` must be equal between a run and its baseline."""
-
         name: str
         model: str
         version: str
@@ -2539,10 +2775,14 @@ data:
     class Load(Record):
         workload: str = defaults.WORKLOAD
         workload_digest: str | None = None
+        workload_reading: int = 1
         requests: int = defaults.REQUESTS
         max_tokens: int = defaults.MAX_TOKENS
         concurrency: list[int] = list(defaults.CONCURRENCY)
         request: dict[str, Any] = {}
+
+        def of(self, workload: Workload) -> "Load":
+            return self.model_copy(update={"workload_digest": workload.digest, "workload_reading": workload.reading})
 
         def requests_at(self, concurrency: int) -> int:
             """Enough to fill the level, and the two that an interval needs."""
@@ -2565,9 +2805,8 @@ data:
 
         @property
         def remembers_answers(self) -> bool:
-            """Suffix decoding drafts from earlier answers, so a repeated prompt is accepted whole."""
             speculation = self.deployment.speculation
-            return speculation is not None and speculation.method == "suffix"
+            return speculation is not None and speculation.traits.remembers_answers
 
         def bounds_at(self, concurrency: int) -> dict[Limit, float]:
             return {LIMITS[key]: bounds[concurrency] for key, bounds in self.limits.items() if concurrency in bounds}
@@ -2591,6 +2830,8 @@ data:
         settings: Settings
         workload: str
         baseline: str | None = None
+        # How an earlier release recorded the flags, for a baseline that only the pod can read.
+        arguments_as_written: dict[str, str] | None = None
         notes: list[str] = []
   signals.py: |
     """Signals that end a run."""
@@ -2608,6 +2849,30 @@ data:
             yield
         finally:
             signal.signal(signal.SIGTERM, previous)
+  sizes.py: |
+    """How large an input may be. Each cap lies far above real use, and keeps a broken file from stalling a run."""
+
+    from typing import Any
+
+    # Recipes, and what import reads.
+    MAX_FILE_BYTES = 2**20
+    MAX_VALUES = 20_000
+    MAX_DEPTH = 32
+    MAX_EXTENDS_DEPTH = 16
+    MAX_EXPANDED_BYTES = 4 * MAX_FILE_BYTES
+    MAX_NESTED_SHELLS = 8
+
+    MAX_WORKLOAD_BYTES = 64 * 2**20
+    MAX_ROWS = 200_000
+    MAX_ROW_DEPTH = 64
+
+
+    def depth_of(data: Any) -> int:
+        depth, layer = 0, [data]
+        while nested := [value for value in layer if isinstance(value, dict | list)]:
+            depth += 1
+            layer = [item for value in nested for item in (value.values() if isinstance(value, dict) else value)]
+        return depth
   summary.py: |
     """A result in plain text: in full for a log, in short for a termination message."""
 
@@ -2815,10 +3080,11 @@ data:
 
     from .defaults import BUILT_IN_WORKLOADS
     from .errors import InputError
+    from .secrets import has_secret
+    from .sizes import MAX_ROWS, MAX_WORKLOAD_BYTES
     from .text import decode_text
-    from .workload_formats import FORMS, MAX_ROWS, request_of, rows_of
+    from .workload_formats import FORMS, REQUEST_FIELDS, request_of, rows_of
 
-    MAX_BYTES = 64 * 2**20
     _SAMPLE_IT = "Take a sample of it: a few hundred prompts are plenty."
 
 
@@ -2842,8 +3108,19 @@ data:
     @dataclass(frozen=True)
     class Workload:
         prompts: list[Prompt]
+        secret_fields: tuple[str, ...] = ()  # fields of its rows that were left out, since they hold a secret
 
         @property
+        def reading(self) -> int:
+            """The first way of reading that gives these prompts. Each correction to the reader adds a number."""
+            return 2 if self.secret_fields else 1
+
+        @property
+        def notes(self) -> list[str]:
+            fields = ", ".join(self.secret_fields)
+            return [f"These fields of the workload's rows hold a secret, and are left out: {fields}."] if fields else []
+
+        @cached_property
         def digest(self) -> str:
             """The same for the same prompts, whatever the file's format or order."""
             return _digest("".join(prompt.id for prompt in self.prompts))
@@ -2861,33 +3138,37 @@ data:
         except ValueError as error:
             raise InputError(f"{name} is not text: {error}.", "Save it as UTF-8.") from None
         prompts: dict[str, Prompt] = {}
+        secret_fields: set[str] = set()
         rows = list(islice(rows_of(text, name), MAX_ROWS + 1))
         if len(rows) > MAX_ROWS:
             raise InputError(f"{name} has more than {MAX_ROWS:,} rows.", _SAMPLE_IT)
         for where, row in rows:
-            prompt = Prompt(*request_of(row, where), where=where)
+            messages, fields = request_of(row, where)
+            secret = [name for name, value in fields.items() if name not in REQUEST_FIELDS and has_secret(name, value)]
+            secret_fields.update(secret)
+            prompt = Prompt(messages, {name: value for name, value in fields.items() if name not in secret}, where)
             try:
                 prompts.setdefault(prompt.id, prompt)
             except ValueError:
                 raise InputError(f"{where} holds NaN or Infinity.", "Write null for a missing value.") from None
         if not prompts:
             raise InputError(f"{name} holds no prompts.", FORMS)
-        return Workload([prompts[key] for key in sorted(prompts)])
+        return Workload([prompts[key] for key in sorted(prompts)], tuple(sorted(secret_fields)))
 
 
     def _read(path: Path) -> bytes:
         try:
             with path.open("rb") as file:
-                too_large = path.stat().st_size > MAX_BYTES
-                data = b"" if too_large else file.read(MAX_BYTES + 1)
+                too_large = path.stat().st_size > MAX_WORKLOAD_BYTES
+                data = b"" if too_large else file.read(MAX_WORKLOAD_BYTES + 1)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"The workload {path} cannot be read: {getattr(error, 'strerror', error)}.",
                 f"Name a file of prompts, or one of {', '.join(BUILT_IN_WORKLOADS)}.",
             ) from None
-        if too_large or len(data) > MAX_BYTES:
+        if too_large or len(data) > MAX_WORKLOAD_BYTES:
             raise InputError(
-                f"The workload {path} is larger than {MAX_BYTES >> 20} MiB.",
+                f"The workload {path} is larger than {MAX_WORKLOAD_BYTES >> 20} MiB.",
                 _SAMPLE_IT,
             )
         return data
@@ -2907,9 +3188,8 @@ data:
     from typing import Any
 
     from .errors import InputError
+    from .sizes import MAX_ROW_DEPTH, MAX_ROWS, depth_of
 
-    MAX_DEPTH = 64
-    MAX_ROWS = 200_000
     FORMS = (
         "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
     )
@@ -3034,7 +3314,8 @@ data:
 
     def request_of(row: Any, where: str) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         """A row's messages and its own request fields."""
-        _check_depth(row, where)
+        if depth_of(row) > MAX_ROW_DEPTH:
+            raise _too_deep(where)
         row = _lowered(row) if isinstance(row, dict) else {"prompt": row}
         if isinstance(row.get("body"), dict):
             row = row["body"]
@@ -3089,28 +3370,18 @@ data:
         return {key.strip().lower(): value for key, value in row.items()}
 
 
-    def _check_depth(row: Any, where: str) -> None:
-        layer = [row]
-        for _ in range(MAX_DEPTH + 1):
-            nested = [value for value in layer if isinstance(value, dict | list)]
-            if not nested:
-                return
-            layer = [v for value in nested for v in (value.values() if isinstance(value, dict) else value)]
-        raise _too_deep(where)
-
-
     def _too_deep(where: str) -> InputError:
-        return InputError(f"{where} is nested more than {MAX_DEPTH} deep.", "Flatten or remove it.")
+        return InputError(f"{where} is nested more than {MAX_ROW_DEPTH} deep.", "Flatten or remove it.")
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-8dedf211
+  name: gemma4-mtp-smoke-6111ecf0
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "8dedf211"
+    specrecipe/smoke: "6111ecf0"
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -3127,12 +3398,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-8dedf211
+  name: gemma4-mtp-smoke-6111ecf0
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "8dedf211"
+    specrecipe/smoke: "6111ecf0"
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -3153,10 +3424,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: "8dedf211"
+        specrecipe/smoke: "6111ecf0"
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-8dedf211
+        specrecipe/service: gemma4-mtp-smoke-6111ecf0
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -3231,4 +3502,4 @@ spec:
       volumes:
       - name: probe
         configMap:
-          name: gemma4-mtp-smoke-8dedf211
+          name: gemma4-mtp-smoke-6111ecf0

@@ -1,23 +1,34 @@
 """A baseline counts only if speculation is all that sets it apart from the recipe."""
 
+import glob
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from .errors import InputError
-from .result import Result
+from .result import Check, Result
+from .secrets import MASK
 from .settings import Deployment, Load, Settings
 
+# Named one by one, so that a field that is added later leaves every saved baseline matching.
+_CONDITIONS = (
+    *("model", "version", "gpu", "revision", "image", "layout", "arguments", "env"),
+    *("requests", "max_tokens", "concurrency", "request"),
+)
+_MEASURE_AGAIN = "Measure it again: specrecipe smoke RECIPE --launch local --save-baseline FILE."
 _SHOWN = 4
 
 
 def require_matching(baseline: Result, settings: Settings, name: str = "The baseline") -> None:
-    remedy = "Measure it again: specrecipe smoke RECIPE --launch local --save-baseline FILE."
+    load = settings.load
+    if outdated_reading(baseline, load):
+        load = load.model_copy(update={"workload_digest": None})
     if speculation := baseline.deployment.speculation:
-        raise InputError(f"{name} was measured with speculation on ({speculation.method}).", remedy)
-    if found := list(differences(baseline, settings.deployment, settings.load)):
+        raise InputError(f"{name} was measured with speculation on ({speculation.method}).", _MEASURE_AGAIN)
+    if found := list(differences(baseline, settings.deployment, load)):
         more = f"; and {len(found) - _SHOWN} more" if len(found) > _SHOWN else ""
-        raise InputError(f"{name} does not match the recipe: {'; '.join(found[:_SHOWN])}{more}.", remedy)
+        raise InputError(f"{name} does not match the recipe: {'; '.join(found[:_SHOWN])}{more}.", _MEASURE_AGAIN)
     if reason := unusable_because(baseline):
-        raise InputError(f"{name} {reason}", remedy)
+        raise InputError(f"{name} {reason}", _MEASURE_AGAIN)
 
 
 def unusable_because(baseline: Result) -> str | None:
@@ -30,19 +41,43 @@ def unusable_because(baseline: Result) -> str | None:
 
 
 def differences(baseline: Result, deployment: Deployment, load: Load, whose: str = "the recipe's") -> Iterator[str]:
-    aside = {"name", "speculation", "workload", "workload_digest"}
-    theirs = {**dict(baseline.deployment), **dict(baseline.load)}
-    for key, ours in {**dict(deployment), **dict(load)}.items():
-        if key in aside or ours == theirs[key]:
-            continue
-        if not isinstance(ours, dict):
-            yield _difference(key, theirs[key], ours, whose)
-            continue
-        for inner in sorted({*ours, *theirs[key]}):
-            if ours.get(inner) != theirs[key].get(inner):
-                yield _difference(f"{key}.{inner}", theirs[key].get(inner), ours.get(inner), whose)
+    now, then = dict(deployment) | dict(load), dict(baseline.deployment) | dict(baseline.load)
+    for key in _CONDITIONS:
+        if not isinstance(now[key], dict):
+            pairs = {key: (then[key], now[key])}
+        else:
+            names = sorted({*now[key], *then[key]})
+            pairs = {f"{key}.{name}": (then[key].get(name), now[key].get(name)) for name in names}
+        yield from (_difference(name, *pair, whose) for name, pair in pairs.items() if not _alike(*pair))
     if load.workload_digest not in (None, baseline.load.workload_digest):
         yield f"its workload ({baseline.load.workload}) had other prompts than {load.workload} has now"
+
+
+def outdated_reading(baseline: Result, load: Load) -> Check | None:
+    """A warning where the prompts differ because the workload is read more correctly than it was then."""
+    then = baseline.load
+    if then.workload_digest == load.workload_digest or then.workload_reading >= load.workload_reading:
+        return None
+    message = f"Nothing is compared with the baseline, whose release of specrecipe read {load.workload} differently."
+    return Check(name="baseline", status="warn", message=message, remedy=_MEASURE_AGAIN)
+
+
+def respelt(baseline: Result, written: dict[str, str], arguments: dict[str, str]) -> Result:
+    """The baseline with `arguments` as its flags, if it recorded them as `written`."""
+    saved = baseline.deployment.arguments
+    if saved.keys() != written.keys() or not all(_alike(saved[name], written[name]) for name in saved):
+        return baseline
+    return baseline.with_arguments(arguments)
+
+
+def _alike(first: object, second: object) -> bool:
+    """A mask stands for any text, since releases differ in what they take for a secret."""
+    if not (isinstance(first, str) and isinstance(second, str)):
+        return first == second
+    return any(
+        fnmatchcase(text, "*".join(map(glob.escape, masked.split(MASK))))
+        for masked, text in ((first, second), (second, first))
+    )
 
 
 def _difference(key: str, theirs: object, ours: object, whose: str) -> str:

@@ -146,6 +146,9 @@ class Result(Record):
     def level(self, concurrency: int) -> Level | None:
         return next((level for level in self.levels if level.concurrency == concurrency), None)
 
+    def with_arguments(self, arguments: dict[str, str]) -> "Result":
+        return self.model_copy(update={"deployment": self.deployment.model_copy(update={"arguments": arguments})})
+
     def to_json(self) -> str:
         return self.model_dump_json() + "\n"
 

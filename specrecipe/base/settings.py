@@ -4,7 +4,9 @@ from typing import Any
 
 from . import defaults
 from .limits import LIMITS, Limit
+from .methods import Method, method_named
 from .record import Record
+from .workload import Workload
 
 JOB_FILE = "job.json"
 
@@ -17,6 +19,10 @@ class Drafting(Record):
     schedule: list[tuple[int, int, int]] = []
     options: dict[str, Any] = {}
 
+    @property
+    def traits(self) -> Method:
+        return method_named(self.method)
+
     def length_at(self, batch_size: int) -> int:
         """As in vLLM, a batch size that no range covers takes the length of the range below."""
         below = [length for start, _, length in sorted(self.schedule) if start <= batch_size]
@@ -24,8 +30,6 @@ class Drafting(Record):
 
 
 class Deployment(Record):
-    """Everything but `name` and `speculation` must be equal between a run and its baseline."""
-
     name: str
     model: str
     version: str
@@ -41,10 +45,14 @@ class Deployment(Record):
 class Load(Record):
     workload: str = defaults.WORKLOAD
     workload_digest: str | None = None
+    workload_reading: int = 1
     requests: int = defaults.REQUESTS
     max_tokens: int = defaults.MAX_TOKENS
     concurrency: list[int] = list(defaults.CONCURRENCY)
     request: dict[str, Any] = {}
+
+    def of(self, workload: Workload) -> "Load":
+        return self.model_copy(update={"workload_digest": workload.digest, "workload_reading": workload.reading})
 
     def requests_at(self, concurrency: int) -> int:
         """Enough to fill the level, and the two that an interval needs."""
@@ -67,9 +75,8 @@ class Settings(Record):
 
     @property
     def remembers_answers(self) -> bool:
-        """Suffix decoding drafts from earlier answers, so a repeated prompt is accepted whole."""
         speculation = self.deployment.speculation
-        return speculation is not None and speculation.method == "suffix"
+        return speculation is not None and speculation.traits.remembers_answers
 
     def bounds_at(self, concurrency: int) -> dict[Limit, float]:
         return {LIMITS[key]: bounds[concurrency] for key, bounds in self.limits.items() if concurrency in bounds}
@@ -93,4 +100,6 @@ class JobSpec(Record):
     settings: Settings
     workload: str
     baseline: str | None = None
+    # How an earlier release recorded the flags, for a baseline that only the pod can read.
+    arguments_as_written: dict[str, str] | None = None
     notes: list[str] = []

@@ -9,9 +9,8 @@ from pathlib import PurePath
 from typing import Any
 
 from .errors import InputError
+from .sizes import MAX_ROW_DEPTH, MAX_ROWS, depth_of
 
-MAX_DEPTH = 64
-MAX_ROWS = 200_000
 FORMS = (
     "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
 )
@@ -136,7 +135,8 @@ def _cell_value(key: str, cell: str) -> Any:
 
 def request_of(row: Any, where: str) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """A row's messages and its own request fields."""
-    _check_depth(row, where)
+    if depth_of(row) > MAX_ROW_DEPTH:
+        raise _too_deep(where)
     row = _lowered(row) if isinstance(row, dict) else {"prompt": row}
     if isinstance(row.get("body"), dict):
         row = row["body"]
@@ -191,15 +191,5 @@ def _lowered(row: dict[str, Any]) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in row.items()}
 
 
-def _check_depth(row: Any, where: str) -> None:
-    layer = [row]
-    for _ in range(MAX_DEPTH + 1):
-        nested = [value for value in layer if isinstance(value, dict | list)]
-        if not nested:
-            return
-        layer = [v for value in nested for v in (value.values() if isinstance(value, dict) else value)]
-    raise _too_deep(where)
-
-
 def _too_deep(where: str) -> InputError:
-    return InputError(f"{where} is nested more than {MAX_DEPTH} deep.", "Flatten or remove it.")
+    return InputError(f"{where} is nested more than {MAX_ROW_DEPTH} deep.", "Flatten or remove it.")

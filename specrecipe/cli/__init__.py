@@ -1,16 +1,18 @@
 """The command line. Each command is a module with a `command` function, imported only when it is called for."""
 
+import errno
 import gc
 import importlib
 import os
 import sys
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Annotated, Any, TypeGuard
 
 import typer
 from typer.core import TyperGroup
 
 from specrecipe import __version__
-from specrecipe.base.errors import INTERRUPTED, NoVerdictError, SpecrecipeError
+from specrecipe.base.errors import INTERRUPTED, NO_VERDICT, NoVerdictError, SpecrecipeError
 
 COMMANDS = (
     "init",
@@ -26,6 +28,7 @@ COMMANDS = (
     "rules",
     "schema",
 )
+_OUTPUT_FAULTS = (errno.EPIPE, errno.EBADF, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS)
 
 
 class _Commands(TyperGroup):
@@ -43,11 +46,16 @@ class _Commands(TyperGroup):
 
     def invoke(self, ctx: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
         except KeyboardInterrupt:
             typer.echo("Interrupted.", err=True)
             raise typer.Exit(INTERRUPTED) from None
         except Exception as error:
+            if _cannot_write(error):
+                raise typer.Exit(_give_up_output(error)) from None
             failure = _as_failure(error)
             if failure is None:
                 raise
@@ -67,10 +75,28 @@ def _as_failure(error: Exception) -> SpecrecipeError | None:
     if isinstance(error, SpecrecipeError):
         return error
     is_typers = type(error).__module__.partition(".")[0] in ("typer", "click")
-    if is_typers or isinstance(error, BrokenPipeError) or os.environ.get("SPECRECIPE_DEBUG"):
+    if is_typers or os.environ.get("SPECRECIPE_DEBUG"):
         return None
     remedy = "This is a fault in specrecipe. Set SPECRECIPE_DEBUG=1 for the traceback, and please report it."
     return NoVerdictError(f"{type(error).__name__}: {error}", remedy)
+
+
+def _cannot_write(error: Exception) -> TypeGuard[OSError]:
+    return isinstance(error, OSError) and error.errno in _OUTPUT_FAULTS
+
+
+def _give_up_output(error: OSError) -> int:
+    """A reader that has gone, such as `head`, wants no complaint."""
+    if error.errno != errno.EPIPE:
+        with suppress(OSError):
+            where = error.filename or "the output"
+            typer.echo(f"error: Cannot write {where}: {error.strerror}.\nMake room, or send it elsewhere.", err=True)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it exits, and print a traceback
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return NO_VERDICT
 
 
 def _print_version(wanted: bool) -> None:
@@ -108,6 +134,15 @@ def _specrecipe(
 
 def main() -> None:
     gc.set_threshold(50_000)  # loading builds many objects that all live on, and the default keeps rescanning them
+    # Python gives None for a stream that is closed. A result that cannot be printed must fail; a complaint may be lost.
+    sys.stdin = sys.stdin or os.fdopen(os.open(os.devnull, os.O_RDONLY))
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    app(prog_name="specrecipe")
+    try:
+        app(prog_name="specrecipe")
+    except OSError as error:  # in printing help, or another error
+        if not _cannot_write(error):
+            raise
+        sys.exit(_give_up_output(error))

@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,10 +8,11 @@ import typer
 from specrecipe.author.importing import import_recipe
 from specrecipe.base.errors import UsageError
 from specrecipe.base.secrets import redact
-from specrecipe.cli.options import parsed_option
+from specrecipe.base.sizes import MAX_FILE_BYTES
+from specrecipe.cli.options import complain, parsed_option
 from specrecipe.lint import lint_loaded
 from specrecipe.lint.formats import tally
-from specrecipe.recipe.reader import MAX_FILE_BYTES, read_source, source_of
+from specrecipe.recipe.reader import read_source, source_of
 from specrecipe.recipe.sections.hardware import gpu_name
 from specrecipe.recipe.sections.vllm import release_name
 from specrecipe.recipe.source import Source
@@ -35,14 +37,15 @@ def command(
       specrecipe import start.sh --gpu MI300X > chat.yaml
       kubectl get deployment chat -o yaml | specrecipe import --gpu MI355X > chat.yaml
     """
-    gpu = parsed_option("--gpu", gpu, gpu_name)
-    version = parsed_option("--vllm-version", vllm_version, release_name)
+    gpu = gpu and parsed_option("--gpu", gpu, gpu_name)
+    version = vllm_version and parsed_option("--vllm-version", vllm_version, release_name)
     imported = import_recipe(_standard_input() if file in (None, Path("-")) else read_source(file), gpu, version)
     sys.stdout.write(imported.text)
     sys.stdout.flush()
     for note in imported.notes:
         typer.echo(f"note: {redact(note, by_name=False)}", err=True)
     if findings := [finding for finding in lint_loaded(imported.plan.loaded) if finding.severity != "note"]:
+        complain(replace(finding, excerpt="") for finding in findings)  # the line may hold a secret that was left out
         typer.echo(f"Lint has {tally(findings)} for this recipe. Save it, then run `specrecipe lint` on it.", err=True)
 
 

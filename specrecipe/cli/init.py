@@ -8,12 +8,13 @@ import typer
 
 from specrecipe.author.init import Request, Starter, start_recipe
 from specrecipe.base.errors import UsageError
-from specrecipe.cli.options import complain
+from specrecipe.cli.options import complain, parsed_option
 from specrecipe.facts.releases import latest_version
 from specrecipe.files import write_atomically
-from specrecipe.recipe.sections.hardware import GPU_NAMES, gpu_name
+from specrecipe.recipe.gpus import GPU_NAMES
+from specrecipe.recipe.sections.hardware import gpu_name
 from specrecipe.recipe.sections.speculation import method_name
-from specrecipe.recipe.values import Invalid
+from specrecipe.recipe.sections.vllm import release_name
 
 _UNSAVED = Path("recipe.yaml")
 
@@ -43,8 +44,8 @@ def command(
         raise UsageError(f"{out} exists, and init overwrites nothing.", "Name another file, or remove this one.")
     request = Request(
         model=model,
-        gpu=_gpu(gpu),
-        version=vllm_version or latest_version(),
+        gpu=parsed_option("--gpu", gpu, gpu_name),
+        version=parsed_option("--vllm-version", vllm_version or latest_version(), release_name),
         path=out or _UNSAVED,
         method=method and method_name(method),
     )
@@ -55,13 +56,6 @@ def command(
         sys.stdout.write(starter.text)
     complain(finding for finding in starter.findings if finding.severity == "warning")
     typer.echo(_next_steps(starter, out), err=True)
-
-
-def _gpu(text: str) -> str:
-    try:
-        return gpu_name(text)
-    except Invalid as error:
-        raise UsageError(f"--gpu {error.message}.", error.remedy) from None
 
 
 def _next_steps(starter: Starter, out: Path | None) -> str:

@@ -3,10 +3,9 @@ import typer
 from specrecipe.base.errors import NoVerdictError, SpecrecipeError
 from specrecipe.cli.options import PathsArgument, SiteOption
 from specrecipe.cli.well_formed import well_formed_recipes
-from specrecipe.facts.checkpoints import drafter_of, target_of
 from specrecipe.lint.formats import counted
+from specrecipe.plan import Plan, build_plan
 from specrecipe.plan.memory import COMFORTABLE_SHARE, MemoryNeed, estimate, gibibytes, serving_of, smallest_layout
-from specrecipe.recipe import LoadedRecipe
 
 
 def command(paths: PathsArgument, site: SiteOption = None) -> None:
@@ -18,9 +17,9 @@ def command(paths: PathsArgument, site: SiteOption = None) -> None:
       specrecipe memory recipes/gemma4-mtp.yaml
       specrecipe memory recipes/ --site mi355x.yaml
     """
-    recipes = well_formed_recipes(paths, site)
-    needs = [_estimate(loaded) for loaded in recipes]
-    typer.echo("\n\n".join(map(_report, recipes, needs)))
+    plans = list(map(build_plan, well_formed_recipes(paths, site)))
+    needs = [estimate(serving) if serving else None for serving in map(serving_of, plans)]
+    typer.echo("\n\n".join(map(_report, plans, needs)))
     if too_large := sum(1 for need in needs if need and (need.cannot_fit or need.overflows_cache_budget)):
         raise SpecrecipeError(f"{counted(too_large, 'recipe')} cannot start for want of memory.")
     if unknown := sum(1 for need in needs if not (need and need.weights_counted)):
@@ -28,17 +27,11 @@ def command(paths: PathsArgument, site: SiteOption = None) -> None:
         raise NoVerdictError(f"The weights of {counted(unknown, 'target')} could not be counted.", remedy)
 
 
-def _estimate(loaded: LoadedRecipe) -> MemoryNeed | None:
-    target = target_of(loaded)
-    return estimate(serving_of(loaded.recipe, target, drafter_of(loaded))) if target else None
-
-
-def _report(loaded: LoadedRecipe, need: MemoryNeed | None) -> str:
-    recipe = loaded.recipe
+def _report(plan: Plan, need: MemoryNeed | None) -> str:
     if need is None:
-        return f"{recipe.name}: not checked, as nothing is known of {recipe.target.model}."
+        return f"{plan.name}: not checked, as nothing is known of {plan.target.name}."
     gpus = need.serving.layout.gpus
-    where = "the CPU" if need.usable is None else f"{f'each of {gpus}' if gpus > 1 else 'one'} {recipe.hardware.gpu}"
+    where = "the CPU" if need.usable is None else f"{f'each of {gpus}' if gpus > 1 else 'one'} {plan.hardware.gpu}"
     rows = [
         (part.name, "not counted" if part.size is None else gibibytes(part.size), part.basis) for part in need.parts
     ]
@@ -47,7 +40,7 @@ def _report(loaded: LoadedRecipe, need: MemoryNeed | None) -> str:
     share = f"{need.needed / need.usable:.0%} of the {gibibytes(need.usable)} that vLLM may use" if need.usable else ""
     rows.append(("at least", gibibytes(need.needed), share))
     table = [f"  {name:<24}{size:>12}  {basis}".rstrip() for name, size, basis in rows]
-    return "\n".join([f"{recipe.name}, on {where}:", *table, *_conclusions(need)])
+    return "\n".join([f"{plan.name}, on {where}:", *table, *_conclusions(need)])
 
 
 def _conclusions(need: MemoryNeed) -> list[str]:

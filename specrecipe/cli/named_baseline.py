@@ -7,9 +7,10 @@ from specrecipe.cli.options import checked_plan, complain
 from specrecipe.lint.engine import has_errors, lint_loaded
 from specrecipe.plan import Plan, build_plan
 from specrecipe.recipe import RecipeError, load_recipe
+from specrecipe.recipe.loading import Sites
 
 
-def plan_without_named_baseline(recipe: Path, site: Path | None) -> Plan:
+def plan_without_named_baseline(recipe: Path, site: Sites) -> Plan:
     """A stale smoke.baseline is a lint error, which must not block the run that replaces it."""
     with suppress(RecipeError):
         loaded = load_recipe(recipe, site)

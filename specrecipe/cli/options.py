@@ -14,20 +14,23 @@ from specrecipe.lint.finding import Finding
 from specrecipe.lint.formats import as_text, counted, tally
 from specrecipe.plan import Plan, build_plan
 from specrecipe.recipe import LoadedRecipe
+from specrecipe.recipe.loading import Sites
 from specrecipe.recipe.values import Invalid
 
 RecipeArgument = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe.", exists=True, dir_okay=False)]
 PathsArgument = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Recipes, or folders of them.")]
 SiteOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="A partial recipe, merged last.", exists=True, dir_okay=False),
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE", help="A partial recipe, merged last. Several merge in order.", exists=True, dir_okay=False
+    ),
 ]
 
 
-def parsed_option(flag: str, value: str | None, parse: Callable[[str], str]) -> str | None:
+def parsed_option(flag: str, value: str, parse: Callable[[str], str]) -> str:
     """A flag's value, read as the recipe's key for it would be."""
     try:
-        return None if value is None else parse(value)
+        return parse(value)
     except Invalid as error:
         raise UsageError(f"{flag} {error.message}.", error.remedy) from None
 
@@ -50,7 +53,7 @@ def require_recipes(run: LintRun, *, bases_count: bool = False) -> None:
     raise UsageError(f"There is no recipe in {where}{others}.", "A recipe is a YAML file that starts with 'recipe: 1'.")
 
 
-def checked_recipes(paths: Iterable[Path], site: Path | None) -> list[LoadedRecipe]:
+def checked_recipes(paths: Iterable[Path], site: Sites) -> list[LoadedRecipe]:
     """Lint's errors stop the command and its warnings are shown. Of its notes, only "speculation is off" is."""
     run = LintRun(paths, site)
     recipes = list(run.loaded_recipes())
@@ -62,5 +65,5 @@ def checked_recipes(paths: Iterable[Path], site: Path | None) -> list[LoadedReci
     return recipes
 
 
-def checked_plan(path: Path, site: Path | None) -> Plan:
+def checked_plan(path: Path, site: Sites) -> Plan:
     return build_plan(checked_recipes([path], site)[0])

@@ -1,9 +1,8 @@
-import json
 import shlex
 import sys
-from collections.abc import Callable
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -12,19 +11,12 @@ from specrecipe.cli.options import PathsArgument, SiteOption, checked_recipes
 from specrecipe.lint.formats import counted
 from specrecipe.plan import Plan, build_plan
 from specrecipe.render import shell
-from specrecipe.render.folder import Changes, changes_for, manifests_text
-from specrecipe.render.kubernetes import mirror_list, notes, smoke_job_name
+from specrecipe.render.folder import Changes, changes_for
+from specrecipe.render.forms import FORMS, MANIFESTS
+from specrecipe.render.kubernetes import notes, smoke_job_name
 from specrecipe.render.probe_bundle import probe_bundle
 
-Form = Literal["command", "docker", "manifests", "argv", "mirror"]
-
-_FORMS: dict[Form, Callable[[list[Plan]], str]] = {
-    "command": lambda plans: "\n\n".join(map(shell.command, plans)),
-    "docker": lambda plans: "\n\n".join(map(shell.docker_command, plans)),
-    "manifests": lambda plans: "---\n".join(map(manifests_text, plans)).removesuffix("\n"),
-    "argv": lambda plans: "\n".join(json.dumps({"argv": plan.argv, "env": plan.env}) for plan in plans),
-    "mirror": lambda plans: "\n".join(sorted({line for plan in plans for line in mirror_list(plan)})),
-}
+Form = StrEnum("Form", list(FORMS))  # type: ignore[misc]
 
 
 def command(
@@ -45,13 +37,11 @@ def command(
     """
     if form and check:
         raise UsageError("--as prints and --check compares files, so they do not go together.", "Drop one of them.")
-    recipes = checked_recipes(paths, site)
-    # What is stored must not depend on the current folder; what is printed must work from it.
-    stored = [build_plan(loaded, loaded.folder) for loaded in recipes]
-    printed = [build_plan(loaded) for loaded in recipes]
+    printed = [build_plan(loaded) for loaded in checked_recipes(paths, site)]
+    stored = [plan.beside_its_recipe() for plan in printed]
     if form:
-        _print_notes(stored if form == "manifests" else [])
-        sys.stdout.write(_FORMS[form](stored if form == "manifests" else printed) + "\n")
+        _print_notes(stored if form == MANIFESTS else [])
+        sys.stdout.write(FORMS[form](printed) + "\n")
         return
     changes = [changes_for(plan, out) for plan in stored]
     if check:
@@ -87,10 +77,10 @@ def _summary(change: Changes) -> str:
 
 
 def _next_steps(plan: Plan, out: Path) -> str:
-    namespace = plan.recipe.kubernetes.namespace
+    namespace = plan.kubernetes.namespace
     kubectl = f"kubectl -n {namespace}" if namespace else "kubectl"
     steps = [f"kubectl apply -f {shlex.quote(str(out / plan.name))}"]
-    if plan.recipe.hardware.nodes == 1:
+    if plan.hardware.nodes == 1:
         steps.append(f"{kubectl} rollout status deployment/{plan.name}")
     steps.append(f"{kubectl} logs -f job/{smoke_job_name(plan)}")
     return "\n  ".join(["Next, deploy it and follow its smoke test:", *steps])

@@ -7,11 +7,9 @@ from typing import Annotated
 import typer
 
 from specrecipe.cli.options import wants_colour
-from specrecipe.cli.outputs import check_outputs
-from specrecipe.files import write_atomically
+from specrecipe.files import check_outputs, write_atomically
 from specrecipe.report.comparison import Comparison
 from specrecipe.report.loading import load_saved
-from specrecipe.report.tuning_run import RUN_FILE
 
 
 class Format(StrEnum):
@@ -40,7 +38,7 @@ def command(
       specrecipe report off.json old-drafter.json new-drafter.json
       specrecipe report before.json after.json --format markdown
     """
-    check_outputs([path / RUN_FILE if path.is_dir() else path for path in results], [out])
+    check_outputs([file for path in results for file in (path.glob("**/*.json") if path.is_dir() else [path])], [out])
     comparison = Comparison.of(load_saved(results))
     form = form or _FORMAT_OF_SUFFIX.get(out.suffix.lower() if out else "", Format.text)
     if out:

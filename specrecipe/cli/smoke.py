@@ -1,4 +1,5 @@
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -12,11 +13,13 @@ from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, Name
 from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
 from specrecipe.cli.named_baseline import plan_without_named_baseline
 from specrecipe.cli.options import RecipeArgument, SiteOption, checked_plan
-from specrecipe.cli.outputs import check_outputs
 from specrecipe.cli.progress import progress_display
 from specrecipe.cli.verdict import print_verdict
-from specrecipe.files import write_atomically
+from specrecipe.files import check_outputs, write_atomically
+from specrecipe.plan import Plan
+from specrecipe.plan.inputs import baseline_files, input_files
 from specrecipe.plan.smoke import baseline_plan, saved_baseline
+from specrecipe.recipe.loading import Sites
 
 
 def _file(help_text: str, exists: bool = False) -> typer.models.OptionInfo:
@@ -62,9 +65,11 @@ def command(
     from specrecipe.verify.trial import measure_running, measure_with_baseline
 
     _check_usage(url, launch, baseline, no_baseline, baseline_only, save_baseline, write_floors)
-    check_outputs([recipe, site, baseline], [out, junit, save_baseline])
     uses_named_baseline = bool(url) and not (baseline or no_baseline or baseline_only)
     plan = checked_plan(recipe, site) if uses_named_baseline else plan_without_named_baseline(recipe, site)
+    check_outputs([*input_files(plan), baseline, kubeconfig], [out, junit, save_baseline])
+    check_outputs(baseline_files(plan), [out, junit])
+    check_outputs(site or (), [recipe if write_floors else None])
     plan = baseline_plan(plan) if baseline_only else plan
     saved = saved_baseline(plan, baseline)
 
@@ -79,17 +84,18 @@ def command(
                 result = measure_running(str(url), plan, saved, on_event, wait)
             else:
                 with open_launcher(launch, kubeconfig, context, namespace, wait) as launcher:
-                    if saved or no_baseline or not plan.recipe.speculation.enabled:
+                    if saved or no_baseline or not plan.speculator.enabled:
                         result = launcher.measure(plan, saved, on_event)
                     else:
                         result = measure_with_baseline(launcher, plan, on_event, keep_baseline)
     except Interrupted as interrupt:
         _publish(interrupt.result, out, junit)
         raise
-    _publish(result, out, junit)
-    keep_baseline(result)
-    if write_floors:
-        _write_floors(recipe, result)
+    with ExitStack() as steps:  # each of them runs, last to first, though another has failed
+        if write_floors:
+            steps.callback(_write_floors, plan, site, result)
+        steps.callback(keep_baseline, result)
+        _publish(result, out, junit)
     raise typer.Exit(result.exit_code)
 
 
@@ -115,24 +121,29 @@ def _check_usage(
 def _publish(result: Result, out: Path | None, junit: Path | None) -> None:
     from specrecipe.verify.junit import junit_xml
 
-    try:
+    with ExitStack() as steps:
+        steps.callback(print_verdict, result)
+        if junit:
+            steps.callback(write_atomically, junit, junit_xml(result))
         if out:
             write_atomically(out, result.to_json())
-        if junit:
-            write_atomically(junit, junit_xml(result))
-    finally:
-        print_verdict(result)
 
 
-def _write_floors(recipe: Path, result: Result) -> None:
-    from specrecipe.recipe.edit import set_values
-    from specrecipe.verify.floors import floors_from
+def _write_floors(plan: Plan, sites: Sites, result: Result) -> None:
+    from specrecipe.verify.floors import floors_from, lowered_after_a_miss
+    from specrecipe.verify.recipe_update import update_recipe
 
     unsound = [check.name for check in result.faults]
     floors = floors_from(result)
     if unsound or not floors:
         print(f"No floors were written: the run was not sound ({', '.join(unsound) or 'no figures'}).", file=sys.stderr)
         return
-    set_values(recipe, floors)
+    kept = lowered_after_a_miss(floors, result, plan.smoke.limits())
+    floors = {route: value for route, value in floors.items() if route[-1] not in kept}
+    if floors:
+        update_recipe(plan.loaded.path, sites, floors)
     for route, value in floors.items():
-        print(f"Wrote {route[-1]}: {value} to {recipe}.", file=sys.stderr)
+        print(f"Wrote {route[-1]}: {value} to {plan.loaded.path}.", file=sys.stderr)
+    if kept:
+        remedy = "To set one from this server all the same, remove it from the recipe and run again."
+        print(f"A run that misses a limit lowers no floor, so these stay: {', '.join(kept)}. {remedy}", file=sys.stderr)

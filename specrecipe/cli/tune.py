@@ -11,16 +11,19 @@ from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, Name
 from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
 from specrecipe.cli.named_baseline import plan_without_named_baseline
 from specrecipe.cli.options import RecipeArgument, SiteOption
-from specrecipe.cli.outputs import check_outputs
 from specrecipe.cli.progress import progress_display
 from specrecipe.cli.report import Format, print_report, rendered
-from specrecipe.files import write_atomically
+from specrecipe.files import check_outputs, write_atomically
 from specrecipe.plan import Plan
+from specrecipe.plan.inputs import baseline_files, input_files
+from specrecipe.recipe.loading import Sites
 from specrecipe.report.comparison import Comparison
 from specrecipe.report.tuning_run import RUN_FILE, TuningRun
 
 if TYPE_CHECKING:
     from specrecipe.tune.contenders import Contender
+
+_REPORT_FILE = "report.html"
 
 
 def command(
@@ -60,7 +63,8 @@ def command(
 
     plan = plan_without_named_baseline(recipe, site)
     folder = out or Path("tuning") / plan.name
-    check_outputs([site], [folder / RUN_FILE, recipe if write else None])
+    check_outputs([*input_files(plan), *baseline_files(plan), kubeconfig], [folder / RUN_FILE, folder / _REPORT_FILE])
+    check_outputs(site or (), [recipe if write else None])
     side_by_side = _side_by_side(plan, launch, max_gpus)
     contenders = _contenders(plan)
     store = Store(folder, _place(launch, kubeconfig, context, namespace))
@@ -89,16 +93,18 @@ def _side_by_side(plan: Plan, launch: Launch, max_gpus: int | None) -> int:
         return 1
     if launch is not Launch.kubernetes:
         raise UsageError("--max-gpus needs --launch kubernetes.", "Local launches take turns.")
-    needed = plan.recipe.hardware.world_size
+    needed = plan.hardware.world_size
     if max_gpus < needed:
         raise UsageError(f"One server of {plan.name} takes {needed} GPUs.", f"Raise --max-gpus to {needed} or more.")
     return max_gpus // needed
 
 
 def _place(launch: Launch, kubeconfig: Path | None, context: str | None, namespace: str | None) -> str:
+    from specrecipe.tune.trial_key import LOCAL
+
     if launch is Launch.local:
         refuse_cluster_options(kubeconfig, context, namespace)
-        return "local"
+        return LOCAL
     from specrecipe.verify.kubernetes.connection import connect
 
     return str(connect(kubeconfig, context)[0].configuration.host)
@@ -118,14 +124,12 @@ def _contenders(plan: Plan) -> "list[Contender]":
 def _publish(run: TuningRun, folder: Path) -> None:
     write_atomically(folder / RUN_FILE, run.model_dump_json() + "\n")
     comparison = Comparison.of_run(run)
-    write_atomically(folder / "report.html", rendered(comparison, Format.html))
+    write_atomically(folder / _REPORT_FILE, rendered(comparison, Format.html))
     print_report(comparison)
-    print(f"Saved {folder / RUN_FILE} and {folder / 'report.html'}.", file=sys.stderr)
+    print(f"Saved {folder / RUN_FILE} and {folder / _REPORT_FILE}.", file=sys.stderr)
 
 
-def _next_steps(
-    run: TuningRun, contenders: "list[Contender]", recipe: Path, site: Path | None, write: bool
-) -> list[str]:
+def _next_steps(run: TuningRun, contenders: "list[Contender]", recipe: Path, site: Sites, write: bool) -> list[str]:
     from specrecipe.tune.writing import winning_setting, write_winner
 
     winner, lines = None, []

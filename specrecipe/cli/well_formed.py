@@ -7,9 +7,10 @@ from specrecipe.base.errors import SpecrecipeError
 from specrecipe.cli.options import complain, require_recipes
 from specrecipe.lint.engine import LintRun
 from specrecipe.recipe import LoadedRecipe
+from specrecipe.recipe.loading import Sites
 
 
-def well_formed_recipes(paths: Iterable[Path], site: Path | None) -> list[LoadedRecipe]:
+def well_formed_recipes(paths: Iterable[Path], site: Sites) -> list[LoadedRecipe]:
     run = LintRun(paths, site)
     recipes = list(run.loaded_recipes())
     require_recipes(run)

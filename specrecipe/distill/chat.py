@@ -11,6 +11,7 @@ from transformers import AutoTokenizer
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.workload import Prompt
 from specrecipe.distill.sources import CheckpointFiles, fetch, first_line
+from specrecipe.facts.flags import Arguments
 from specrecipe.plan import Plan
 
 TEMPLATE_FIELDS = ("tools", "documents", "reasoning_effort", "add_generation_prompt", "continue_final_message")
@@ -19,10 +20,10 @@ _ASK_THE_SERVER = "let a running server write the responses, with --url."
 
 class Chat:
     def __init__(self, plan: Plan, target: CheckpointFiles) -> None:
-        args = plan.recipe.vllm.args
+        args = plan.args
         self._tokenizer = _tokenizer(args, target)
-        self._template = _template(args.get("chat-template"))
-        self._arguments = json_flag(args, "default-chat-template-kwargs")
+        self._template = _template(args.text("chat-template"))
+        self._arguments = args.mapping("default-chat-template-kwargs")
 
     def encode(self, prompt: Prompt, request: Mapping[str, Any]) -> tuple[int, ...]:
         try:
@@ -46,15 +47,6 @@ class Chat:
             ) from error
 
 
-def json_flag(args: Mapping[str, Any], flag: str) -> dict[str, Any]:
-    """A flag that takes a JSON object, however the recipe spells it: a mapping, text, or dotted keys."""
-    whole = _parsed(args.get(flag, {}))
-    dotted = {name.partition(".")[2]: _parsed(value) for name, value in args.items() if name.startswith(f"{flag}.")}
-    if not isinstance(whole, dict):
-        raise SpecrecipeError(f"vllm.args.{flag} is not a JSON object.", "Write it as a mapping.")
-    return whole | dotted
-
-
 def _parsed(value: Any) -> Any:
     try:
         return json.loads(value) if isinstance(value, str) else value
@@ -62,10 +54,10 @@ def _parsed(value: Any) -> Any:
         return value
 
 
-def _tokenizer(args: Mapping[str, Any], target: CheckpointFiles) -> Any:
+def _tokenizer(args: Arguments, target: CheckpointFiles) -> Any:
     source = target
-    if name := args.get("tokenizer"):
-        source = fetch(str(name), args.get("tokenizer-revision"), Path(), weights=False)
+    if name := args.text("tokenizer"):
+        source = fetch(name, args.text("tokenizer-revision"), Path(), weights=False)
     try:
         return AutoTokenizer.from_pretrained(source.folder, trust_remote_code=False)
     except (OSError, ValueError, ImportError) as error:
@@ -74,9 +66,9 @@ def _tokenizer(args: Mapping[str, Any], target: CheckpointFiles) -> Any:
         ) from error
 
 
-def _template(flag: object) -> str | None:
+def _template(flag: str | None) -> str | None:
     """As in vLLM, the flag is a file, or else the template itself."""
-    if not isinstance(flag, str):
+    if flag is None:
         return None
     if os.path.isfile(flag):  # noqa: PTH113 (Path.is_file raises on a template longer than a file name)
         return Path(flag).read_text(encoding="utf-8")

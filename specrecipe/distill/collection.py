@@ -33,9 +33,7 @@ _FLAGS_THAT_SHAPE_ANSWERS = (
 def collect_responses(job: Job, pair: Pair, on_event: OnEvent) -> list[Response]:
     """One for each of the job's prompts, in their order."""
     writer = _Server(job, job.url) if job.url else _ThisProcess(job, pair, on_event)
-    flags = {
-        name: value for name, value in job.plan.recipe.vllm.args.items() if name.startswith(_FLAGS_THAT_SHAPE_ANSWERS)
-    }
+    flags = {name: value for name, value in job.plan.args.values.items() if name.startswith(_FLAGS_THAT_SHAPE_ANSWERS)}
     keys = [
         digest([pair.target_source.identity, flags, writer.reads(prompt), job.request_for(prompt)])
         for prompt in job.prompts

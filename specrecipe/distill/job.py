@@ -7,10 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.errors import SpecrecipeError, UsageError
-from specrecipe.base.workload import Prompt, load_workload
+from specrecipe.base.methods import DRAFT_MODEL
+from specrecipe.base.workload import Prompt
+from specrecipe.files import check_outputs
 from specrecipe.plan import Plan
+from specrecipe.plan.inputs import input_files, workload_of
 from specrecipe.probe.client import server_root
 from specrecipe.recipe.sections.distill import Distill
 
@@ -37,11 +39,11 @@ class Job:
 
     @property
     def proposal_length(self) -> int:
-        return self.plan.recipe.speculation.proposal_length
+        return self.plan.speculator.length
 
     @property
     def max_tokens(self) -> int:
-        return self.settings.max_tokens or self.plan.recipe.smoke.max_tokens
+        return self.settings.max_tokens or self.plan.smoke.max_tokens
 
     @property
     def held_out_count(self) -> int:
@@ -63,7 +65,7 @@ class Job:
 
     def request_for(self, prompt: Prompt) -> dict[str, Any]:
         """The request's fields, ranked as in the smoke test, with the limit on its length resolved."""
-        request = {"temperature": 0, **self.plan.recipe.smoke.request, **prompt.fields}
+        request = {"temperature": 0, **self.plan.smoke.request, **prompt.fields}
         limits = (request.pop(name, None) for name in ("max_tokens", "max_completion_tokens"))
         own_limit = min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=math.inf)
         if request["temperature"] != 0:
@@ -86,10 +88,10 @@ def require_extra() -> None:
 
 
 def _check_method(plan: Plan) -> None:
-    method = plan.recipe.speculation.method
-    if method == "draft_model":
+    method = plan.speculator.method
+    if method is DRAFT_MODEL:
         return
-    if plan.recipe.speculation.drafter is None and method != "mtp":
+    if not method.loads_weights and plan.speculator.drafter is None:
         raise SpecrecipeError(
             f"Method {method} is not supported: it has no drafter to train.",
             "Set speculation.method to draft_model, and name a small model with the target's vocabulary as the "
@@ -102,9 +104,7 @@ def _check_method(plan: Plan) -> None:
 
 
 def _prompts(plan: Plan) -> list[Prompt]:
-    source = plan.recipe.distill.workload or plan.recipe.smoke.workload
-    workload = load_workload(source if source in BUILT_IN_WORKLOADS else plan.loaded.folder / source)
-    prompts = workload.prompts[: plan.recipe.distill.max_prompts]
+    prompts = workload_of(plan, plan.recipe.distill.workload).prompts[: plan.recipe.distill.max_prompts]
     for prompt in prompts:
         if any(not _is_text(message.get("content")) for message in prompt.messages):
             raise SpecrecipeError(
@@ -134,14 +134,14 @@ def _check_size(job: Job) -> None:
 
 
 def _check_output(job: Job) -> None:
-    recipe = job.plan.recipe
-    for role, model in (("target", recipe.target.model), ("drafter", recipe.speculation.drafter)):
-        folder = Path(os.path.realpath(job.plan.loaded.folder / str(model)))
+    for role, model in zip(("target", "drafter"), job.plan.models, strict=False):
+        folder = Path(os.path.realpath(model.folder / model.name))
         if job.out.is_relative_to(folder):
             raise UsageError(
                 f"The output {job.out} would change the {role}'s own folder.", "Name a new folder with --out."
             )
     if job.out.exists() and (not job.out.is_dir() or any(job.out.iterdir())):
         raise UsageError(f"{job.out} already exists, and is never overwritten.", "Name a new folder with --out.")
+    check_outputs(input_files(job.plan), [job.held_out_file])
     if job.out == job.work or os.path.ismount(job.out):
         raise UsageError(f"The output cannot take the place of {job.out}.", "Name a new folder inside it with --out.")

@@ -6,7 +6,6 @@ import torch
 from transformers import GenerationConfig, PreTrainedModel
 
 from specrecipe.base.events import Note, OnEvent
-from specrecipe.distill.chat import json_flag
 from specrecipe.distill.generation import SAMPLING_DEFAULTS
 from specrecipe.distill.job import Job
 from specrecipe.distill.models import check_pair, choose_device, load_model, read_config, serving_dtype
@@ -16,17 +15,16 @@ from specrecipe.distill.sources import fetch
 
 class Pair:
     def __init__(self, job: Job, on_event: OnEvent) -> None:
-        plan, recipe = job.plan, job.plan.recipe
+        plan = job.plan
         self._on_event = on_event
-        self._args = recipe.vllm.args
+        self._args = plan.args
         self.device = choose_device(job.device)
-        self.target_source = fetch(recipe.target.model, plan.target_revision, plan.loaded.folder)
-        self.drafter_source = fetch(str(recipe.speculation.drafter), plan.drafter_revision, plan.loaded.folder)
+        self.target_source, self.drafter_source = (fetch(one.name, one.revision, one.folder) for one in plan.models)
         target, drafter = read_config(self.target_source), read_config(self.drafter_source)
         check_pair(target, drafter)
-        self.dtype = serving_dtype(self._args.get("dtype"), target)
+        self.dtype = serving_dtype(self._args.text("dtype"), target)
         self.vocabulary: int = drafter.vocab_size
-        self.context: int | None = recipe.target.stated_context or getattr(
+        self.context: int | None = plan.stated_context or getattr(
             target.get_text_config(), "max_position_embeddings", None
         )
         self.drafter_context: int | None = getattr(drafter, "max_position_embeddings", None)
@@ -49,8 +47,8 @@ class Pair:
 
     def _as_deployed(self, own: GenerationConfig) -> GenerationConfig:
         """Only what vLLM takes from a generation_config.json, with the recipe's flags over it."""
-        sampling = {} if self._args.get("generation-config") == "vllm" else own.to_diff_dict()
-        sampling |= json_flag(self._args, "override-generation-config")
+        sampling = {} if self._args.text("generation-config") == "vllm" else own.to_diff_dict()
+        sampling |= self._args.mapping("override-generation-config")
         deployed = GenerationConfig(eos_token_id=own.eos_token_id, do_sample=True)  # type: ignore[no-untyped-call]
         for name in SAMPLING_DEFAULTS.keys() & sampling.keys():
             setattr(deployed, name, sampling[name])

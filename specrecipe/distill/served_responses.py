@@ -48,7 +48,7 @@ async def _ask_all(job: Job, url: str, waiting: Iterator[tuple[str, Prompt]], ke
 
     try:
         async with asyncio.TaskGroup() as workers:
-            for _ in range(max(job.plan.recipe.smoke.concurrency)):
+            for _ in range(max(job.plan.smoke.concurrency)):
                 workers.create_task(work())
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None

@@ -7,6 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from packaging.version import Version
+
+from specrecipe.base.methods import Method, method_named
+from specrecipe.facts.checkpoints import Checkpoint
+
 FACTS_FOLDER = Path(__file__).parent / "data" / "vllm"
 
 Entry = TypeVar("Entry")
@@ -133,9 +138,21 @@ class Release:
         name = self._flag_names.get(normal_spelling(spelling))
         return self.flags[name] if name else None
 
-    def flags_starting(self, spelling: str) -> list[str]:
-        """The spellings that an abbreviation could mean. vLLM's parser takes it if there is one."""
-        return [known for known in self._flag_names if known.startswith(spelling)]
+    def in_full(self, spelling: str) -> str:
+        """What an abbreviation stands for. vLLM's parser takes one that only a single flag starts with."""
+        word = normal_spelling(spelling)
+        if word in self._flag_names or not word.startswith("--"):
+            return word
+        meanings = [known for known in self._flag_names if known.startswith(word)]
+        return meanings[0] if len(meanings) == 1 else word
+
+    def method(self, name: str) -> Method:
+        """Under its current name: deepseek_mtp is mtp."""
+        return method_named(self.methods.get(name, name))
+
+    def mtp_head(self, checkpoint: Checkpoint) -> MtpHead | None:
+        names = (checkpoint.model_type, checkpoint.architecture, checkpoint.text_model_type)
+        return next((self.mtp_heads[name] for name in names if name and name in self.mtp_heads), None)
 
 
 def normal_spelling(spelling: str) -> str:
@@ -143,11 +160,9 @@ def normal_spelling(spelling: str) -> str:
 
 
 @functools.cache
-def version_number(version: str) -> tuple[int, int, int]:
-    """(0, 35, 0) for 0.35, v0.35.0 and 0.35.0rc1."""
-    match = re.match(r"v?(\d+)\.(\d+)(?:\.(\d+))?", version)
-    major, minor, patch = match.groups("0") if match else ("0", "0", "0")
-    return int(major), int(minor), int(patch)
+def version_number(version: str) -> Version:
+    """The release itself: a candidate such as 0.35.0rc1, or a local build, counts as 0.35.0."""
+    return Version(re.split(r"\.?[a-z+]", version.removeprefix("v"))[0])
 
 
 @functools.cache
@@ -168,9 +183,9 @@ def release_for(version: str) -> Release:
     wanted = version_number(version)
 
     def distance(known: str) -> tuple[int, ...]:
-        major, minor, patch = version_number(known)
-        minors_apart = abs((major - wanted[0]) * 1000 + minor - wanted[1])
-        return minors_apart, abs(patch - wanted[2]) if not minors_apart else -patch
+        number = version_number(known)
+        minors_apart = abs((number.major - wanted.major) * 1000 + number.minor - wanted.minor)
+        return minors_apart, -number.micro if minors_apart else abs(number.micro - wanted.micro)
 
     return release_for(min(known_versions(), key=distance))
 

@@ -1,6 +1,5 @@
 """Running every rule over one recipe, or over all those that some paths name."""
 
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,13 +11,13 @@ from specrecipe.lint.suppression import Suppression, suppressions_in
 from specrecipe.plan import build_plan
 from specrecipe.recipe import LoadedRecipe, RecipeError
 from specrecipe.recipe.discovery import RecipeFiles
-from specrecipe.recipe.loading import load_source, site_layers
+from specrecipe.recipe.loading import PathName, Sites, load_source, site_layers, site_paths
 from specrecipe.recipe.source import Problem, Source
 
 
-def lint_paths(*paths: str | os.PathLike[str], site: str | os.PathLike[str] | None = None) -> list[Finding]:
+def lint_paths(*paths: PathName, site: Sites = None) -> list[Finding]:
     """Every finding in some recipes, or folders of them, in the order of their positions."""
-    return sorted(LintRun(map(Path, paths), Path(site) if site else None).finish().findings)
+    return sorted(LintRun(map(Path, paths), site).finish().findings)
 
 
 def lint_loaded(loaded: LoadedRecipe) -> list[Finding]:
@@ -33,17 +32,22 @@ def lint_loaded(loaded: LoadedRecipe) -> list[Finding]:
     else:
         for fault, problem in _apply_rules(subject):
             if fault.hide_source:  # from every finding on that line
-                secret_lines.add(problem.location[:2])
+                secret_lines.update(_lines_of(problem))
             if not any(isinstance(one, Suppression) and one.covers(problem.rule, fault.route) for one in comments):
                 problems.append(problem)
-    return sorted({finding_of(problem, hide_source=problem.location[:2] in secret_lines) for problem in problems})
+    return sorted({finding_of(problem, hide_source=_lines_of(problem)[0] in secret_lines) for problem in problems})
+
+
+def _lines_of(problem: Problem) -> list[tuple[Source, int]]:
+    source, start, end = problem.location
+    return [(source, line) for line in range(source.position(start)[0], source.position(end)[0] + 1)]
 
 
 def _apply_rules(subject: Subject) -> Iterator[tuple[Fault, Problem]]:
     for rule in all_rules().values():
         for fault in rule.check(subject) if rule.check else ():
             severity = fault.severity or rule.severity
-            if severity == "error" and rule.by_release and not subject.release_is_certain:
+            if severity == "error" and rule.by_release and not subject.plan.runtime.is_certain:
                 severity = "warning"
             yield fault, Problem(subject.loaded.locate(fault.route), fault.message, fault.remedy, rule.name, severity)
 
@@ -55,8 +59,8 @@ def has_errors(findings: Iterable[Finding]) -> bool:
 class LintRun:
     """Lints files one at a time, and keeps only their findings. A set, so that one in a shared base counts once."""
 
-    def __init__(self, paths: Iterable[Path], site: Path | None = None) -> None:
-        self.files = RecipeFiles(paths, site)
+    def __init__(self, paths: Iterable[Path], sites: Sites = None) -> None:
+        self.files = RecipeFiles(paths, site_paths(sites))
         self.findings: set[Finding] = set()
         self.recipes = 0
         self.bases = 0
@@ -86,7 +90,7 @@ class LintRun:
     def _load(self, source: Source | RecipeError) -> LoadedRecipe | None:
         if isinstance(source, RecipeError):
             raise source
-        return load_source(source, site_layers(self.files.site))
+        return load_source(source, site_layers(self.files.sites))
 
     def _collisions(self, loaded: LoadedRecipe) -> Iterator[Finding]:
         name = loaded.recipe.name

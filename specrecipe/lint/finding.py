@@ -7,7 +7,10 @@ from specrecipe.recipe.source import Problem, Severity
 
 @dataclass(frozen=True, order=True, slots=True)
 class Finding:
-    """One thing that lint has to say. `file` starts from the current folder if it lies below it."""
+    """One thing that lint has to say. `file` starts from the current folder if it lies below it.
+
+    Lines and columns count from 1, and `end_column` is the column just past the end.
+    """
 
     file: str
     line: int
@@ -17,19 +20,24 @@ class Finding:
     message: str
     remedy: str
     excerpt: str
+    end_line: int = 0
+    end_column: int = 0
 
 
 def finding_of(problem: Problem, *, hide_source: bool = False) -> Finding:
     place = problem.location
+    (line, column), (end_line, end_column) = map(place.source.position, (place.start, place.end))
     return Finding(
         file=display_path(place.file),
-        line=place.line,
-        column=place.column,
+        line=line,
+        column=column,
         severity=problem.severity,
         rule=problem.rule,
         message=redact(problem.message, by_name=False),
-        remedy=problem.remedy,
-        excerpt="" if hide_source else place.text.rstrip(),
+        remedy=redact(problem.remedy, by_name=False),
+        excerpt="" if hide_source else place.excerpt,
+        end_line=end_line,
+        end_column=end_column,
     )
 
 

@@ -16,7 +16,6 @@ from specrecipe.lint.rule import all_rules
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_KEY_AND_VALUE = re.compile(r"""(?:"[^"]*"|'[^']*'|\{[^{}]*\}|\[[^\]]*\]|(?!\s#)[^,}\]])*""")
 
 
 def as_text(findings: Sequence[Finding], colour: bool = False) -> str:
@@ -34,12 +33,20 @@ def _paragraph(finding: Finding, colour: bool) -> str:
     lines = [f"{place}: {painted(f'{finding.severity}[{finding.rule}]')} {printable(finding.message)}"]
     if finding.excerpt:
         lines.append(f"{finding.line:>5} | {printable(finding.excerpt)}")
-        shifted = 0 <= finding.excerpt.find(MASK) < finding.column - 1
-        if not shifted and (marked := _KEY_AND_VALUE.findall(finding.excerpt[finding.column - 1 :])[0].rstrip()):
-            lines.append(f"      | {' ' * (finding.column - 1)}{painted('^' * len(marked))}")
+        if width := _marked_width(finding):
+            lines.append(f"      | {' ' * (finding.column - 1)}{painted('^' * width)}")
     if finding.remedy:
         lines.append(f"      = {printable(finding.remedy)}")
     return "\n".join(lines)
+
+
+def _marked_width(finding: Finding) -> int:
+    """As far as the finding's first line goes. Past a mask, the columns no longer agree with the file's."""
+    start, excerpt = finding.column - 1, finding.excerpt
+    end = finding.end_column - 1 if finding.end_line == finding.line else len(excerpt)
+    if 0 <= (mask := excerpt.find(MASK)) < end:
+        end = mask + len(MASK) if mask >= start else start
+    return len(excerpt[start:end])
 
 
 def tally(findings: Sequence[Finding]) -> str:
@@ -63,7 +70,9 @@ def _annotation(finding: Finding) -> str:
 
     level = "notice" if finding.severity == "note" else finding.severity
     file = data(finding.file).replace(":", "%3A").replace(",", "%2C")
-    place = f"file={file},line={finding.line},col={finding.column}"
+    place = f"file={file},line={finding.line},col={finding.column},endLine={finding.end_line}"
+    if finding.end_line == finding.line:  # GitHub takes no end column otherwise, and counts it in
+        place += f",endColumn={max(finding.end_column - 1, finding.column)}"
     return f"::{level} {place},title={finding.rule}::{data(_sentences(finding))}\n"
 
 
@@ -97,7 +106,12 @@ def _sarif_result(finding: Finding) -> dict[str, Any]:
     path = Path(finding.file)
     location = {
         "artifactLocation": {"uri": path.as_uri() if path.is_absolute() else quote(bytes(path))},
-        "region": {"startLine": finding.line, "startColumn": finding.column},
+        "region": {
+            "startLine": finding.line,
+            "startColumn": finding.column,
+            "endLine": finding.end_line,
+            "endColumn": finding.end_column,
+        },
     }
     return {
         "ruleId": finding.rule,

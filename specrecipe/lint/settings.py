@@ -1,41 +1,19 @@
 """Whether a value suits a flag, a variable or a JSON key, and what to say of a name that a release lacks."""
 
-import math
 import operator
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+from specrecipe.facts.flags import size_of
+from specrecipe.facts.json_values import integer, number, truth
 from specrecipe.facts.releases import Release, Setting, known_versions, release_for
-from specrecipe.lint.arguments import size_of
 from specrecipe.recipe.values import closest
 
 _BOUNDS = (("ge", operator.ge, "at least"), ("gt", operator.gt, "above"))
 _BOUNDS += (("le", operator.le, "at most"), ("lt", operator.lt, "below"))  # type: ignore[assignment]
-_TRUE_WORDS = ("1", "1.0", "t", "true", "y", "yes", "on")
-_FALSE_WORDS = ("0", "0.0", "f", "false", "n", "no", "off")
 _NUMERIC = {"integer": "a whole number", "size": "a whole number, such as 8192 or 8K", "number": "a number"}
 _SHAPES: dict[str, tuple[type, str]] = {"text": (str, "text"), "list": (list, "a list"), "mapping": (dict, "a mapping")}
 _MOST_CHOICES_LISTED = 12
-
-
-def truth(value: Any) -> bool | None:
-    """A JSON value as pydantic reads it for a boolean field."""
-    word = str(value).lower()
-    return True if word in _TRUE_WORDS else False if word in _FALSE_WORDS else None
-
-
-def number(value: Any) -> float | None:
-    try:
-        result = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return result if math.isfinite(result) else None
-
-
-def integer(value: Any) -> int | None:
-    """A JSON value as pydantic reads it for an integer field."""
-    result = number(value)
-    return int(result) if result is not None and result.is_integer() else None
 
 
 def wanted_of_word(setting: Setting, word: str) -> str | None:

@@ -11,6 +11,7 @@ from specrecipe.recipe.source import Location, Problem, Route
 from specrecipe.recipe.values import closest
 
 _COMMENT = re.compile(r"(?:^|(?<=\s))#\s*specrecipe:\s*ignore\b(?:\[([^\]]*)\])?(.*)")
+_ANY_COMMENT = re.compile(r"(?<!\S)#.*")
 _WHOLE_RECIPE = {("recipe",), ("name",), ("extends",), ("base",)}
 _NO_KEY = ("No key follows this suppression, so it has no effect.", "Put it on a key's line, or above it.")
 
@@ -28,16 +29,26 @@ def suppressions_in(layer: Layer) -> Iterator[Suppression | Problem]:
     if "specrecipe:" not in source.text:
         return
     keys = sorted(_keys(layer.tree, ()))
-    for number, line in enumerate(source.lines, start=1):
-        if comment := _COMMENT.search(line):
+    for place in _comments(layer):
+        if comment := _COMMENT.search(place.text):
             names = [name.strip() for name in (comment[1] or "").split(",")]
-            route = _key_of(number, keys, follows_text=bool(line[: comment.start()].strip()))
+            before = source.text[source.whole_line(place.line).start : place.start]
+            route = _key_of(place.line, keys, follows_text=bool(before.strip()))
             complaint = _complaint(names, reason=comment[2])
             if complaint or route is None:
-                place = Location(source, number, comment.start() + 1)
                 yield Problem(place, *(complaint or _NO_KEY), "bad-suppression", "warning")
             else:
                 yield from (Suppression(name, () if route in _WHOLE_RECIPE else route) for name in names)
+
+
+def _comments(layer: Layer) -> Iterator[Location]:
+    """A '#' inside quotes or a block of text starts no comment."""
+    source, start = layer.start.source, 0
+    for quoted in (*layer.quoted, Location(source, len(source.text), len(source.text))):
+        yield from (
+            Location(source, *match.span()) for match in _ANY_COMMENT.finditer(source.text, start, quoted.start)
+        )
+        start = quoted.end
 
 
 def _key_of(line: int, keys: list[tuple[int, int, Route]], follows_text: bool) -> Route | None:
@@ -61,5 +72,5 @@ def _complaint(names: list[str], reason: str) -> tuple[str, str] | None:
 
 def _keys(tree: Any, route: Route) -> Iterator[tuple[int, int, Route]]:
     for key, place in getattr(tree, "places", {}).items():
-        yield place.line, place.column, (*route, str(key))
+        yield place.line, place.start, (*route, str(key))
         yield from _keys(tree[key], (*route, str(key)))

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import errno
 import json
-import os
 import uuid
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from ..base.errors import FaultError, InputError, UsageError
+from ..base.secrets import api_key, hide_api_key, redact
 from ..base.settings import Settings
 from ..base.workload import Prompt
 from .replies import READ_THE_LOG, Reply, error_text
@@ -40,23 +40,14 @@ def server_root(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{path}"
 
 
-def hide_key(text: str) -> str:
-    key = _api_key()
-    return text.replace(key, "***") if key else text
-
-
 def printable(text: str) -> str:
-    """A server's words go to terminals and XML, and may echo the key."""
-    return "".join(c if c.isprintable() else "?" for c in hide_key(text))
-
-
-def _api_key() -> str:
-    return os.environ.get("VLLM_API_KEY", "").strip()
+    """A server's words go to terminals and XML, and may echo a secret."""
+    return "".join(c if c.isprintable() else "?" for c in redact(hide_api_key(text), by_name=False))
 
 
 class ServerClient:
     def __init__(self, url: str, settings: Settings) -> None:
-        key = _api_key()
+        key = api_key()
         if not key.isprintable():
             raise InputError("VLLM_API_KEY holds a control character.", "Set it to the key alone.")
         self.url = url
@@ -78,7 +69,7 @@ class ServerClient:
         timeout = aiohttp.ClientTimeout(total=min(seconds, self.settings.stall_timeout))
         try:
             async with self._session.get(self.url + path, timeout=timeout, allow_redirects=False) as response:
-                return response.status, hide_key(await response.text(errors="replace"))
+                return response.status, hide_api_key(await response.text(errors="replace"))
         except (asyncio.TimeoutError, aiohttp.ClientError, OSError) as error:
             return 0, _reason(error)
 
@@ -133,7 +124,7 @@ class ServerClient:
             if response.status == 200:
                 return response
             async with response:
-                text = hide_key(await response.text(errors="replace"))
+                text = hide_api_key(await response.text(errors="replace"))
             pause = next(pauses, None)
             if response.status not in _BUSY or pause is None:
                 raise refusal(response.status, text, prompt.where)
@@ -147,7 +138,7 @@ def refusal(status: int, body: str, what: str) -> FaultError:
         body = json.loads(body)
     message = f"The server answered {status} to {what}: {error_text(body)}"
     if status in (401, 403):
-        remedy = f"{'Correct' if _api_key() else 'Set'} VLLM_API_KEY: it must be the server's key."
+        remedy = f"{'Correct' if api_key() else 'Set'} VLLM_API_KEY: it must be the server's key."
         return FaultError("api-key", message, remedy, failed=False)
     if status == 429:
         remedy = "Lower smoke.concurrency, or test the server from behind its rate limiter."

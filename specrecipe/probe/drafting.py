@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 from ..base.intervals import Estimate, quotient, ratio_of_sums
-from ..base.methods import LOOKUP_METHODS
 from ..base.result import Check, Drafts, Level, Sample, Status
 from ..base.settings import Settings
 from .levels import drafts_of
@@ -173,7 +172,7 @@ def _positions(levels: list[Level]) -> Iterator[Check]:
 def _schedule(settings: Settings, levels: list[Level]) -> Iterator[Check]:
     """The batch is at times smaller than the level, so only a length that no likely batch has is a failure."""
     speculation = settings.deployment.speculation
-    if not speculation or not speculation.schedule or speculation.method in LOOKUP_METHODS:
+    if not speculation or not speculation.schedule or speculation.traits.looks_up:
         return
     for level in levels:
         seen, wanted = _drafted_per_step(level), level.proposal_length
@@ -210,7 +209,7 @@ def long_prompt_check(
 
     speculation = settings.deployment.speculation
     usual = [level.acceptance_rate.value for level in levels if level.acceptance_rate]
-    expected = speculation and speculation.method not in LOOKUP_METHODS
+    expected = speculation and not speculation.traits.looks_up
     if drafts is None or not usual or not expected or not settings.proposal_length_at(1):
         return check("pass", "the server still answers")
     remedy = "Lower target.max_model_len to what the drafter handles, or use another drafter."

@@ -2,10 +2,11 @@
 
 import asyncio
 import json
-import re
 import time
 from collections.abc import Iterator
 from typing import Any
+
+from packaging.version import InvalidVersion, Version
 
 from ..base.errors import FaultError
 from ..base.result import Check, Result, Server
@@ -67,7 +68,7 @@ def server_checks(server: Server, settings: Settings, baseline: Result | None) -
     deployment = settings.deployment
     same_model = server.model and _same_model(server.model, deployment.model)
     yield _compare("model", server.model, deployment.model, bool(same_model))
-    same_version = server.version and _release(server.version) == _release(deployment.version)
+    same_version = server.version and _same_release(server.version, deployment.version)
     yield _compare("version", server.version, deployment.version, bool(same_version))
     yield _context(server, settings, baseline.server if baseline else None)
     if deployment.speculation and server.proposal_length:
@@ -109,5 +110,9 @@ def _same_model(root: str, model: str) -> bool:
     return root.lower() == model.lower() or f"/models--{model.replace('/', '--')}/" in root
 
 
-def _release(version: str) -> str:
-    return re.sub(r"(\.0)+$", "", version.partition("+")[0].removeprefix("v"))
+def _same_release(seen: str, wanted: str) -> bool:
+    """Whatever the build: 0.35.0+rocm is 0.35.0."""
+    try:
+        return Version(Version(seen).public) == Version(Version(wanted).public)
+    except InvalidVersion:
+        return seen.partition("+")[0] == wanted.partition("+")[0]

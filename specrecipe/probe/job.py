@@ -6,15 +6,17 @@ import sys
 import traceback
 from pathlib import Path
 
+from ..base.baselines import respelt
 from ..base.defaults import WAIT_SECONDS
 from ..base.errors import FaultError, SpecrecipeError
 from ..base.events import PlainLog
 from ..base.result import EXIT_CODES, LOG_PREFIX, Interrupted, Result, fault_check, read_result
+from ..base.secrets import safe_to_log
 from ..base.settings import JOB_FILE, JobSpec
 from ..base.signals import interruptible
 from ..base.summary import full_text, short_text
 from ..base.workload import load_workload
-from .client import hide_key, server_root
+from .client import server_root
 from .replicas import replica_urls
 from .run import run_probe
 
@@ -35,7 +37,7 @@ def main(argv: list[str] | None = None, folder: Path = Path(__file__).parent) ->
     except SpecrecipeError as error:
         code, summary = EXIT_CODES["fail"], f"FAILED: {error.message} {error.remedy}"
     except Exception:
-        print(hide_key(traceback.format_exc()), file=sys.stderr)
+        print(safe_to_log(traceback.format_exc()), file=sys.stderr)
         code, summary = EXIT_CODES["undecided"], "NO VERDICT: the smoke test itself broke."
     if summary or len(results) > 1:
         print(summary or short_text(results), flush=True)
@@ -61,6 +63,8 @@ def _test_all(options: argparse.Namespace, folder: Path, results: list[Result]) 
     job = JobSpec.model_validate_json((folder / JOB_FILE).read_bytes())
     workload = load_workload(folder / job.workload)
     baseline = read_result(folder / job.baseline) if job.baseline else None
+    if baseline and job.arguments_as_written is not None:
+        baseline = respelt(baseline, job.arguments_as_written, job.settings.deployment.arguments)
     for note in job.notes:
         print(f"note: {note}", flush=True)
     urls, wait = [server_root(options.url)], options.wait

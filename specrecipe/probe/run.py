@@ -6,11 +6,12 @@ import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..base.baselines import require_matching
+from ..base.baselines import outdated_reading, require_matching
 from ..base.defaults import WAIT_SECONDS
 from ..base.errors import FaultError
 from ..base.events import Note, OnEvent, Stage, ignore
-from ..base.result import Interrupted, Result
+from ..base.limits import SPEEDUP
+from ..base.result import Check, Interrupted, Result
 from ..base.settings import Settings
 from ..base.workload import Prompt, Workload
 from . import drafting, identity, output
@@ -39,11 +40,10 @@ def run_probe(
 ) -> Result:
     """Measure and judge. A fault of the server's is part of the result, never an exception."""
     if settings.load.workload_digest is None:
-        load = settings.load.model_copy(update={"workload_digest": workload.digest})
-        settings = settings.model_copy(update={"load": load})
-    if baseline:
-        require_matching(baseline, settings)
-    found = Findings(settings, baseline)
+        settings = settings.model_copy(update={"load": settings.load.of(workload)})
+    for note in workload.notes:
+        on_event(Note(note))
+    found = _start(settings, baseline)
 
     async def run() -> None:
         await _supervised(_Run(server_root(url), found, workload.prompts, on_event), wait, alive)
@@ -55,6 +55,18 @@ def run_probe(
     except KeyboardInterrupt:
         raise Interrupted(found.result().model_copy(update={"verdict": "interrupted"})) from None
     return found.result()
+
+
+def _start(settings: Settings, baseline: Result | None) -> Findings:
+    if baseline:
+        require_matching(baseline, settings)
+        if warning := outdated_reading(baseline, settings.load):
+            skipped = Check(
+                name=SPEEDUP.key, status="skip", message="Not checked: there is no baseline to compare with."
+            )
+            checks = [warning, skipped] if SPEEDUP.key in settings.limits else [warning]
+            return Findings(settings.without_limit(SPEEDUP), None, late_checks=checks)
+    return Findings(settings, baseline)
 
 
 async def _supervised(run: "_Run", wait: float, alive: Callable[[], bool]) -> None:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from specrecipe.base.errors import UsageError
+from specrecipe.base.sizes import MAX_FILE_BYTES
 from specrecipe.base.text import encoding_of
 from specrecipe.recipe.layers import CATALOGUE_PREFIX, layers_of
-from specrecipe.recipe.reader import MAX_FILE_BYTES, read_source
+from specrecipe.recipe.reader import read_source
 from specrecipe.recipe.source import RecipeError, Source
 from specrecipe.recipe.values import closest
 
@@ -22,9 +23,9 @@ _FLOW_RECIPE = re.compile(r"""^(--- *)?\{\s*["']?recipe["']? *:""", re.MULTILINE
 class RecipeFiles:
     """The files that some paths name. A file named outright is always taken; one in a folder, if it is a recipe."""
 
-    def __init__(self, paths: Iterable[Path], site: Path | None = None) -> None:
+    def __init__(self, paths: Iterable[Path], sites: Iterable[Path] = ()) -> None:
         self.paths = list(paths)
-        self.site = site
+        self.sites = list(sites)
         self.passed_over = 0
         for path in self.paths:
             if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
@@ -33,14 +34,14 @@ class RecipeFiles:
                 raise UsageError(f"{path} does not exist.", remedy)
 
     def __iter__(self) -> Iterator[Source | RecipeError]:
-        site = self.site and os.path.realpath(self.site)
+        sites = set(map(os.path.realpath, self.sites))
         seen = set()
         for given in self.paths:
             in_folder = given.is_dir()
             for path in _yaml_files(given) if in_folder else [given]:
                 real = os.path.realpath(path)
                 # A link of another name is another recipe, since the name comes from the file's.
-                if real != site and (real, path.name) not in seen:
+                if real not in sites and (real, path.name) not in seen:
                     seen.add((real, path.name))
                     source = _read(path)
                     if not in_folder or _is_recipe(source, path):

@@ -6,16 +6,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from specrecipe.base.sizes import MAX_EXTENDS_DEPTH
 from specrecipe.files import bundled
 from specrecipe.recipe.merge import value_at
 from specrecipe.recipe.model import format_version
 from specrecipe.recipe.nulls import Null, nulls_in
 from specrecipe.recipe.reader import duplicate_key, parse, read_source
+from specrecipe.recipe.sections.kubernetes import secret_names
 from specrecipe.recipe.sections.vllm import flag_name
 from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Source
 from specrecipe.recipe.values import Invalid, closest, shown
 
-MAX_EXTENDS_DEPTH = 16
 CATALOGUE_PREFIX = "catalogue:"
 
 # vLLM reads hyphens and underscores alike, so files that spell a key differently must still merge.
@@ -30,6 +31,7 @@ class Layer(NamedTuple):
     start: Location
     problems: tuple[Problem, ...]
     nulls: tuple[Null, ...]
+    quoted: tuple[Location, ...]
 
 
 def layers_of(source: Source) -> list[Layer]:
@@ -91,13 +93,14 @@ def _layer(path: Path, text: str) -> Layer:
     if len(documents) > 1:
         message = "A second YAML document starts here."
         _refuse(documents[1].start, message, "Keep one recipe in each file.", "yaml-syntax")
-    tree, start, problems = documents[0]
+    tree, start, problems, quoted = documents[0]
     if not isinstance(tree, MappingNode):
         remedy = "Start with 'recipe: 1'. To convert a `vllm serve` command, use `specrecipe import`."
         _refuse(start, "A recipe is a mapping of keys, and this file is not.", remedy, "yaml-syntax")
     _check_format_version(tree)
     problems += _respell(tree)
-    return Layer(tree, start, problems, tuple(nulls_in(tree)))
+    source.secret_names.update(secret_names(value_at(tree, ("kubernetes", "secrets"))))
+    return Layer(tree, start, problems, tuple(nulls_in(tree)), quoted)
 
 
 def _check_format_version(tree: MappingNode) -> None:

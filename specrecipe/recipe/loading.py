@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,21 +10,26 @@ from typing import Any
 from pydantic import ValidationError
 
 from specrecipe.base.limits import LIMITS
+from specrecipe.base.methods import NONE
 from specrecipe.recipe.layers import Layer, layers_of
 from specrecipe.recipe.merge import merge_recipes, removed, value_at
 from specrecipe.recipe.model import Recipe
 from specrecipe.recipe.nulls import doubtful_nulls
 from specrecipe.recipe.reader import read_source
 from specrecipe.recipe.sections.speculation import method_name
+from specrecipe.recipe.sections.vllm import PER_REQUEST_STATISTICS
 from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Route, Source, dotted, locate
 from specrecipe.recipe.values import as_boolean
 from specrecipe.recipe.wording import problems_of
+
+PathName = str | os.PathLike[str]
+Sites = PathName | Sequence[PathName] | None
 
 _NEVER_INHERITED = ("name", "base", "extends")
 _ONLY_WITH_SPECULATION = (
     ("smoke", "baseline"),
     *(("smoke", "expect", key) for key, limit in LIMITS.items() if limit.needs_speculation),
-    ("vllm", "args", "per-request-spec-decode-metrics"),
+    ("vllm", "args", PER_REQUEST_STATISTICS),
 )
 
 
@@ -53,20 +58,34 @@ class LoadedRecipe:
         return _validated(merge_recipes(self.tree, partial), self.start, self.layers, [])
 
     def without_speculation(self) -> "LoadedRecipe":
-        return self.changed({"speculation": {"method": "none"}})
+        return self.changed({"speculation": {"method": NONE.name}})
 
 
-def load_recipe(path: str | os.PathLike[str], site: str | os.PathLike[str] | None = None) -> LoadedRecipe:
-    """Read a recipe with its bases and an optional site file. Raises RecipeError with every mistake in their form."""
-    loaded = load_source(read_source(Path(path)), site_layers(site))
+def load_recipe(path: PathName, site: Sites = None) -> LoadedRecipe:
+    """Read a recipe with its bases and any site files. Raises RecipeError with every mistake in their form."""
+    return load_whole(read_source(Path(path)), site)
+
+
+def load_whole(source: Source, sites: Sites = None) -> LoadedRecipe:
+    loaded = load_source(source, site_layers(sites))
     if loaded is None:
         remedy = "Name a recipe that extends it."
-        raise RecipeError(Problem(Location(Source(Path(path))), "This is a base, not a whole recipe.", remedy))
+        raise RecipeError(Problem(Location(source), "This is a base, not a whole recipe.", remedy))
     return loaded
 
 
-def site_layers(site: str | os.PathLike[str] | None) -> list[Layer]:
-    return layers_of(read_source(Path(site))) if site else []
+def site_paths(sites: Sites) -> list[Path]:
+    return [Path(site) for site in ([sites] if isinstance(sites, str | os.PathLike) else sites or ()) if site]
+
+
+def site_layers(sites: Sites) -> list[Layer]:
+    """In order. A base that two site files share counts once, or it would undo what the first of them set."""
+    layers: list[Layer] = []
+    for path in site_paths(sites):
+        *bases, own = layers_of(read_source(path))
+        merged = {layer.start.file.resolve() for layer in layers}
+        layers += [*(base for base in bases if base.start.file.resolve() not in merged), own]
+    return layers
 
 
 def load_source(source: Source, site: list[Layer]) -> LoadedRecipe | None:
@@ -78,9 +97,9 @@ def load_source(source: Source, site: list[Layer]) -> LoadedRecipe | None:
     for layer in layers:
         problems += doubtful_nulls(layer.nulls, tree)
         tree = merge_recipes(tree, layer.tree if layer is own else _inheritable(layer.tree))
-    if site and site[-1].tree.get("name") is not None:
+    for named in (layer.tree for layer in site if layer.tree.get("name") is not None):
         message, remedy = "A site file cannot name a recipe, so this has no effect.", "Set the name in the recipe."
-        problems.append(Problem(site[-1].tree.places["name"], message, remedy, severity="warning"))
+        problems.append(Problem(named.places["name"], message, remedy, severity="warning"))
     is_base = as_boolean(tree.get("base"))
     tree.setdefault("name", "base" if is_base else re.sub(r"[._ ]", "-", source.path.stem.lower()))
     try:
@@ -94,6 +113,11 @@ def load_source(source: Source, site: list[Layer]) -> LoadedRecipe | None:
     return None if is_base else loaded
 
 
+def load_tree(tree: MappingNode, start: Location) -> LoadedRecipe:
+    """A whole recipe that was not read from recipe files."""
+    return _validated(tree, start, (), [])
+
+
 def _inheritable(tree: MappingNode) -> MappingNode:
     rest = tree.copy()
     for key in _NEVER_INHERITED:
@@ -105,7 +129,7 @@ def _validated(tree: MappingNode, start: Location, layers: tuple[Layer, ...], kn
     effective, problems = tree, list(known)
     missing: list[Route] = []
     method = value_at(tree, ("speculation", "method"))
-    if method is not None and method_name(method) == "none":
+    if method is not None and method_name(method) == NONE.name:
         effective, ignored = _speculation_off(tree)
         if ignored:
             message = f"Speculation is off, so this is ignored: {', '.join(ignored)}."

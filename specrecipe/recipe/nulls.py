@@ -1,13 +1,10 @@
 """Null removes a key. These are the nulls that were probably not written for that."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from specrecipe.recipe.merge import value_at
 from specrecipe.recipe.source import Location, MappingNode, Problem, Route, dotted
-
-_KEY_ALONE = re.compile(r"[^:]*:\s*(#|$|[,}])")
 
 
 class Null(NamedTuple):
@@ -17,7 +14,7 @@ class Null(NamedTuple):
     @property
     def is_blank(self) -> bool:
         """Nothing follows the key, as when all the lines below it are commented out."""
-        return bool(_KEY_ALONE.match(self.place.source.lines[self.place.line - 1], self.place.column - 1))
+        return self.place.text.rstrip().endswith(":")
 
 
 def nulls_in(tree: MappingNode, route: Route = ()) -> Iterator[Null]:

@@ -8,17 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from _ruamel_yaml import CParser
 from ruamel.yaml import YAML, events
+from ruamel.yaml.cyaml import CSafeLoader
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from specrecipe.base.sizes import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES
 from specrecipe.base.text import UndecodableTextError, decode_text
 from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Scalar, SequenceNode, Source
-
-MAX_FILE_BYTES = 1024 * 1024
-MAX_DEPTH = 32
-MAX_VALUES = 20_000
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _TEXT_TAGS = {"!", "tag:yaml.org,2002:str"}
@@ -41,6 +38,7 @@ class YamlDocument(NamedTuple):
     root: Any
     start: Location
     problems: tuple[Problem, ...]
+    quoted: tuple[Location, ...]  # where a '#' is text, and starts no comment
 
 
 def read_source(path: Path) -> Source:
@@ -60,7 +58,12 @@ def source_of(data: bytes, path: Path) -> Source:
     try:
         return Source(path, decode_text(data))
     except UndecodableTextError as error:
-        _refuse(Location(Source(path), error.line), f"The file's {error}.", "Save it as UTF-8.", "unreadable-file")
+        _refuse(
+            Source(path, "\n" * error.line).whole_line(error.line),
+            f"The file's {error}.",
+            error.remedy,
+            "unreadable-file",
+        )
 
 
 def parse(source: Source) -> list[YamlDocument]:
@@ -71,7 +74,7 @@ def parse(source: Source) -> list[YamlDocument]:
         raise RecipeError(_syntax_problem(source, error)) from None
     except ReaderError as error:
         line = source.text.encode().count(b"\n", 0, error.position) + 1
-        _refuse(Location(source, line), "The line holds a control character.", "Remove it, or save the file as UTF-8.")
+        _refuse(source.whole_line(line), "The line holds a control character.", "Remove it, or save the file as UTF-8.")
     except UnicodeDecodeError:
         _refuse(Location(source), "A tag holds an escape that is not UTF-8.", "Quote a value that starts with '!'.")
 
@@ -79,7 +82,7 @@ def parse(source: Source) -> list[YamlDocument]:
 def _documents(source: Source) -> list[YamlDocument]:
     """The C parser refuses a bare colon between brackets, as in `{image: name:tag}`. The slower one reads it."""
     try:
-        return _Composer(source, CParser(source.text.encode()).get_event).documents()
+        return _Composer(source, CSafeLoader(source.text.encode()).get_event).documents()
     except MarkedYAMLError as error:
         if error.problem != "found unexpected ':'":
             raise
@@ -97,11 +100,10 @@ def _syntax_problem(source: Source, error: MarkedYAMLError) -> Problem:
     problem = str(error.problem)
     unfinished = "end of stream" in problem or "expected ':'" in problem or "expected ','" in problem
     mark = error.context_mark if unfinished and error.context_mark else error.problem_mark
-    place = Location(source, mark.line + 1, mark.column + 1)
-    stopped = Location(source, error.problem_mark.line + 1, error.problem_mark.column + 1)
-    for suspect in (stopped, place, Location(source, max(stopped.line - 1, 1))):
+    place, stopped = (Location(source, at.index, at.index).to_end_of_line() for at in (mark, error.problem_mark))
+    for suspect in (stopped, place, source.whole_line(max(stopped.line - 1, 1))):
         for pattern, message, remedy in _HARD_TO_SEE:
-            if re.match(pattern, suspect.text):
+            if re.match(pattern, source.whole_line(suspect.line).text):
                 return Problem(suspect, message, remedy, "yaml-syntax")
     remedies = (remedy for symptom, remedy in _SYNTAX_REMEDIES.items() if symptom in problem)
     remedy = next(remedies, "Check the indentation, and that quotes and brackets are closed.")
@@ -123,21 +125,26 @@ class _Composer:
         self.next_event = next_event
         self.anchors: dict[str, _Anchored] = {}
         self.problems: list[Problem] = []
+        self.quoted: list[Location] = []
         self.values = self.characters = self.deepest = 0
+        self.end = 0  # of the last value read
 
     def documents(self) -> list[YamlDocument]:
         documents = []
         while not isinstance(event := self.next_event(), events.StreamEndEvent):
             if isinstance(event, events.DocumentStartEvent):
-                self.problems = []
+                self.problems, self.quoted = [], []
                 first = self.next_event()
                 if (root := self.node(first, 0)) is not None:
-                    documents.append(YamlDocument(root, self.place(first), tuple(self.problems)))
+                    start = Location(self.source, first.start_mark.index, first.start_mark.index).to_end_of_line()
+                    documents.append(YamlDocument(root, start, tuple(self.problems), tuple(self.quoted)))
         return documents
 
     def place(self, event: Any) -> Location:
-        mark = event.start_mark
-        return Location(self.source, mark.line + 1, mark.column + 1)
+        return Location(self.source, event.start_mark.index, event.end_mark.index)
+
+    def since(self, event: Any) -> Location:
+        return Location(self.source, event.start_mark.index, self.end)
 
     def node(self, event: Any, depth: int) -> Any:
         if type(event) is events.AliasEvent:
@@ -158,6 +165,7 @@ class _Composer:
             remedy = "Define the anchor above, or quote a value that starts with '*'."
             _refuse(self.place(event), f"*{event.anchor} refers to no finished anchor above it.", remedy)
         self.count(event, anchored.values, anchored.characters, depth + anchored.height)
+        self.end = event.end_mark.index
         return anchored.node
 
     def count(self, event: Any, values: int, characters: int, depth: int) -> None:
@@ -172,41 +180,60 @@ class _Composer:
             _refuse(self.place(event), message, "Use fewer values or aliases.", "over-limit")
 
     def content(self, event: Any, depth: int) -> Any:
-        tag = event.ctag and str(event.ctag)
+        tag = event.tag
         if tag not in _CORE_TAGS:
             _refuse(self.place(event), f"The tag {tag} is not supported.", "Quote a value that starts with '!'.")
         if type(event) is events.ScalarEvent:
             self.count(event, 1, len(event.value), depth)
-            quoted = bool(event.style) or tag in _TEXT_TAGS
-            if not quoted and event.value in _NULLS:
-                return None
-            scalar = Scalar(event.value)
-            scalar.quoted, scalar.source = quoted, self.source
-            return scalar
+            return self.scalar(event, quoted=bool(event.style) or tag in _TEXT_TAGS)
         self.count(event, 1, 0, depth)
-        return self.mapping(depth + 1) if type(event) is events.MappingStartEvent else self.sequence(depth + 1)
+        if type(event) is events.MappingStartEvent:
+            return self.mapping(event, depth + 1)
+        return self.sequence(event, depth + 1)
 
-    def sequence(self, depth: int) -> SequenceNode:
+    def scalar(self, event: Any, quoted: bool) -> Scalar | None:
+        start, self.end = event.start_mark.index, event.end_mark.index
+        if event.style in ("|", ">"):
+            block = self.since(event)
+            self.end = start + len(block.text.rstrip())
+            # The line with the '|' may end in a comment.
+            self.quoted.append(Location(self.source, block._replace(end=start).to_end_of_line().end, self.end))
+        elif event.style:
+            self.quoted.append(self.since(event))
+        if not quoted and event.value in _NULLS:
+            return None
+        return Scalar.at(Location(self.source, start, self.end), event.value, quoted)
+
+    def sequence(self, opening: Any, depth: int) -> SequenceNode:
         items = SequenceNode()
         while type(event := self.next_event()) is not events.SequenceEndEvent:
-            items.places[len(items)] = self.place(event)
             items.append(self.node(event, depth))
+            items.places[len(items) - 1] = self.since(event)
+        if opening.flow_style:
+            self.end = event.end_mark.index
         return items
 
-    def mapping(self, depth: int) -> MappingNode:
+    def mapping(self, opening: Any, depth: int) -> MappingNode:
         entries = MappingNode()
         merged: list[tuple[Any, Location]] = []
-        while type(event := self.next_event()) is not events.MappingEndEvent:
-            place, key = self.place(event), self.node(event, depth)
+        first = None if opening.flow_style else self.next_event()
+        event = first or self.next_event()
+        while type(event) is not events.MappingEndEvent:
+            key = self.node(event, depth)
             if not isinstance(key, Scalar):
-                _refuse(place, "A key must be a word.", "Quote a value that starts with '{' or '['.")
+                _refuse(self.since(event), "A key must be a word.", "Quote a value that starts with '{' or '['.")
             value = self.node(self.next_event(), depth)
+            place = self.since(event)
             if key == "<<" and not key.quoted:
                 merged += [(one, place) for one in (value if isinstance(value, list) else [value])]
             elif key in entries:
                 self.problems.append(duplicate_key(key, place, entries.places[key]))
             else:
                 entries.put(str(key), value, place)
+            event = self.next_event()
+        if opening.flow_style and self.place(event).text == "}":
+            self.end = event.end_mark.index
+        entries.place, entries.flow = self.since(first or opening), bool(opening.flow_style)
         for other, place in merged:
             if not isinstance(other, MappingNode):
                 _refuse(place, "'<<' merges mappings only.", "Point it at an anchored mapping, as in '<<: *common'.")

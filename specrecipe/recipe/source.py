@@ -1,6 +1,8 @@
 """Where things were written: YAML values that remember their file and position, and mistakes that point at them."""
 
-from dataclasses import dataclass
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -11,46 +13,86 @@ from specrecipe.base.secrets import redact
 Route = tuple[str | int, ...]
 Severity = Literal["error", "warning", "note"]
 _LONGEST_EXCERPT = 400
+_LINE_BREAK = re.compile("\r\n?|\n")
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     path: Path
     text: str = ""
+    secret_names: set[str] = field(default_factory=set)  # of Kubernetes Secrets, which an excerpt may show
 
     @cached_property
-    def lines(self) -> list[str]:
-        return self.text.split("\n")
+    def line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in _LINE_BREAK.finditer(self.text))]
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The line and the column, which count from 1."""
+        line = bisect_right(self.line_starts, offset)
+        return line, offset - self.line_starts[line - 1] + 1
+
+    def whole_line(self, number: int) -> "Location":
+        """Without its line break."""
+        start = self.line_starts[min(number, len(self.line_starts)) - 1]
+        return Location(self, start, start).to_end_of_line()
 
 
 class Location(NamedTuple):
-    """Lines and columns count from 1."""
+    """A span of a source's text. `end` is the offset just past it."""
 
     source: Source
-    line: int = 1
-    column: int = 1
+    start: int = 0
+    end: int = 0
 
     @property
     def file(self) -> Path:
         return self.source.path
 
     @property
+    def line(self) -> int:
+        return self.source.position(self.start)[0]
+
+    @property
     def text(self) -> str:
-        """The line, with anything that looks like a secret masked."""
-        lines = self.source.lines
-        return redact(lines[self.line - 1][:_LONGEST_EXCERPT]) if self.line <= len(lines) else ""
+        return self.source.text[self.start : self.end]
+
+    @property
+    def excerpt(self) -> str:
+        """The line that it starts on, with any secret masked."""
+        line = self.source.whole_line(self.line).text[:_LONGEST_EXCERPT]
+        return redact(line, spared=self.source.secret_names).rstrip()
+
+    def through(self, last: "Location") -> "Location":
+        return self._replace(end=max(self.end, last.end)) if last.source is self.source else self
+
+    def to_end_of_line(self) -> "Location":
+        line_break = _LINE_BREAK.search(self.source.text, self.end)
+        return self._replace(end=line_break.start() if line_break else len(self.source.text))
+
+    def contains(self, other: "Location") -> bool:
+        return self.start <= other.start and other.end <= self.end
 
 
 class Scalar(str):
-    """A scalar's source text. What it means is up to the key that reads it, so `0.30` and `on` stay as written."""
+    """A value's source text. What it means is up to the key that reads it, so `0.30` and `on` stay as written."""
 
-    __slots__ = ("quoted", "source")
+    __slots__ = ("place", "quoted")
+    place: Location
     quoted: bool
-    source: Source
+
+    @classmethod
+    def at(cls, place: Location, text: str, quoted: bool = True) -> "Scalar":
+        scalar = cls(text)
+        scalar.place, scalar.quoted = place, quoted
+        return scalar
 
 
 class MappingNode(dict[str, Any]):
-    __slots__ = ("places",)
+    """`places` span each key with its value. `place` and `flow` are set on a mapping that was read from YAML."""
+
+    __slots__ = ("flow", "place", "places")
+    place: Location
+    flow: bool
 
     def __init__(self) -> None:
         self.places: dict[str, Location] = {}

@@ -160,7 +160,7 @@ def file_path(value: object, info: ValidationInfo) -> str:
     if not info.context:
         return path
     folder = info.context["folder"]
-    return rebase(path, value.source.path.parent if isinstance(value, Scalar) else folder, folder)
+    return rebase(path, value.place.file.parent if isinstance(value, Scalar) else folder, folder)
 
 
 def _model(value: object, info: ValidationInfo) -> str:

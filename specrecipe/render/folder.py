@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from specrecipe.base.errors import SpecrecipeError, UsageError
-from specrecipe.files import write_atomically
+from specrecipe.files import is_executable, write_atomically
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes import manifests
 from specrecipe.render.shell import serve_script
@@ -23,7 +23,7 @@ class Changes:
 
     def apply(self) -> None:
         for path, text in self.writes.items():
-            write_atomically(path, text, executable=text.startswith("#!"))
+            write_atomically(path, text, executable=_is_script(text))
         for path in self.removals:
             path.unlink()
 
@@ -53,9 +53,17 @@ def changes_for(plan: Plan, out: Path) -> Changes:
         message = f"specrecipe did not write {', '.join(foreign)}, and will not replace it."
         raise SpecrecipeError(message, "Move it away, or choose another --out. Nothing was written.")
     return Changes(
-        writes={path: text for path, text in wanted.items() if present.get(path) != text},
+        writes={path: text for path, text in wanted.items() if present.get(path) != text or _lost_its_mode(path, text)},
         removals=[path for path, text in present.items() if text is not None and path not in wanted],
     )
+
+
+def _is_script(text: str) -> bool:
+    return text.startswith("#!")
+
+
+def _lost_its_mode(path: Path, text: str) -> bool:
+    return _is_script(text) and not is_executable(path)
 
 
 def _signature(name: str) -> str:
@@ -64,7 +72,7 @@ def _signature(name: str) -> str:
 
 
 def _signed(name: str, text: str) -> str:
-    shebang = text[: text.index("\n") + 1] if text.startswith("#!") else ""
+    shebang = text[: text.index("\n") + 1] if _is_script(text) else ""
     return shebang + _signature(name) + text.removeprefix(shebang)
 
 

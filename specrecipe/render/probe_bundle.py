@@ -9,10 +9,13 @@ from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.limits import SPEEDUP
 from specrecipe.base.result import Result
-from specrecipe.base.settings import JOB_FILE, JobSpec, Settings
+from specrecipe.base.secrets import has_secret
+from specrecipe.base.settings import JOB_FILE, JobSpec, Load, Settings
 from specrecipe.base.workload import Prompt
 from specrecipe.plan import Plan
-from specrecipe.plan.smoke import in_pod_only, saved_baseline, smoke_settings, workload_of
+from specrecipe.plan.inputs import in_pod_only, workload_of
+from specrecipe.plan.records import arguments_as_written
+from specrecipe.plan.smoke import saved_baseline, smoke_settings
 
 # `kubectl apply` keeps the whole object, as JSON, in an annotation of at most 256 KiB.
 BUDGET = 240 * 1024
@@ -31,24 +34,35 @@ class ProbeBundle:
 
 def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
     """`baseline` takes the place of the one that the recipe names."""
-    smoke = plan.recipe.smoke
+    smoke = plan.smoke
     mounted_workload = smoke.workload if in_pod_only(smoke.workload) else None
     mounted_baseline = smoke.baseline if baseline is None and in_pod_only(smoke.baseline) else None
     baseline = None if mounted_baseline else baseline or saved_baseline(plan)
     settings, notes = _checkable(smoke_settings(plan), bool(baseline or mounted_baseline))
     files = dict(_sources())
     room = BUDGET - _size("".join(files.values())) - _size(settings.model_dump_json(indent=2)) - _KEPT_FOR_NOTES
+    reachable = [] if mounted_workload else _reachable(workload_of(plan).prompts, settings)
+    withheld = {prompt.id: prompt.where for prompt in reachable if has_secret("", [prompt.messages, prompt.fields])}
+    if withheld:
+        first = next(iter(withheld.values()))
+        notes.append(
+            f"The smoke Job leaves out the prompts that seem to hold a secret: {len(withheld)}, such as {first}."
+        )
     if baseline:
-        files[_BASELINE_FILE], remarks = _embedded_baseline(baseline, room // 2)
+        answers = [answer for answer in baseline.answers if answer.prompt not in withheld]
+        files[_BASELINE_FILE], remarks = _embedded_baseline(baseline.model_copy(update={"answers": answers}), room // 2)
         room -= _size(files[_BASELINE_FILE])
         notes += remarks
     if not mounted_workload:
-        files[_PROMPTS_FILE], remarks = _embedded_prompts(plan, settings, room)
-        notes += remarks
+        files[_PROMPTS_FILE], remarks = _embedded_prompts(
+            plan, settings.load, [one for one in reachable if one.id not in withheld], room
+        )
+        notes += [*workload_of(plan).notes, *remarks]
     job = JobSpec(
         settings=settings,
         workload=mounted_workload or _PROMPTS_FILE,
         baseline=_BASELINE_FILE if baseline else mounted_baseline,
+        arguments_as_written=arguments_as_written(plan) if mounted_baseline else None,
         notes=notes,
     )
     files[JOB_FILE] = job.model_dump_json(indent=2) + "\n"
@@ -91,27 +105,35 @@ def _embedded_baseline(baseline: Result, room: int) -> tuple[str, list[str]]:
     return text, [sampled] if count < len(prompts) else []
 
 
-def _embedded_prompts(plan: Plan, settings: Settings, room: int) -> tuple[str, list[str]]:
-    """The prompts that a run could reach, in the workload's own mixed order, as far as they fit."""
-    prompts, load = workload_of(plan).prompts, settings.load
-    rounds = [load.requests_at(level) for level in load.concurrency]
-    reachable = prompts[: settings.max_rounds * (sum(rounds) if settings.remembers_answers else max(rounds))]
+def _reachable(prompts: list[Prompt], settings: Settings) -> list[Prompt]:
+    """Those that a run could send, in the workload's own mixed order."""
+    rounds = [settings.load.requests_at(level) for level in settings.load.concurrency]
+    return prompts[: settings.max_rounds * (sum(rounds) if settings.remembers_answers else max(rounds))]
+
+
+def _embedded_prompts(plan: Plan, load: Load, reachable: list[Prompt], room: int) -> tuple[str, list[str]]:
+    """As far as they fit."""
+    prompts, one_round = workload_of(plan).prompts, load.requests_at(max(load.concurrency))
     lines = []
     for line in map(_line, reachable):
         if _size(line) <= room:
             lines.append(line)
             room -= _size(line)
     volume = "To keep them out, put the file on a volume and give its absolute path in the pod."
+    if not reachable:
+        raise SpecrecipeError(
+            f"The prompts of {load.workload} seem to hold secrets, which a ConfigMap would show.", volume
+        )
     if not lines:
         raise SpecrecipeError(f"No prompt of {load.workload} fits in the smoke Job's ConfigMap.", volume)
-    if plan.recipe.smoke.workload in BUILT_IN_WORKLOADS:
+    if plan.smoke.workload in BUILT_IN_WORKLOADS:
         return "".join(lines), []
     which = (
         f"all {len(lines)}" if len(lines) == len(prompts) else f"a fixed sample of {len(lines)} of the {len(prompts)}"
     )
     notes = [f"The smoke Job's ConfigMap embeds {which} prompts of {load.workload}, readable in the cluster. {volume}"]
-    if len(lines) < min(len(prompts), max(rounds)):
-        notes.append(f"Only {len(lines)} prompts fit, fewer than a round's {max(rounds)}, so the Job repeats them.")
+    if len(lines) < min(len(prompts), one_round):
+        notes.append(f"Only {len(lines)} prompts fit, fewer than a round's {one_round}, so the Job repeats them.")
     return "".join(lines), notes
 
 

@@ -22,7 +22,7 @@ def command(plan: Plan) -> str:
 
 
 def docker_command(plan: Plan) -> str:
-    spans_nodes = plan.recipe.hardware.nodes > 1
+    spans_nodes = plan.hardware.nodes > 1
     lines = [
         "docker run --rm --ipc host " + ("--network host" if spans_nodes else "--publish 127.0.0.1:8000:8000"),
         *(_ROCM_ACCESS if plan.gpus_per_node else ()),
@@ -42,7 +42,7 @@ def serve_script(plan: Plan, folder: Path) -> str:
     has_relative_folder = any(not path.startswith("/") for path in plan.folders)
     # Through env(1), since the shell keeps names such as UID and PWD for itself.
     variables = [shlex.quote(f"{name}={value}") for name, value in plan.env.items()]
-    spans_nodes = plan.recipe.hardware.nodes > 1
+    spans_nodes = plan.hardware.nodes > 1
     lines = [*(["env", *variables] if variables else []), *_serve_lines(plan, "vllm serve")]
     return render_template(
         "serve.sh.j2",

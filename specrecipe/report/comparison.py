@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from specrecipe.base.baselines import differences, unusable_because
 from specrecipe.base.intervals import Estimate
 from specrecipe.base.result import Level, Result
+from specrecipe.plan.records import with_flags_in_full
 from specrecipe.recipe.sections.tune import Objective
 from specrecipe.report.figures import speedup_of
 from specrecipe.report.names import drafter_name, setting_name
@@ -85,8 +86,13 @@ class Comparison:
         for entry in self.entries:
             result = entry.result
             if entry.speculates and not entry.baseline and not any(level.speedup for level in result.levels):
-                alike = (off for off in baselines if not any(differences(off, result.deployment, result.load)))
+                alike = (off for off in baselines if not unlike_conditions(off, result))
                 entry.baseline = next(alike, None)
+
+
+def unlike_conditions(result: Result, reference: Result) -> list[str]:
+    reference = with_flags_in_full(reference)
+    return list(differences(with_flags_in_full(result), reference.deployment, reference.load, "the first's"))
 
 
 def setting_of(result: Result) -> str:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from specrecipe.base.baselines import differences
 from specrecipe.base.intervals import Estimate, quotient
 from specrecipe.base.result import Level, Result
 from specrecipe.base.summary import FIGURES
+from specrecipe.recipe.gpus import CPU
 from specrecipe.report.advice import advice_section
-from specrecipe.report.comparison import Comparison, Entry, setting_of
+from specrecipe.report.comparison import Comparison, Entry, setting_of, unlike_conditions
 from specrecipe.report.document import Chapter, Document, Table
 from specrecipe.report.figures import accepted_length_ratio, as_factor, as_gain, as_number, speed_of
 
@@ -29,7 +29,7 @@ def document_of(comparison: Comparison) -> Document:
 def _conditions(result: Result) -> str:
     deployment, load = result.deployment, result.load
     gpus = math.prod(size for key, size in deployment.layout.items() if key != "nodes")
-    hardware = "a CPU" if deployment.gpu == "cpu" else f"{gpus} × {deployment.gpu}"
+    hardware = "a CPU" if deployment.gpu == CPU else f"{gpus} × {deployment.gpu}"
     return (
         f"vLLM {deployment.version}, recipe for {hardware}. Workload {load.workload}, answers of up to "
         f"{load.max_tokens} tokens. Brackets hold 95% intervals."
@@ -88,7 +88,7 @@ def _left_out(comparison: Comparison) -> Iterator[str]:
 def _notes(comparison: Comparison) -> Iterator[str]:
     first, *_ = entries = comparison.entries
     for entry in entries:
-        if unlike := list(differences(entry.result, first.result.deployment, first.result.load, "the first's")):
+        if unlike := unlike_conditions(entry.result, first.result):
             yield f"{entry.name} was measured under other conditions than the first result: {'; '.join(unlike)}."
         if not entry.failure:
             yield from _doubts(entry)

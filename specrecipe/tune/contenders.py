@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from specrecipe.base.errors import SpecrecipeError
-from specrecipe.facts.checkpoints import drafter_of
 from specrecipe.lint import lint_loaded
 from specrecipe.plan import Plan, build_plan
 from specrecipe.plan.smoke import smoke_settings
@@ -18,7 +17,6 @@ from specrecipe.tune.sweep import Lengths, is_schedule
 
 USUAL_LONGEST = 8
 USUAL_LONGEST_IN_A_BLOCK = 15
-BLOCK_METHODS = ("dflash", "dspark")
 
 
 @dataclass
@@ -80,9 +78,9 @@ def _wanted_lengths(contender: Contender) -> tuple[int, ...]:
     recipe, candidate = contender.recipe.recipe, contender.candidate
     if stated := candidate.proposal_lengths or recipe.tune.proposal_lengths:
         return stated
-    drafter = drafter_of(contender.loaded((1,)))
-    usual = USUAL_LONGEST_IN_A_BLOCK if candidate.method in BLOCK_METHODS else USUAL_LONGEST
-    longest = (drafter and drafter.trained_length) or usual
+    plan = contender.plan((1,))
+    head, in_blocks = plan.drafting_checkpoint, plan.speculator.method.in_blocks
+    longest = ((head and head.trained_length) or USUAL_LONGEST_IN_A_BLOCK) if in_blocks else USUAL_LONGEST
     if (candidate.method, candidate.drafter) == (recipe.speculation.method, recipe.speculation.drafter):
         longest = max(longest, recipe.speculation.proposal_length)
     return tuple(range(1, longest + 1))

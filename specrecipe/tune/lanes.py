@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from specrecipe.plan import Plan
 from specrecipe.tune.contenders import Contender
 from specrecipe.tune.ranking import standings
 from specrecipe.tune.store import SavedTrial
@@ -13,7 +14,8 @@ class Entrant:
     """A contender in a run, with the trials that it has so far."""
 
     contender: Contender
-    key: str
+    plan: Plan
+    """What its trials are saved under."""
     trials: dict[Lengths, SavedTrial]
     sweep: Sweep | None = None
     standing: float = 0.0

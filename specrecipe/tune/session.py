@@ -12,6 +12,7 @@ from specrecipe.base.events import Event, Note, OnEvent, Progress
 from specrecipe.base.result import Result
 from specrecipe.lint.formats import counted
 from specrecipe.plan import Plan
+from specrecipe.plan.records import matched_to
 from specrecipe.plan.smoke import baseline_plan
 from specrecipe.report.figures import one_line
 from specrecipe.report.names import setting_name, spans
@@ -29,22 +30,21 @@ class Session:
         self._store, self._strategy = store, strategy
         self._objective = plan.recipe.tune.objective
         self._baseline_plan = baseline_plan(plan)
-        self._baseline_key = store.key(self._baseline_plan)
-        self._entrants = [Entrant(each, store.key(each.plan((1,))), {}) for each in contenders]
+        self._entrants = [Entrant(each, each.plan((1,)), {}) for each in contenders]
         self._launches = itertools.count(1)
         self._lock = threading.Lock()
         self._side_by_side = 1
         self._most = 0
-        self._discarded: list[str] = []
+        self._discarded: list[Plan] = []
         self.lanes: list[Lane] = []
 
     def prepare(self, side_by_side: int, *, fresh: bool = False, retry_failed: bool = False) -> list[str]:
         """Read the saved trials and lay out the lanes. Returns what to expect, in lines for the user."""
         if fresh:
-            self._discarded = [self._baseline_key, *(entrant.key for entrant in self._entrants)]
+            self._discarded = [self._baseline_plan, *(entrant.plan for entrant in self._entrants)]
         for entrant in () if fresh else self._entrants:
             entrant.trials = self._resumable(entrant, retry_failed)
-        self.lanes = assign(self._entrants, [] if fresh else self._store.load(self._baseline_key), side_by_side)
+        self.lanes = assign(self._entrants, [] if fresh else self._store.load(self._baseline_plan), side_by_side)
         self._side_by_side = min(side_by_side, len(self.lanes))
         for lane in self.lanes:
             for entrant in lane.entrants:
@@ -71,8 +71,8 @@ class Session:
         # The launchers close first, which stops the other lanes when one fails or the user interrupts.
         with ThreadPoolExecutor(self._side_by_side) as pool, ExitStack() as stack:
             launchers = [stack.enter_context(open_launcher()) for _ in self.lanes]
-            for key in self._discarded:
-                self._store.forget(key)
+            for plan in self._discarded:
+                self._store.forget(plan)
             runs = list(zip(self.lanes, launchers, strict=True))
             if self._side_by_side == 1:
                 for lane, launcher in runs:
@@ -87,7 +87,7 @@ class Session:
         contender = entrant.contender
         trials = [
             trial
-            for trial in self._store.load(entrant.key)
+            for trial in self._store.load(entrant.plan)
             if {*trial.lengths} <= {0, *contender.lengths} and not (retry_failed and self._readings(trial) is None)
         ]
         schedules_count = contender.may_schedule and any(not is_schedule(trial.lengths) for trial in trials)
@@ -115,13 +115,13 @@ class Session:
 
         def launch(plan: Plan, lengths: Lengths, title: str) -> SavedTrial:
             on_event(Note(f"Launch {next(self._launches)} of at most {self._most}: {title}."))
-            result = launcher.measure(plan, lane.baseline, on_event)
+            result = launcher.measure(plan, lane.baseline and matched_to(lane.baseline, plan), on_event)
             return SavedTrial(**dict(result), lengths=lengths, lane=lane.number, nodes=dict(nodes))
 
         if lane.baseline is None:
             baseline = launch(self._baseline_plan, (0,), "speculation off")
             self._require_sound(baseline, on_event)
-            self._store.save(self._baseline_key, baseline)
+            self._store.save(self._baseline_plan, baseline)
             on_event(Note(f"  {one_line(baseline, None, self._objective)}"))
             lane.baseline = baseline
         for entrant in lane.entrants:
@@ -140,7 +140,7 @@ class Session:
             trial = launch(contender.plan(lengths), lengths, f"{contender.name}, {setting_name(lengths)}")
             entrant.trials[lengths] = trial
             # A launch with no verdict, as when its pod is evicted, says nothing of the setting.
-            path = self._store.save(entrant.key, trial) if trial.complete or trial.verdict == "fail" else None
+            path = self._store.save(entrant.plan, trial) if trial.complete or trial.verdict == "fail" else None
             failure = failure_of(trial, self._objective)
             where = f"\n  Its checks and log: {path}" if path else " It will be tried again on the next run."
             on_event(

@@ -1,19 +1,14 @@
-"""Trials on disk, each saved as it ends under a key that changes with anything that could change its result."""
+"""Trials on disk, each saved as it ends."""
 
-import hashlib
-import json
-import os
 from pathlib import Path
 
 from pydantic import Field
 
 from specrecipe.base.result import FORMAT, Result
 from specrecipe.files import write_atomically
-from specrecipe.plan import Plan, build_plan
-from specrecipe.plan.smoke import smoke_settings
+from specrecipe.plan import Plan
 from specrecipe.tune.sweep import Lengths, is_schedule
-
-_CHECKPOINT_FILES = (".safetensors", ".bin", ".pt", ".gguf", ".json", ".jinja", ".py")
+from specrecipe.tune.trial_key import key_as_written, trial_key
 
 
 class SavedTrial(Result):
@@ -25,41 +20,38 @@ class SavedTrial(Result):
 
 
 class Store:
+    """A Plan stands for all of a drafter's trials, whatever their lengths."""
+
     def __init__(self, folder: Path, place: str) -> None:
-        """`place` tells apart where servers run: this machine, or one cluster from another."""
         self.folder = folder / "trials"
         self._place = place
 
-    def key(self, plan: Plan) -> str:
-        settings = smoke_settings(plan).model_dump(mode="json")
-        del settings["deployment"]["name"]
-        facts = {
-            "place": self._place,
-            # As seen from the recipe's folder, so that the current one does not count.
-            "argv": build_plan(plan.loaded, plan.loaded.folder).argv,
-            "env": plan.env,
-            "settings": settings,
-            "files": sorted(map(_stamp, _local_files(plan))),
-            "pod": plan.recipe.kubernetes.model_dump(mode="json") if self._place != "local" else None,
-        }
-        return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-    def load(self, key: str) -> list[SavedTrial]:
+    def load(self, plan: Plan) -> list[SavedTrial]:
         """In the order measured. A file that does not open is measured again."""
-        trials = filter(None, map(_read, sorted(self.folder.glob(f"*-{key}.json"))))
+        trials = (trial for trial in self._saved(plan).values() if trial)
         return sorted(trials, key=lambda trial: trial.started_at or "")
 
-    def save(self, key: str, trial: SavedTrial) -> Path:
+    def save(self, plan: Plan, trial: SavedTrial) -> Path:
         speculation = trial.deployment.speculation
         lengths = trial.lengths if is_schedule(trial.lengths) else trial.lengths[:1]
         words = [speculation.method, *map(str, lengths)] if speculation else ["off", str(trial.lane)]
-        path = self.folder / f"{'-'.join(words)}-{key}.json"
+        path = self.folder / f"{'-'.join(words)}-{trial_key(plan, self._place)}.json"
         write_atomically(path, trial.to_json())
         return path
 
-    def forget(self, key: str) -> None:
-        for path in self.folder.glob(f"*-{key}.json"):
+    def forget(self, plan: Plan) -> None:
+        for path in self._saved(plan):
             path.unlink()
+
+    def _saved(self, plan: Plan) -> dict[Path, SavedTrial | None]:
+        key = trial_key(plan, self._place)
+        trials = {path: _read(path) for path in sorted(self.folder.glob("*-*.json"))}
+        return {
+            path: trial
+            for path, trial in trials.items()
+            if path.stem.endswith(key)
+            or (trial and path.stem.endswith(key_as_written(plan, self._place, trial.deployment)))
+        }
 
 
 def _read(path: Path) -> SavedTrial | None:
@@ -68,16 +60,3 @@ def _read(path: Path) -> SavedTrial | None:
     except (OSError, ValueError):
         return None
     return trial if trial.format == FORMAT else None
-
-
-def _local_files(plan: Plan) -> list[Path]:
-    """A drafter that is trained again keeps its folder, and an edited chat template its name."""
-    named = [plan.workdir / word for word in plan.argv[2:]]
-    checkpoints = [path for folder in plan.folders for path in (plan.workdir / folder).glob("*")]
-    files = [*named, *(path for path in checkpoints if path.suffix in _CHECKPOINT_FILES)]
-    return [path for path in files if os.path.isfile(path)]  # noqa: PTH113 (Path.is_file raises on an overlong name)
-
-
-def _stamp(path: Path) -> str:
-    status = path.stat()
-    return f"{path.name} {status.st_size} {status.st_mtime_ns}"

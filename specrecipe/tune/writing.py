@@ -4,21 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.limits import LIMITS
+from specrecipe.base.methods import NONE
 from specrecipe.base.result import Result
-from specrecipe.files import write_atomically
-from specrecipe.lint import lint_loaded
-from specrecipe.recipe import Recipe, RecipeError, load_recipe
-from specrecipe.recipe.edit import set_values
+from specrecipe.recipe import Recipe, load_recipe
+from specrecipe.recipe.edit import Keys, described
+from specrecipe.recipe.loading import Sites
 from specrecipe.recipe.sections.speculation import Speculation
 from specrecipe.report.names import drafter_name
 from specrecipe.report.tuning_run import TuningRun
 from specrecipe.tune.contenders import Contender
 from specrecipe.tune.sweep import Lengths
 from specrecipe.verify.floors import floors_from
-
-Changes = dict[tuple[str, ...], Any]
+from specrecipe.verify.recipe_update import update_recipe
 
 
 def winning_setting(run: TuningRun, contenders: list[Contender]) -> tuple[Contender, Lengths] | None:
@@ -29,25 +27,21 @@ def winning_setting(run: TuningRun, contenders: list[Contender]) -> tuple[Conten
     return contender, tuple(level.proposal_length for level in trial.result.levels)
 
 
-def write_winner(path: Path, site: Path | None, winner: Speculation | None, result: Result) -> list[str]:
-    """Returns what it did, for the user. The file is put back if the edit would give it an error."""
-    old, before, known_errors = load_recipe(path, site).recipe, path.read_bytes(), _errors(path, site)
+def write_winner(path: Path, site: Sites, winner: Speculation | None, result: Result) -> list[str]:
+    """Returns what it did, for the user."""
+    old = load_recipe(path, site).recipe
     declared = [key for key, limit in old.smoke.expect if limit is not None]
     changes = _speculation_changes(old, winner)
     changes |= floors_from(result, declared)
-    set_values(path, changes)
-    if errors := sorted(_errors(path, site) - known_errors):
-        write_atomically(path, before)
-        message = f"{path} was left as it is, because with the winner it would have an error. {errors[0]}"
-        raise SpecrecipeError(message, "Mend that and run again: the trials are saved.")
-    lines = [f"  {'.'.join(route)}: {value}" for route, value in changes.items() if value is not None]
+    update_recipe(path, site, changes)
+    lines = described({route: value for route, value in changes.items() if value is not None})
     return [f"Wrote to {path}:", *lines, *_cautions(old, load_recipe(path, site).recipe, winner, result)]
 
 
-def _speculation_changes(old: Recipe, winner: Speculation | None) -> Changes:
+def _speculation_changes(old: Recipe, winner: Speculation | None) -> dict[Keys, Any]:
     """Off takes one line, so that the rest is still there to turn speculation on again."""
     if winner is None:
-        return {("speculation", "method"): "none"}
+        return {("speculation", "method"): NONE.name}
     schedule = winner.schedule and [list(row) for row in winner.schedule]
     wanted = dict(winner) | {"schedule": schedule, "options": winner.options or None}
     if _drafter(winner) == _drafter(old.speculation):
@@ -57,7 +51,7 @@ def _speculation_changes(old: Recipe, winner: Speculation | None) -> Changes:
 
 def _cautions(old: Recipe, new: Recipe, winner: Speculation | None, result: Result) -> Iterator[str]:
     if new.speculation != winner if winner else new.speculation.enabled:
-        yield "The site file sets speculation too, and so overrides the winner."
+        yield "A site file sets speculation too, and so overrides the winner."
     elif winner and old.speculation.enabled and _drafter(winner) != _drafter(old.speculation):
         name = drafter_name(*_drafter(old.speculation))
         yield f"That replaces {name}. To try it on the next run too, list it under tune.candidates."
@@ -70,10 +64,3 @@ def _cautions(old: Recipe, new: Recipe, winner: Speculation | None, result: Resu
 
 def _drafter(speculation: Speculation) -> tuple[str, str | None]:
     return speculation.method, speculation.drafter
-
-
-def _errors(path: Path, site: Path | None) -> set[str]:
-    try:
-        return {finding.message for finding in lint_loaded(load_recipe(path, site)) if finding.severity == "error"}
-    except RecipeError as error:
-        return {error.message}

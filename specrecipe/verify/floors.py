@@ -1,7 +1,7 @@
 """Floors for a recipe, set a safe distance under what a run measured."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from specrecipe.base.limits import LIMITS
 from specrecipe.base.result import Result
@@ -10,7 +10,7 @@ Floors = dict[tuple[str, ...], float | dict[int, float]]
 
 
 def floors_from(result: Result, declared: Iterable[str] = ()) -> Floors:
-    """Routes and values for `recipe.edit.set_values`.
+    """Routes and values for `update_recipe`.
 
     Some limits get a floor only if `declared` or judged in the run. Speed that other traffic or the client held back
     gives none.
@@ -25,6 +25,21 @@ def floors_from(result: Result, declared: Iterable[str] = ()) -> Floors:
             if values:
                 floors["smoke", "expect", key] = values if len(result.levels) > 1 else min(values.values())
     return floors
+
+
+def lowered_after_a_miss(floors: Floors, result: Result, declared: Mapping[str, Mapping[int, float]]) -> list[str]:
+    """The declared floors that these would lower or drop, if the run did not meet every limit."""
+    if not result.problems:
+        return []
+
+    def at(value: float | dict[int, float], level: int) -> float:
+        return value.get(level, 0) if isinstance(value, dict) else value
+
+    return [
+        key
+        for (*_, key), value in floors.items()
+        if any(at(value, level) < old for level, old in declared.get(key, {}).items())
+    ]
 
 
 def _rounded_down(value: float) -> float:

@@ -10,10 +10,10 @@ from typing import Self
 from specrecipe.base.errors import NoVerdictError, UsageError
 from specrecipe.base.events import OnEvent, Stage
 from specrecipe.base.result import Result, failed_launch
-from specrecipe.base.secrets import redact
+from specrecipe.base.secrets import safe_to_log
 from specrecipe.plan import Plan
-from specrecipe.plan.smoke import smoke_settings, workload_of
-from specrecipe.probe.client import hide_key
+from specrecipe.plan.inputs import workload_of
+from specrecipe.plan.smoke import smoke_settings
 from specrecipe.probe.run import run_probe
 from specrecipe.verify.process import process_group
 
@@ -35,7 +35,7 @@ class LocalLauncher:
         """Each server is stopped by the `measure` that started it."""
 
     def measure(self, plan: Plan, baseline: Result | None, on_event: OnEvent) -> Result:
-        if plan.recipe.hardware.nodes > 1:
+        if plan.hardware.nodes > 1:
             raise UsageError(f"{plan.name} spans several nodes.", "Use --launch kubernetes, or --url.")
         settings, workload, port = smoke_settings(plan), workload_of(plan), free_port()
         argv = [*plan.argv, "--host", "127.0.0.1", "--port", str(port)]
@@ -68,7 +68,7 @@ def free_port() -> int:
 
 def _readable(log: bytes) -> str:
     text = re.sub(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f]", "", log.decode(errors="replace"))
-    return "\n".join(redact(hide_key(line)[:500]) for line in text.splitlines() if line.strip())
+    return "\n".join(safe_to_log(line)[:500] for line in text.splitlines() if line.strip())
 
 
 def _launch_failure(status: int, log: str) -> str:

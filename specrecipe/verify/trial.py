@@ -8,7 +8,8 @@ from specrecipe.base.events import Note, OnEvent
 from specrecipe.base.result import Result
 from specrecipe.base.summary import show
 from specrecipe.plan import Plan
-from specrecipe.plan.smoke import baseline_plan, smoke_settings, workload_of
+from specrecipe.plan.inputs import workload_of
+from specrecipe.plan.smoke import baseline_plan, smoke_settings
 from specrecipe.probe.run import run_probe
 from specrecipe.verify.launcher import Launcher
 
@@ -31,6 +32,6 @@ def measure_with_baseline(
     for level in baseline.levels:
         if level.tokens_per_second:
             on_event(Note(f"Baseline at concurrency {level.concurrency}: {show(level.tokens_per_second)} tokens/s."))
-    speculation = plan.recipe.speculation
-    on_event(Note(f"Launch 2 of 2: {speculation.method}, proposal length {speculation.proposal_length}."))
+    speculation = plan.speculator
+    on_event(Note(f"Launch 2 of 2: {speculation.method}, proposal length {speculation.length}."))
     return launcher.measure(plan, baseline, on_event)

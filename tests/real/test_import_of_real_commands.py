@@ -11,6 +11,8 @@ import pytest
 from specrecipe import build_plan, load_recipe
 from tests.lab.vllm.scripts import ON_CPU, PRIVATE
 from tests.support.paths import ROOT
+from tests.support.recipes import MINIMAL, plan_from
+from tests.support.spellings import FLAGS, spellings
 
 # For each thing that may differ, the note that must announce it.
 ANNOUNCEMENTS = {
@@ -33,9 +35,9 @@ def as_shell_text(command):
     return exports + shlex.join(command["argv"]).replace(" --", " \\\n  --")
 
 
-def read_by_vllm(lab, argvs):
+def read_by_vllm(lab, argvs, *options):
     output = subprocess.check_output(
-        [lab.python, ROOT / "tests/support/vllm_reading.py"],
+        [lab.python, ROOT / "tests/support/vllm_reading.py", *options],
         input=json.dumps([argv[1:] for argv in argvs]),
         env=os.environ | PRIVATE | ON_CPU,
         text=True,
@@ -63,3 +65,21 @@ def test_every_command_imports_and_means_the_same_to_vllm(commands, cli, lab, wr
         if before.get(key) != after.get(key) and not (key in ANNOUNCEMENTS and re.search(ANNOUNCEMENTS[key], said))
     ]
     assert (len(plans), unannounced) == (290, [])
+
+
+def _can_be_typed(plan, argument):
+    return not (argument.abbreviated and argument.setting.is_boolean) or plan.recipe.vllm.args[argument.key] is True
+
+
+def test_every_spelling_of_a_flag_means_to_vllm_what_the_plans_own_does(lab):
+    plans = [
+        plan_from(f"{MINIMAL}  args: {{{entries}}}")
+        for name, value in FLAGS.items()
+        for entries in spellings(name, value)
+    ]
+    # A switch's `yes` has no spelling on a command line, so an abbreviated switch is compared only where it is `true`.
+    plans = [plan for plan in plans if all(_can_be_typed(plan, argument) for argument in plan.args.all)]
+    as_written = [plan.argv_with(plan.recipe.vllm.args) for plan in plans]
+    readings = read_by_vllm(lab, as_written + [plan.argv for plan in plans], "--known-flags-only")
+    assert len({tuple(argv) for argv in as_written}) > 2 * len(FLAGS)
+    assert readings[: len(plans)] == readings[len(plans) :]

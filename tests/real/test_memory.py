@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from specrecipe.facts.checkpoints import target_of
 from specrecipe.plan import build_plan
 from specrecipe.plan.memory import estimate, gibibytes, serving_of
 from specrecipe.recipe import load_recipe
@@ -68,7 +67,7 @@ def test_the_estimate_is_a_close_lower_bound(request, recipes, allocated, name):
     if name not in recipes:
         request.getfixturevalue("shared_data")
     loaded, real = recipes[name], allocated[name]
-    need = estimate(serving_of(loaded.recipe, target_of(loaded), None))
+    need = estimate(serving_of(build_plan(loaded)))
     weights = need.target_weights.size
     cache = sum(part.size for part in need.parts if part.is_cache and not part.name.startswith("drafter"))
     print(f"\n{name}: weights {gibibytes(weights)} of {gibibytes(real['weights'])},", end=" ")

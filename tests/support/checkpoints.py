@@ -2,6 +2,10 @@
 
 import json
 import math
+from dataclasses import replace
+
+from specrecipe.plan.memory import serving_of
+from tests.support.recipes import plan_from
 
 DENSE = {
     "architectures": ["Qwen3ForCausalLM"],
@@ -93,3 +97,11 @@ def recipe_for(target, speculation=None, hardware=None, args=None, version="0.35
         "hardware": {"gpu": "MI300X"} | (hardware or {}),
         "vllm": {"version": version, "args": args or {}},
     }
+
+
+def serving_with(recipe, target, drafter=None):
+    """What bears on the memory of a recipe whose checkpoints have these facts."""
+    plan = plan_from(recipe)
+    named = plan.speculator.named and replace(plan.speculator.named, known=drafter)
+    known = {"target": replace(plan.target, known=target), "speculator": plan.speculator._replace(named=named)}
+    return serving_of(replace(plan, **known))

@@ -1,6 +1,13 @@
 """A small sound recipe for tests to vary, and awkward text to put in it."""
 
+from pathlib import Path
+
 from hypothesis import strategies as st
+
+from specrecipe.plan import build_plan
+from specrecipe.recipe.loading import load_whole
+from specrecipe.recipe.source import Source
+from specrecipe.yaml_text import yaml_text
 
 MINIMAL = """\
 recipe: 1
@@ -43,3 +50,10 @@ def recipe_with(**sections):
         "vllm": {"version": "0.35.0"},
     }
     return recipe | {name: recipe.get(name, {}) | section for name, section in sections.items()}
+
+
+def plan_from(recipe):
+    """The Plan of a recipe, as text or as data, that is in no file."""
+    return build_plan(
+        load_whole(Source(Path("recipe.yaml"), recipe if isinstance(recipe, str) else yaml_text([recipe])))
+    )

@@ -30,6 +30,6 @@ def as_data(value):
 
 
 commands = json.load(sys.stdin)
-parser = lenient_parser(commands)
+parser = lenient_parser([] if "--known-flags-only" in sys.argv else commands)
 readings = [{key: as_data(value) for key, value in vars(parser.parse_args(words)).items()} for words in commands]
 print(json.dumps(readings, default=repr))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from specrecipe.base.methods import DSPARK, MTP, NGRAM
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.published import PublishedPair, sweeps_for
 from specrecipe.facts.releases import Release
@@ -21,7 +22,7 @@ def offers_for(model: str, target: Checkpoint | None, release: Release) -> list[
     offers = [_published(sweep) for sweep in sweeps_for(model)]
     if target and not offers:
         offers += _built_in(target, release)
-    return [*offers, Offer("ngram", _STARTING_LENGTH, "needs no drafter; helps where answers repeat the prompt")]
+    return [*offers, Offer(NGRAM.name, _STARTING_LENGTH, "needs no drafter; helps where answers repeat the prompt")]
 
 
 def _published(sweep: PublishedPair) -> Offer:
@@ -32,11 +33,9 @@ def _published(sweep: PublishedPair) -> Offer:
 
 def _built_in(target: Checkpoint, release: Release) -> list[Offer]:
     if target.built_in_dspark:
-        return [Offer("dspark", target.trained_length or _STARTING_LENGTH, "the model's own DSpark drafter")]
-    names = (target.model_type, target.text_model_type, *target.architectures)
-    has_head = any(name in release.mtp_heads for name in names if name)
-    if not (has_head and target.mtp_layers) or target.has_mtp_tensors is False:
+        return [Offer(DSPARK.name, target.trained_length or _STARTING_LENGTH, "the model's own DSpark drafter")]
+    if not (release.mtp_head(target) and target.mtp_layers) or target.has_mtp_tensors is False:
         return []
     # vLLM refuses a length past the head's layers unless it is a multiple of them.
     length = target.mtp_layers if target.mtp_layers == 2 else _STARTING_LENGTH
-    return [Offer("mtp", length, "the model's own multi-token prediction head")]
+    return [Offer(MTP.name, length, "the model's own multi-token prediction head")]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,15 +10,17 @@ from specrecipe.author.init.model import model_name, read_target
 from specrecipe.author.init.offers import Offer, offers_for
 from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.facts import published
-from specrecipe.facts.checkpoints import Checkpoint, drafter_of
+from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.locking import is_hub_id
 from specrecipe.facts.releases import release_for
 from specrecipe.files import bundled
 from specrecipe.lint import Finding, lint_loaded
 from specrecipe.lint.engine import has_errors
+from specrecipe.plan import build_plan
 from specrecipe.plan.memory import Layout, estimate, serving_of, smallest_layout
 from specrecipe.recipe import LoadedRecipe, RecipeError, load_recipe
-from specrecipe.recipe.loading import load_source
+from specrecipe.recipe.gpus import CPU
+from specrecipe.recipe.loading import load_whole
 from specrecipe.recipe.source import Source
 from specrecipe.templating import render_template
 
@@ -68,10 +71,8 @@ class _Draft(NamedTuple):
 
 
 def _starter(draft: _Draft) -> Starter:
-    target = draft.target
-    if target:
-        loaded = _load(draft)
-        serving = serving_of(loaded.recipe, target, drafter_of(loaded))
+    plan = build_plan(_load(draft))
+    if serving := serving_of(replace(plan, target=replace(plan.target, known=draft.target))):
         draft = draft._replace(layout=smallest_layout(serving), request_cache=estimate(serving).cache)
     lockable = is_hub_id(draft.request.model)
     return Starter(_text(draft), draft.offer, lint_loaded(_load(draft)), lockable)
@@ -79,19 +80,17 @@ def _starter(draft: _Draft) -> Starter:
 
 def _load(draft: _Draft) -> LoadedRecipe:
     try:
-        loaded = load_source(Source(draft.request.path, _text(draft)), [])
+        return load_whole(Source(draft.request.path, _text(draft)))
     except RecipeError as error:
         problem = error.problems[0]
         raise UsageError(problem.message, problem.remedy) from None
-    assert loaded is not None  # only a base loads as None
-    return loaded
 
 
 def _text(draft: _Draft) -> str:
     request, offer = draft.request, draft.offer
     measured = offer.sweep or draft.offers[0].sweep
     catalogue = load_recipe(bundled("recipes") / f"{measured.recipe if measured else _SHOWCASE}.yaml")
-    on_cpu = request.gpu == "cpu"
+    on_cpu = request.gpu == CPU
     vllm = catalogue.recipe.vllm
     args, env = (vllm.args, vllm.env) if measured else ({}, {})
     return render_template(
@@ -120,7 +119,7 @@ def _cpu_args(draft: _Draft) -> dict[str, object]:
 def _context(draft: _Draft, measured: int | None) -> int | None:
     """A model's own limit, often 262144 or more, would size the layout for requests that few people send."""
     longest = draft.target.context_length if draft.target else None
-    wanted = _CPU_CONTEXT if draft.request.gpu == "cpu" else measured or _STARTING_CONTEXT
+    wanted = _CPU_CONTEXT if draft.request.gpu == CPU else measured or _STARTING_CONTEXT
     return min(wanted, longest) if longest else measured
 
 

@@ -6,6 +6,8 @@ added later, so no rule may find fault with a new field's default, or ask `lacks
 
 from typing import Any, NamedTuple, get_args, get_origin
 
+from specrecipe.base.methods import EAGLE3, MTP, Method, method_named
+
 
 class Checkpoint(NamedTuple):
     """Facts of a target or a drafter. None is unknown, except where `lacks` says it is absent."""
@@ -97,9 +99,16 @@ class Checkpoint(NamedTuple):
         return self.mla_width is not None
 
     @property
-    def method(self) -> str | None:
+    def method(self) -> Method | None:
         """The vLLM method that this drafter was made for."""
-        return _METHOD_OF_FORMAT.get(self.drafter_format or "", self.drafter_format)
+        if self.drafter_format is None:
+            return None
+        return _METHOD_OF_FORMAT.get(self.drafter_format) or method_named(self.drafter_format)
+
+    @property
+    def is_assistant(self) -> bool:
+        """Gemma 4's drafter, which reads the target's cache and keeps none."""
+        return self.drafter_format == "gemma4_assistant"
 
     @property
     def trained_length(self) -> int | None:
@@ -138,7 +147,7 @@ class Checkpoint(NamedTuple):
         return cls(model, origin, **facts)
 
 
-_METHOD_OF_FORMAT = {"gemma4_assistant": "mtp", "peagle": "eagle3"}
+_METHOD_OF_FORMAT = {"gemma4_assistant": MTP, "peagle": EAGLE3}
 
 
 def _checked(name: str, fact: Any) -> Any:

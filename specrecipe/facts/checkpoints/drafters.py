@@ -2,19 +2,15 @@
 
 from typing import Any
 
+from specrecipe.base.methods import DFLASH, DFLY, DSPARK, EAGLE, EAGLE3, method_named
 from specrecipe.facts.checkpoints.config import Config
 from specrecipe.facts.checkpoints.layers import SLIDING
 from specrecipe.facts.checkpoints.tensors import Tensors
 
-_BLOCK_FORMATS = ("dflash", "dspark", "dfly")
-_FORMAT_OF_SPECULATORS_TYPE = {"dflash2": "dflash", "dspine": "dflash", "xpress": "dflash"}
+_FORMAT_OF_SPECULATORS_TYPE = dict.fromkeys(("dflash2", "dspine", "xpress"), DFLASH.name)
 _FORMAT_BY_WORD_IN_ARCHITECTURE = {
-    "dspark": "dspark",
-    "dfly": "dfly",
-    "dflash": "dflash",
-    "dspine": "dflash",
-    "lilicorr": "dflash",
-    "xpress": "dflash",
+    **{method.name: method.name for method in (DSPARK, DFLY, DFLASH)},
+    **dict.fromkeys(("dspine", "lilicorr", "xpress"), DFLASH.name),
 }
 _MASK_KEYS = ("mask_token_id", "dspark_noise_token_id", "pard_token", "ptd_token_id")
 
@@ -36,7 +32,7 @@ def drafter_facts(config: Config, tensors: Tensors, complete: bool) -> dict[str,
         "tapped_layers": _tapped_layers(text),
         "draft_vocab_size": text.count("draft_vocab_size"),
     }
-    if drafter_format in _BLOCK_FORMATS:
+    if method_named(drafter_format).in_blocks:
         facts |= _block_facts(text, drafter_format, complete)
     return facts
 
@@ -58,7 +54,7 @@ def _format(config: Config, tensors: Tensors) -> str | None:
         if word in architecture:
             return drafter_format
     if config.has("dflash_config") or config.text("model_type") == "muse_glimmer_assistant":
-        return "dflash"
+        return DFLASH.name
     return _eagle_format(config, architecture, tensors)
 
 
@@ -66,12 +62,12 @@ def _eagle_format(config: Config, architecture: str, tensors: Tensors) -> str | 
     """Many EAGLE checkpoints call themselves plain Llama, so their keys and tensors must tell."""
     if "eagle3" in architecture or config.has("draft_vocab_size") or "d2t" in tensors:
         parallel = config.index("ptd_token_id", "pard_token") is not None
-        return "peagle" if parallel else "eagle3"
+        return "peagle" if parallel else EAGLE3.name
     if (fusion := tensors.get("fc.weight")) and len(fusion.shape) == 2:
         outputs, inputs = fusion.shape
-        return "eagle3" if inputs >= 3 * outputs else "eagle"
+        return EAGLE3.name if inputs >= 3 * outputs else EAGLE.name
     is_eagle = architecture.startswith("eagle") and architecture.endswith("forcausallm")
-    return "eagle" if is_eagle else None
+    return EAGLE.name if is_eagle else None
 
 
 def _expected_width(text: Config, drafter_format: str) -> int | None:
@@ -105,7 +101,7 @@ def _block_facts(text: Config, drafter_format: str, complete: bool) -> dict[str,
     if anchor is None:
         anchor = text.flag("sample_from_anchor")
     if anchor is None:
-        anchor = drafter_format == "dspark" and not text.has("speculators_config")
+        anchor = drafter_format == DSPARK.name and not text.has("speculators_config")
     return {
         "mask_token": text.index(*_MASK_KEYS) if mask_token is None else mask_token,
         "block_size": dflash.count("block_size") or text.count("block_size", "dspark_block_size"),
@@ -122,7 +118,7 @@ def _causal(text: Config, drafter_format: str, complete: bool) -> bool | None:
         return True
     if (stated := text.section("dflash_config").flag("causal")) is not None:
         return stated
-    if drafter_format == "dflash" and text.has("speculators_config"):
+    if drafter_format == DFLASH.name and text.has("speculators_config"):
         looks_ahead = text.flag("sliding_window_non_causal")
         return None if looks_ahead is None and not complete else looks_ahead is False
     if kinds := text.texts("layer_types"):

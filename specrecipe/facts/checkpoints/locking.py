@@ -1,6 +1,10 @@
 """Bring the lock files of some recipes up to date, all of them or none."""
 
+import hashlib
+import os
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,17 +44,33 @@ def update_locks(
 ) -> list[LockUpdate]:
     """Pin what is not pinned yet; with `refresh`, move the pins too. Entries of other recipes stay."""
     wanted = _wanted_by_lock(recipes, paths)
-    locks = {path: dict(read_lock(path)) if path.exists() else {} for path in wanted}
+    locks = {path: _entries(path) for path in wanted}
     missing = {one: None for path, ones in wanted.items() for one in ones if refresh or one.key not in locks[path]}
     fetched = _fetch_all(list(missing), fetch)
     updates = []
-    for path, old in locks.items():
-        new = old | {one.key: fetched[one] for one in wanted[path] if refresh or one.key not in old}
-        if new != old:
-            write_lock(path, new)
-        pins = [Pin(one.key, new[one.key], old[one.key].revision if one.key in old else None) for one in wanted[path]]
+    for path, ones in wanted.items():
+        # Another run may have written while this one read the hub, so the file is read again in its turn.
+        with _turn_at(path):
+            old = _entries(path)
+            absent = [one for one in ones if refresh or one.key not in old]
+            new = old | {one.key: fetched.get(one) or locks[path][one.key] for one in absent}
+            if new != old:
+                write_lock(path, new)
+        pins = [Pin(one.key, new[one.key], old[one.key].revision if one.key in old else None) for one in ones]
         updates.append(LockUpdate(path, pins))
     return updates
+
+
+def _entries(path: Path) -> dict[str, Checkpoint]:
+    return dict(read_lock(path)) if path.exists() else {}
+
+
+def _turn_at(path: Path) -> AbstractContextManager[object]:
+    """Its file lies among the temporary ones, where it cannot end up in version control."""
+    from filelock import FileLock
+
+    name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
+    return FileLock(Path(tempfile.gettempdir(), f"specrecipe-{name}.lock"), mode=0o666)
 
 
 def is_hub_id(model: str) -> bool:

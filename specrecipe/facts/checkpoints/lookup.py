@@ -6,35 +6,13 @@ from pathlib import Path
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
 from specrecipe.facts.checkpoints.lock import lock_for, lock_key
 from specrecipe.facts.checkpoints.shipped import shipped
-from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.values import is_folder
 
 
-def target_of(loaded: LoadedRecipe) -> Checkpoint | None:
-    target = loaded.recipe.target
-    return find(loaded.folder, target.model, target.revision, target.shapes_from)
-
-
-def drafter_of(loaded: LoadedRecipe) -> Checkpoint | None:
-    """None if nothing is known of the drafter, and also if the recipe names none."""
-    speculation = loaded.recipe.speculation
-    if speculation.drafter is None:
-        return None
-    return find(loaded.folder, speculation.drafter, speculation.revision, speculation.shapes_from)
-
-
-def pinned_revision(loaded: LoadedRecipe, model: str, *, as_drafter: bool = False) -> str | None:
-    """The commit that the lock holds for the model, at the revision that the recipe asks for.
-
-    `as_drafter` matters where one repository is both target and drafter, at two revisions.
-    """
-    if is_folder(model):
-        return None
-    recipe = loaded.recipe
-    is_target = model == recipe.target.model and not as_drafter
-    asked = recipe.target.revision if is_target else recipe.speculation.revision
-    entry = lock_for(loaded.folder).get(lock_key(model, asked))
-    return entry.revision if entry else None
+def pinned_revision(folder: Path, model: str, revision: str | None) -> str | None:
+    """The commit that the lock holds for the model at this revision; without a lock, the revision itself."""
+    entry = None if is_folder(model) else lock_for(folder).get(lock_key(model, revision))
+    return entry.revision if entry else revision
 
 
 def find(folder: Path, model: str, revision: str | None = None, shapes_from: str | None = None) -> Checkpoint | None:

@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from specrecipe.base.methods import (
+    DSPARK,
+    SUFFIX,
+)
+from specrecipe.facts.features import Feature
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import LENGTH, Subject
+from specrecipe.plan.speculator import ADAPTIVE
 
 SAMPLER = "rejection_sample_method"
-ADAPTIVE = "enable_adaptive_verification"
 SCHEDULE = ("speculation", "schedule")
 SCHEDULE_KEY = "num_speculative_tokens_per_batch_size"
 SCHEDULE_SOURCE = "vllm/v1/spec_decode/dynamic/utils.py"
@@ -109,9 +114,9 @@ def _adaptive_obstacles(subject: Subject) -> Iterator[str]:
         yield f"cudagraph_mode {graphs}"
     elif not graphs and level in ("0", "1"):
         yield f"--optimization-level {level}"
-    if release.number < (0, 30) and subject.method != "dspark":
+    if not subject.has(Feature.ADAPTIVE_FOR_ANY_METHOD) and subject.method is not DSPARK:
         yield f"{subject.method} before vLLM 0.30.0"
-    if subject.option_on("use_local_argmax_reduction") and subject.method not in ("dspark", "suffix"):
+    if subject.option_on("use_local_argmax_reduction") and subject.method not in (DSPARK, SUFFIX):
         yield "use_local_argmax_reduction"
     backend = release.attention_backends.get(subject.attention_backend or "")
     if backend and backend.adaptive_verification is False:
@@ -148,7 +153,7 @@ def ignored_schedule(subject: Subject) -> Iterator[Fault]:
     """A length above `proposal_length` is cut down to it without a word. With data parallelism on a mixture of
     experts, the whole schedule is dropped, since ranks that chose different lengths would deadlock.
     """
-    schedule = subject.recipe.speculation.schedule or ()
+    schedule = subject.plan.speculator.schedule
     if schedule and subject.hardware.data_parallel > 1 and subject.target and subject.target.experts:
         message = "vLLM drops the schedule for a mixture of experts with data parallelism."
         yield Fault(SCHEDULE, message, "Remove it, or use kubernetes.replicas in place of data_parallel.")

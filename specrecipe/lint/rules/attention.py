@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
+from specrecipe.base.methods import (
+    NONE,
+)
 from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.features import Feature
 from specrecipe.facts.releases import AttentionBackend
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.environment import AITER
 from specrecipe.lint.settings import did_you_mean, other_releases
-from specrecipe.lint.subject import BLOCK_METHODS, DRAFTER, ENV, Subject
+from specrecipe.lint.subject import DRAFTER, ENV, Subject
 from specrecipe.recipe.source import Route
 
 SELECTION = "get_attn_backend_cls in vllm/platforms/rocm.py"
@@ -16,7 +20,7 @@ OPTION = "attention_backend"
 
 
 def _target_route(subject: Subject) -> Route:
-    return subject.args.route("attention-backend" if "attention-backend" in subject.args else "attention-config")
+    return subject.flag_route("attention-backend" if "attention-backend" in subject.args else "attention-config")
 
 
 def _drafter_backend(subject: Subject) -> str | None:
@@ -40,7 +44,7 @@ def unknown_backend(subject: Subject) -> Iterator[Fault]:
     pinned = (
         (subject.attention_backend, _target_route(subject)),
         (_drafter_backend(subject), subject.option_route(OPTION)),
-        (encoder and encoder.upper(), subject.args.route("mm-encoder-attn-backend")),
+        (encoder and encoder.upper(), subject.flag_route("mm-encoder-attn-backend")),
     )
     for name, route in pinned:
         if name and name not in backends:
@@ -70,10 +74,10 @@ def unfit_backend(subject: Subject) -> Iterator[Fault]:
     if pinned and target and (lack := _lack(pinned, target, subject)):
         remedy = f"Remove it, or use {_safe_backend(target)}."
         yield Fault(_target_route(subject), f"{pinned.name} cannot serve {target.model}: {lack}.", remedy)
-    if drafter is None or drafter.drafter_format == "gemma4_assistant":
+    if drafter is None or drafter.is_assistant:
         return
     own = _drafter_backend(subject)
-    inherits = subject.method in ("eagle", "eagle3") and subject.release.number >= (0, 35)
+    inherits = subject.method.inherits_backend and subject.has(Feature.EAGLE_INHERITS_BACKEND)
     backend = backends.get(own) if own else pinned if inherits else None
     if backend and (lack := _lack(backend, drafter, subject)):
         yield Fault(
@@ -123,7 +127,7 @@ def aiter_attention_unused(subject: Subject) -> Iterator[Fault]:
     MTP at about half the speed that they reach with the backend pinned.
     """
     target = subject.target
-    if not (subject.gpu and target and subject.variable_on(AITER)) or subject.method == "none":
+    if not (subject.gpu and target and subject.variable_on(AITER)) or subject.method is NONE:
         return
     if subject.attention_backend or "kv-transfer-config" in subject.args or subject.env.get(f"{AITER}_MHA") == "0":
         return
@@ -148,7 +152,7 @@ def draft_backend_unpinned(subject: Subject) -> Iterator[Fault]:
     sliding-window layers, acceptance there has been normal for one request and has collapsed in a batch.
     """
     drafter = subject.drafter
-    if not subject.gpu or subject.method not in BLOCK_METHODS or _drafter_backend(subject):
+    if not subject.gpu or not subject.method.in_blocks or _drafter_backend(subject):
         return
     if drafter and drafter.sliding_layers and not drafter.uses_mla:
         yield Fault(

@@ -3,11 +3,20 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from specrecipe.base.methods import (
+    DFLASH,
+    DRAFT_MODEL,
+    DSPARK,
+    MTP,
+    NGRAM,
+    NONE,
+    SUFFIX,
+)
 from specrecipe.facts.releases import version_number
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.environment import MODEL_RUNNER
 from specrecipe.lint.rules.release import VERSION
-from specrecipe.lint.subject import HIDDEN_STATE_METHODS, Subject
+from specrecipe.lint.subject import Subject
 from specrecipe.recipe.source import Severity
 
 
@@ -21,40 +30,36 @@ class Defect(NamedTuple):
 
 def _uses_gemma_assistant(subject: Subject) -> bool:
     if subject.drafter:
-        return subject.drafter.drafter_format == "gemma4_assistant"
-    return subject.method == "mtp" and subject.names_drafter and "gemma-4" in subject.recipe.target.model.lower()
+        return subject.drafter.is_assistant
+    return subject.method is MTP and subject.names_drafter and "gemma-4" in subject.plan.target.name.lower()
 
 
 def _drafts_mla_steps_on_rocm(subject: Subject) -> bool:
     head = subject.drafting_checkpoint
-    return bool(
-        subject.gpu and subject.method in HIDDEN_STATE_METHODS and subject.length > 1 and head and head.uses_mla
-    )
+    return bool(subject.gpu and subject.method.reads_hidden_states and subject.length > 1 and head and head.uses_mla)
 
 
 def _is_under_built_in_block(subject: Subject) -> bool:
     head = subject.drafting_checkpoint
-    return bool(
-        subject.method == "dspark" and head and head.built_in_dspark and subject.length < (head.block_size or 0)
-    )
+    return bool(subject.method is DSPARK and head and head.built_in_dspark and subject.length < (head.block_size or 0))
 
 
 def _forces_async_lookup(subject: Subject) -> bool:
-    return subject.method in ("ngram", "suffix") and bool(subject.args.switch("async-scheduling"))
+    return subject.method in (NGRAM, SUFFIX) and bool(subject.args.switch("async-scheduling"))
 
 
 def _biases_logits(subject: Subject) -> bool:
-    request = subject.recipe.smoke.request
-    return subject.method != "none" and bool(request.get("min_p") or request.get("logit_bias"))
+    request = subject.plan.smoke.request
+    return subject.method is not NONE and bool(request.get("min_p") or request.get("logit_bias"))
 
 
 def _defaults_to_v1_with_dspark(subject: Subject) -> bool:
     is_v1 = subject.target and subject.target.architecture in ("DeepseekV32ForCausalLM", "DeepseekV4ForCausalLM")
-    return bool(subject.method == "dspark" and subject.gpu and is_v1 and MODEL_RUNNER not in subject.env)
+    return bool(subject.method is DSPARK and subject.gpu and is_v1 and MODEL_RUNNER not in subject.env)
 
 
 def _asks_for_v1_with_dspark(subject: Subject) -> bool:
-    return subject.method == "dspark" and subject.env.get(MODEL_RUNNER) == "0"
+    return subject.method is DSPARK and subject.env.get(MODEL_RUNNER) == "0"
 
 
 def _spreads_a_dense_drafter(subject: Subject) -> bool:
@@ -63,8 +68,8 @@ def _spreads_a_dense_drafter(subject: Subject) -> bool:
 
 DEFECTS = (
     Defect("0.0", "0.13.0", _drafts_mla_steps_on_rocm, "refuses more than one draft token from an MLA drafter on ROCm"),
-    Defect("0.11", "0.15.0", lambda subject: subject.method == "draft_model", "refuses draft_model"),
-    Defect("0.0", "0.20.0", lambda subject: subject.method == "dflash", "cannot run DFlash"),
+    Defect("0.11", "0.15.0", lambda subject: subject.method is DRAFT_MODEL, "refuses draft_model"),
+    Defect("0.0", "0.20.0", lambda subject: subject.method is DFLASH, "cannot run DFlash"),
     Defect("0.0", "0.21.0", _uses_gemma_assistant, "takes a Gemma 4 assistant for a plain draft model, and refuses it"),
     Defect(
         "0.25",
@@ -77,7 +82,7 @@ DEFECTS = (
     Defect(
         "0.0",
         "0.34.0",
-        lambda subject: subject.method == "suffix",
+        lambda subject: subject.method is SUFFIX,
         "needs the arctic-inference package for suffix decoding, and does not require it",
         "warning",
     ),
@@ -107,7 +112,7 @@ def known_defect(subject: Subject) -> Iterator[Fault]:
     0.25 and 0.26. Others concern DFlash, DSpark, MLA and dense drafters, `draft_model`, ngram, suffix decoding, and
     requests with `min_p` or `logit_bias`. The finding names the first release without the fault.
     """
-    version = subject.recipe.vllm.version
+    version = subject.plan.runtime.version
     number = version_number(version)
     for defect in DEFECTS:
         if version_number(defect.first) <= number < version_number(defect.fixed) and defect.strikes(subject):

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator
 
-from specrecipe.base.methods import LOOKUP_METHODS
+from specrecipe.base.methods import (
+    DFLASH,
+    DRAFT_MODEL,
+    DSPARK,
+    EAGLE,
+    EAGLE3,
+    Method,
+    method_named,
+)
 from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.features import Feature
 from specrecipe.facts.published import sweep_of_drafter
 from specrecipe.lint.rule import Fault, rule
-from specrecipe.lint.rules.method import mtp_head_of
 from specrecipe.lint.settings import other_releases
-from specrecipe.lint.subject import (
-    BLOCK_METHODS,
-    DRAFTER,
-    METHOD,
-    MODEL,
-    WEIGHTED_METHODS,
-    Subject,
-)
+from specrecipe.lint.subject import DRAFTER, METHOD, MODEL, Subject
 from specrecipe.recipe.values import is_folder
 
 SPECULATORS = "vllm/v1/worker/gpu/spec_decode/speculator_config.py"
 OMNI_DSPARK = "Qwen3OmniDSparkModel"
-CLASS_PREFIXES = {"eagle": "Eagle", "eagle3": "Eagle3", "dflash": "DFlash"}
 
 
 @rule("missing-drafter", "error", "The method needs a drafter, and the recipe names none.", source=SPECULATORS)
@@ -32,9 +32,9 @@ def missing_drafter(subject: Subject) -> Iterator[Fault]:
     if subject.names_drafter or "subfolder" in subject.options:
         return
     remedy = "Set speculation.drafter, or the option subfolder if the target ships one."
-    if method in ("draft_model", *CLASS_PREFIXES) and not _ships_drafter(subject):
+    if method.loads_weights and not method.built_in and not _ships_drafter(subject):
         yield Fault(METHOD, f"{method} needs a drafter.", remedy)
-    elif method == "dspark" and target and target.complete and not target.built_in_dspark:
+    elif method is DSPARK and target and target.complete and not target.built_in_dspark:
         family = target.text_model_type or ""
         may_hold_one = family.startswith(("minimax_m3", "mistral_large_4", "inkling2"))
         message = f"dspark needs a drafter, since the config of {target.model} declares none built in."
@@ -43,14 +43,14 @@ def missing_drafter(subject: Subject) -> Iterator[Fault]:
 
 def _ships_drafter(subject: Subject) -> bool:
     """vLLM looks in the target's subfolder that is named after the method."""
-    model = subject.recipe.target.model
-    return is_folder(model) and (subject.loaded.folder / model / subject.method / "config.json").is_file()
+    model = subject.plan.target.name
+    return is_folder(model) and (subject.loaded.folder / model / subject.method.name / "config.json").is_file()
 
 
 @rule("unused-drafter", "warning", "The method has no use for a drafter.", source=SPECULATORS)
 def unused_drafter(subject: Subject) -> Iterator[Fault]:
     """N-gram and suffix decoding draft from text that they have already seen. vLLM ignores the checkpoint."""
-    if subject.names_drafter and subject.method in LOOKUP_METHODS:
+    if subject.names_drafter and subject.method.looks_up:
         yield Fault(DRAFTER, f"{subject.method} never loads a drafter.", "Remove it, or use the drafter's method.")
 
 
@@ -81,26 +81,26 @@ def drafter_format(subject: Subject) -> Iterator[Fault]:
     pass its configuration and fail when the weights load.
     """
     drafter, method = subject.drafter, subject.method
-    if method not in WEIGHTED_METHODS:
+    if not method.loads_weights:
         return
     if drafter is None:
-        if (pair := sweep_of_drafter(subject.recipe.speculation.drafter)) and pair.method != method:
-            yield _wrong_method(f"{pair.drafter} is made for {pair.method}", pair.method, method)
-    elif drafter.method in WEIGHTED_METHODS and drafter.method != method:
-        kind = "a Gemma 4 assistant" if drafter.drafter_format == "gemma4_assistant" else f"made for {drafter.method}"
+        if (pair := sweep_of_drafter(subject.recipe.speculation.drafter)) and pair.method != method.name:
+            yield _wrong_method(f"{pair.drafter} is made for {pair.method}", method_named(pair.method), method)
+    elif drafter.method and drafter.method.loads_weights and drafter.method != method:
+        kind = "a Gemma 4 assistant" if drafter.is_assistant else f"made for {drafter.method}"
         yield _wrong_method(f"{drafter.model} is {kind}", drafter.method, method)
     elif drafter.lacks("drafter_format") and _is_surely_not_for(method, drafter):
         message = f"{drafter.model} is an ordinary model, not a drafter for {method}."
         yield Fault(DRAFTER, message, f"Set method: draft_model, or name a drafter for {method}.")
-    elif method == "dspark" and _needs_omni_class(subject.target) and drafter.architecture != OMNI_DSPARK:
+    elif method is DSPARK and _needs_omni_class(subject.target) and drafter.architecture != OMNI_DSPARK:
         message = f"A Qwen3-Omni target takes only a {OMNI_DSPARK}, and this is a {drafter.architecture}."
         yield Fault(DRAFTER, message, "Name a drafter that was converted for Qwen3-Omni.")
-    elif method == "draft_model" and mtp_head_of(drafter, subject.release):
+    elif method is DRAFT_MODEL and subject.release.mtp_head(drafter):
         message = f"vLLM loads {drafter.model} as an MTP head, not as a whole model, because of its family."
         yield Fault(DRAFTER, message, "Use method: mtp without a drafter, if the target has a head.", "warning")
 
 
-def _wrong_method(fact: str, right: str, method: str) -> Fault:
+def _wrong_method(fact: str, right: Method, method: Method) -> Fault:
     return Fault(
         METHOD, f"{fact}, and the method is {method}.", f"Set method: {right}, or name a drafter for {method}."
     )
@@ -110,11 +110,11 @@ def _needs_omni_class(target: Checkpoint | None) -> bool:
     return target is not None and (target.model_type or "").startswith("qwen3_omni_moe")
 
 
-def _is_surely_not_for(method: str, drafter: Checkpoint) -> bool:
-    if method == "eagle3":
+def _is_surely_not_for(method: Method, drafter: Checkpoint) -> bool:
+    if method is EAGLE3:
         # Until its tensors are read, a one-layer Llama may be an EAGLE-3 drafter that does not say so.
         return drafter.layers != 1 or drafter.weight_bytes is not None
-    return method == "dflash" or (method == "dspark" and not drafter.built_in_dspark)
+    return method is DFLASH or (method is DSPARK and not drafter.built_in_dspark)
 
 
 @rule(
@@ -127,20 +127,24 @@ def _is_surely_not_for(method: str, drafter: Checkpoint) -> bool:
 def unsupported_drafter(subject: Subject) -> Iterator[Fault]:
     """Drafter formats appear before vLLM reads them, and some go again: P-EAGLE went in 0.34."""
     drafter, release = subject.drafter, subject.release
-    if drafter is None or subject.method not in WEIGHTED_METHODS or subject.method not in release.methods:
+    if drafter is None or not subject.method.loads_weights or subject.method.name not in release.methods:
         return
     kind = drafter.speculators_type
-    if drafter.drafter_format == "peagle" and release.number >= (0, 34):
+    if drafter.drafter_format == "peagle" and subject.has(Feature.NO_PARALLEL_EAGLE):
         message = f"{drafter.model} is a P-EAGLE drafter, which {subject.vllm} no longer runs."
         yield Fault(DRAFTER, message, "Use an EAGLE-3 or DFlash drafter, or vLLM 0.33.0.")
     elif kind and kind not in release.speculators_types:
         remedy = other_releases(kind, release, lambda other: other.speculators_types)
         message = f"{subject.vllm} cannot read speculators checkpoints of type {kind}."
         yield Fault(DRAFTER, message, remedy or "Name another drafter.")
-    elif kind == "eagle3" and drafter.text_model_type not in (None, "llama", "qwen3") and release.number >= (0, 24):
+    elif (
+        kind == EAGLE3.name
+        and drafter.text_model_type not in (None, "llama", "qwen3")
+        and subject.has(Feature.CHECKS_EAGLE3_LAYERS)
+    ):
         message = f"{subject.vllm} builds EAGLE-3 speculators of llama or qwen3 layers, not {drafter.text_model_type}."
         yield Fault(DRAFTER, message, "Name another drafter.")
-    elif drafter.drafter_format == "gemma4_assistant" and not mtp_head_of(drafter, release):
+    elif drafter.is_assistant and not release.mtp_head(drafter):
         remedy = other_releases(drafter.model_type or "", release, lambda other: other.mtp_heads)
         yield Fault(DRAFTER, f"{subject.vllm} cannot load a {drafter.model_type}.", remedy)
     elif (name := drafter_class_name(subject)) and name not in release.architectures:
@@ -154,11 +158,11 @@ def drafter_class_name(subject: Subject) -> str | None:
     drafter, method = subject.drafter, subject.method
     if not drafter or not drafter.architecture or drafter.speculators_type or drafter.method not in (None, method):
         return None
-    name, prefix = drafter.architecture, CLASS_PREFIXES.get(method)
-    if drafter.method is None and method not in ("eagle", "eagle3"):
+    name, prefix = drafter.architecture, method.class_prefix
+    if drafter.method is None and method not in (EAGLE, EAGLE3):
         return None
-    if prefix is None:
-        return name if method == "dspark" else None
+    if not prefix:
+        return name if method is DSPARK else None
     is_named = name.startswith(prefix) or name.endswith(prefix) or name in ("LiLiCorrDraftModel", "DSpineDraftModel")
     return name if is_named else prefix + name
 
@@ -172,7 +176,7 @@ def drafter_class_name(subject: Subject) -> str | None:
 def no_mask_token(subject: Subject) -> Iterator[Fault]:
     """DFlash and DSpark fill the block with a mask token. vLLM looks for it only when its engine starts."""
     drafter = subject.drafter
-    if drafter and drafter.drafter_format in BLOCK_METHODS and drafter.lacks("mask_token"):
+    if drafter and drafter.method and drafter.method.in_blocks and drafter.lacks("mask_token"):
         remedy = "Add the mask_token_id that it was trained with to its config.json."
         yield Fault(DRAFTER, f"The config of {drafter.model} names no mask token.", remedy)
 
@@ -182,8 +186,8 @@ def unpinned_drafter(subject: Subject) -> Iterator[Fault]:
     """vLLM does not hand the target's revision on, so a restarted pod takes whatever the drafter's repository
     holds that day. For native MTP the rendered command already repeats the target's revision.
     """
-    plan, drafter = subject.plan, subject.recipe.speculation.drafter
-    is_loaded = drafter and not is_folder(drafter) and subject.method in WEIGHTED_METHODS
-    if is_loaded and plan.target_revision and not plan.drafter_revision:
+    drafter = subject.plan.speculator.drafter
+    is_loaded = drafter and not drafter.is_folder and subject.method.loads_weights
+    if drafter and is_loaded and subject.plan.target.revision and not drafter.revision:
         remedy = "Run `specrecipe lock`, or set speculation.revision."
-        yield Fault(DRAFTER, f"{drafter} can change under a target that is pinned.", remedy)
+        yield Fault(DRAFTER, f"{drafter.name} can change under a target that is pinned.", remedy)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from specrecipe.base.secrets import is_secret_name
+from specrecipe.base.secrets import is_secret
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_word
 from specrecipe.lint.subject import ENV, Subject
@@ -54,7 +54,7 @@ def invalid_variable_value(subject: Subject) -> Iterator[Fault]:
     """
     for name, value in subject.env.items():
         setting = subject.release.variables.get(name)
-        if setting is None or not value or is_secret_name(name):
+        if setting is None or not value or is_secret(name, value):
             continue
         if wanted := wanted_of_word(setting, value):
             yield Fault((*ENV, name), f"{name} cannot be {shown(value)}.", f"It must be {wanted}.")

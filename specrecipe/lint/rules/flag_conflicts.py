@@ -2,8 +2,14 @@
 
 from collections.abc import Iterator
 
+from specrecipe.base.limits import LIMITS
+from specrecipe.base.methods import (
+    METHODS,
+    NONE,
+)
+from specrecipe.facts.features import Feature
 from specrecipe.lint.rule import Fault, rule
-from specrecipe.lint.subject import HIDDEN_STATE_METHODS, Subject
+from specrecipe.lint.subject import Subject
 
 NEEDS = {
     "enable-auto-tool-choice": "tool-call-parser",
@@ -37,15 +43,15 @@ def flag_conflict(subject: Subject) -> Iterator[Fault]:
         return
     for flag, needed in NEEDS.items():
         if args.switch(flag) and not args.switch(needed):
-            yield Fault(args.route(flag), f"--{flag} needs --{needed}.", f"Set {needed} too, or remove this.")
+            yield Fault(subject.flag_route(flag), f"--{flag} needs --{needed}.", f"Set {needed} too, or remove this.")
     for flag, other in EXCLUDES.items():
         if args.switch(flag) and args.switch(other):
-            yield Fault(args.route(flag), f"--{flag} cannot go with --{other}.", "Remove one of them.")
+            yield Fault(subject.flag_route(flag), f"--{flag} cannot go with --{other}.", "Remove one of them.")
     for flag, (json_flag, key) in SAME_AS_KEY.items():
         if flag in args and args.mapping(json_flag).get(key) not in (None, "auto"):
-            yield Fault(args.route(flag), f"--{flag} repeats {key} of --{json_flag}.", "Remove one of them.")
+            yield Fault(subject.flag_route(flag), f"--{flag} repeats {key} of --{json_flag}.", "Remove one of them.")
     for flag, message, remedy in _misfits(subject):
-        yield Fault(args.route(flag), message, remedy)
+        yield Fault(subject.flag_route(flag), message, remedy)
 
 
 def _misfits(subject: Subject) -> Iterator[tuple[str, str, str]]:
@@ -58,7 +64,7 @@ def _misfits(subject: Subject) -> Iterator[tuple[str, str, str]]:
         yield "enable-lora", f"{subject.target_class.name} has no LoRA support in {subject.vllm}.", "Remove the flag."
     cache, dtype = args.text("kv-cache-dtype"), args.text("dtype") or "auto"
     dtype = ((target and target.dtype) or "") if dtype == "auto" else _FLOAT_TYPES.get(dtype, dtype)
-    if {cache, dtype} == {"float16", "bfloat16"} and subject.release.number >= (0, 35):
+    if {cache, dtype} == {"float16", "bfloat16"} and subject.has(Feature.CHECKS_CACHE_DTYPE):
         yield "kv-cache-dtype", f"A {cache} cache cannot serve a {dtype} model.", "Write auto, or an 8-bit type."
 
 
@@ -74,19 +80,21 @@ def flag_against_speculation(subject: Subject) -> Iterator[Fault]:
     probabilities.
     """
     args = subject.args
-    if subject.method == "none":
+    if subject.method is NONE:
         return
-    if args.switch("kv-sharing-fast-prefill") and subject.method in HIDDEN_STATE_METHODS:
+    if args.switch("kv-sharing-fast-prefill") and subject.method.reads_hidden_states:
         message = f"Fast prefill skips hidden states that {subject.method} drafts from."
-        yield Fault(args.route("kv-sharing-fast-prefill"), message, "Remove the flag.")
+        yield Fault(subject.flag_route("kv-sharing-fast-prefill"), message, "Remove the flag.")
     if "watermark-config" in args and (obstacle := _watermark_obstacle(subject)):
-        yield Fault(args.route("watermark-config"), f"Watermarked speculation needs {obstacle}.", "Set that too.")
+        yield Fault(
+            subject.flag_route("watermark-config"), f"Watermarked speculation needs {obstacle}.", "Set that too."
+        )
 
 
 def _watermark_obstacle(subject: Subject) -> str | None:
     watermark = subject.args.mapping("watermark-config")
-    if subject.method not in HIDDEN_STATE_METHODS:
-        return "one of the methods mtp, eagle, eagle3, dflash and dspark"
+    if not subject.method.reads_hidden_states:
+        return f"one of the methods {', '.join(name for name, each in METHODS.items() if each.reads_hidden_states)}"
     if subject.options.get("draft_sample_method") != "probabilistic":
         return "the option draft_sample_method: probabilistic"
     if subject.options.get("rejection_sample_method", "standard") != "standard":
@@ -106,11 +114,11 @@ def statistics_disabled(subject: Subject) -> Iterator[Fault]:
     """With `disable-log-stats` vLLM counts no drafts, so the smoke test can reach no verdict on acceptance. Without
     a floor it is a warning: nothing would show a drafter that has stopped being accepted.
     """
-    if subject.method != "none" and subject.args.switch("disable-log-stats"):
-        expect = subject.recipe.smoke.expect
+    if subject.method is not NONE and subject.args.switch("disable-log-stats"):
+        has_floor = any(LIMITS[key].measures == "acceptance" for key in subject.plan.smoke.limits())
         yield Fault(
-            subject.args.route("disable-log-stats"),
+            subject.flag_route("disable-log-stats"),
             "vLLM will count no drafts, so acceptance cannot be measured.",
             "Remove the flag.",
-            None if expect.min_accepted_length or expect.min_acceptance_rate else "warning",
+            None if has_floor else "warning",
         )

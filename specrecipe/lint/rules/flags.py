@@ -3,13 +3,15 @@
 import re
 from collections.abc import Collection, Iterator
 
-from specrecipe.base.secrets import is_secret_name, redact
+from specrecipe.base.secrets import has_secret, redact
+from specrecipe.facts.features import Feature
+from specrecipe.facts.flags import Argument
 from specrecipe.facts.releases import Release, Setting
-from specrecipe.lint.arguments import Argument
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_data, wanted_of_word
-from specrecipe.lint.subject import Subject
+from specrecipe.lint.subject import ARGS, Subject
 from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, TYPED_FLAGS
+from specrecipe.recipe.source import Route
 from specrecipe.recipe.values import shown
 
 PARSER = "vllm/engine/arg_utils.py"
@@ -24,18 +26,17 @@ def unknown_flag(subject: Subject) -> Iterator[Fault]:
     release = subject.release
     for argument in subject.args.all:
         if argument.setting is None:
-            if not _negates_a_value(argument, release):
-                name = argument.key.partition(".")[0]
-                yield Fault(argument.route, f"{subject.vllm} has no flag --{name}.", _flag_remedy(name, release))
+            name = argument.name
+            yield Fault(_route(argument), f"{subject.vllm} has no flag --{name}.", _flag_remedy(name, release))
         elif argument.setting.keys is not None and isinstance(data := argument.data, dict):
             for key in data.keys() - argument.setting.keys.keys():
                 remedy = did_you_mean(key, argument.setting.keys, "Remove it.")
                 message = f"--{argument.setting.name} has no key {key} in {subject.vllm}."
-                yield Fault((*argument.route, key), message, remedy)
+                yield Fault((*_route(argument), key), message, remedy)
 
 
-def _negates_a_value(argument: Argument, release: Release) -> bool:
-    return argument.spelling == f"--no-{argument.key}" and release.flag(f"--{argument.key}") is not None
+def _route(argument: Argument) -> Route:
+    return (*ARGS, argument.key)
 
 
 def _flag_remedy(name: str, release: Release) -> str:
@@ -52,15 +53,15 @@ def abbreviated_flag(subject: Subject) -> Iterator[Fault]:
     an error where the flag belongs to a typed key, because the manifests would no longer match the command.
     """
     for argument in subject.args.all:
-        if argument.setting and subject.release.flag(argument.spelling) is None:
+        if argument.setting and argument.abbreviated:
             name = argument.setting.name
             message = f"{subject.vllm} reads {argument.spelling} as --{name}."
             if name in TYPED_FLAGS:
-                yield Fault(argument.route, message, f"Set {TYPED_FLAGS[name]} instead.", "error")
+                yield Fault(_route(argument), message, f"Set {TYPED_FLAGS[name]} instead.", "error")
             elif name in LAUNCH_FLAGS:
-                yield Fault(argument.route, message, "Remove it: that flag is bound at launch.", "error")
+                yield Fault(_route(argument), message, "Remove it: that flag is bound at launch.", "error")
             else:
-                yield Fault(argument.route, message, "Write the name in full.")
+                yield Fault(_route(argument), message, "Write the name in full.")
 
 
 @rule("invalid-flag-value", "error", "A flag does not take this value.", source=PARSER, by_release=True)
@@ -70,14 +71,12 @@ def invalid_flag_value(subject: Subject) -> Iterator[Fault]:
     """
     for argument in subject.args.all:
         if argument.setting is None:
-            if _negates_a_value(argument, subject.release):
-                message = f"--{argument.key} takes a value, and is not a switch."
-                yield Fault(argument.route, message, "Give it a value, or write null to leave it out.")
-        elif fault := _wrong_count(argument, argument.setting):
+            continue
+        if fault := _wrong_count(argument, argument.setting):
             yield fault
         elif argument.path or argument.setting.takes_json:
             yield from _json_faults(argument, argument.setting)
-        elif not is_secret_name(argument.setting.name):
+        elif not has_secret(argument.name, argument.words):
             yield from _word_faults(argument, argument.setting, subject)
 
 
@@ -85,15 +84,18 @@ def _wrong_count(argument: Argument, setting: Setting) -> Fault | None:
     flag, count = f"--{setting.name}", len(argument.words)
     if argument.path and not setting.takes_json:
         return Fault(
-            argument.route, f"{flag} does not take JSON, so it has no keys.", f"Write '{setting.name}: VALUE'."
+            _route(argument), f"{flag} does not take JSON, so it has no keys.", f"Write '{setting.name}: VALUE'."
         )
     if setting.is_boolean:
-        return Fault(argument.route, f"{flag} is a switch.", "Write true or false.") if count else None
-    if not count and not setting.value_optional:
-        return Fault(argument.route, f"{flag} takes a value, and is not a switch.", "Write the value in place of true.")
-    if count > 1 and not setting.many:
+        return Fault(_route(argument), f"{flag} is a switch.", "Write true or false.") if count else None
+    if not count and not (setting.value_optional and argument.on):
+        remedy = (
+            "Write the value in place of true." if argument.on else "Give it a value, or write null to leave it out."
+        )
+        return Fault(_route(argument), f"{flag} takes a value, and is not a switch.", remedy)
+    if count > 1 and not (setting.many or setting.repeated):
         remedy = "For a JSON list, put it in quotes." if setting.takes_json else "Keep one of them."
-        return Fault(argument.route, f"{flag} takes one value, not {count}.", remedy)
+        return Fault(_route(argument), f"{flag} takes one value, not {count}.", remedy)
     return None
 
 
@@ -103,7 +105,7 @@ def _json_faults(argument: Argument, setting: Setting) -> Iterator[Fault]:
         for key, value in data.items():
             if setting.keys and key in setting.keys and (wanted := wanted_of_data(setting.keys[key], value)):
                 message = f"{key} of --{setting.name} cannot be {shown(value)}."
-                yield Fault((*argument.route, key), message, f"It must be {wanted}.")
+                yield Fault((*_route(argument), key), message, f"It must be {wanted}.")
         return
     word = argument.words[0]
     if setting.nullable and word in ("", "None"):
@@ -111,13 +113,13 @@ def _json_faults(argument: Argument, setting: Setting) -> Iterator[Fault]:
     is_read_as_json = setting.kind == "json" or re.fullmatch(r"\s*\{.*\}\s*", word, re.DOTALL)
     if (is_read_as_json and data == word) or setting.keys is not None:
         message = f"--{setting.name} takes JSON, not {shown(redact(word))}."
-        yield Fault(argument.route, message, "Write it as a YAML mapping.")
+        yield Fault(_route(argument), message, "Write it as a YAML mapping.")
 
 
 def _word_faults(argument: Argument, setting: Setting, subject: Subject) -> Iterator[Fault]:
     for word in argument.words:
         if wanted := wanted_of_word(setting, word):
-            yield Fault(argument.route, f"--{setting.name} cannot be {shown(word)}.", f"It must be {wanted}.")
+            yield Fault(_route(argument), f"--{setting.name} cannot be {shown(word)}.", f"It must be {wanted}.")
         elif (
             is_unregistered(setting.name, word, subject.release)
             and PLUGIN_FLAGS.get(setting.name, "") not in subject.args
@@ -125,7 +127,7 @@ def _word_faults(argument: Argument, setting: Setting, subject: Subject) -> Iter
             # Nothing looks a tool parser up until tools are switched on.
             is_idle = setting.name == "tool-call-parser" and not subject.args.switch("enable-auto-tool-choice")
             yield Fault(
-                argument.route,
+                _route(argument),
                 f"{subject.vllm} has no {setting.name} named {shown(word)}.",
                 registered_remedy(setting.name, word, subject.release),
                 "warning" if is_idle else None,
@@ -173,7 +175,7 @@ def memory_utilization_set(subject: Subject) -> Iterator[Fault]:
     from older commands only shrinks the cache of a GPU that the pod has to itself.
     """
     flag, args = "gpu-memory-utilization", subject.args
-    is_measured = subject.gpu and subject.release.number >= (0, 34) and "kv-transfer-config" not in args
+    is_measured = subject.gpu and subject.has(Feature.MEASURES_MEMORY) and "kv-transfer-config" not in args
     if is_measured and args.text(flag) not in (None, "1", "1.0"):
         message = f"{subject.vllm} sizes the cache from measured memory, and this caps it."
-        yield Fault(args.route(flag), message, "Remove it, unless something else shares the GPU.")
+        yield Fault(subject.flag_route(flag), message, "Remove it, unless something else shares the GPU.")

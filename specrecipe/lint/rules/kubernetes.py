@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import Subject
+from specrecipe.plan.pod import DRAIN_FLAG
 from specrecipe.recipe.sections.kubernetes import size_in_bytes
-from specrecipe.recipe.values import as_boolean, is_folder
 
 
 @rule("no-drain", "warning", "A rollout would abort running requests.", source="vllm/config/vllm.py")
@@ -14,9 +14,9 @@ def no_drain(subject: Subject) -> Iterator[Fault]:
 
     The manifests give it two minutes unless the recipe says otherwise, and a grace period to match.
     """
-    if subject.recipe.vllm.args.get("shutdown-timeout") == "0":
+    if subject.args.integer(DRAIN_FLAG) == 0:
         yield Fault(
-            ("vllm", "args", "shutdown-timeout"),
+            subject.flag_route(DRAIN_FLAG),
             "A shutdown timeout of 0 aborts running requests at every rollout and node drain.",
             "Remove it, or give the seconds that your longest replies take.",
         )
@@ -33,7 +33,7 @@ def api_key_alone(subject: Subject) -> Iterator[Fault]:
 
     The Service is internal, so this is a note. Whatever exposes it should pass on /v1 alone.
     """
-    site = subject.recipe.kubernetes
+    site = subject.plan.kubernetes
     if site.secrets.api_key and not site.network_policy:
         yield Fault(
             ("kubernetes", "secrets", "api_key"),
@@ -45,11 +45,10 @@ def api_key_alone(subject: Subject) -> Iterator[Fault]:
 @rule("offline-without-checkpoints", "error", "An offline pod has nowhere to find its checkpoints.")
 def offline_without_checkpoints(subject: Subject) -> Iterator[Fault]:
     """A pod's cache starts empty, so without the hub a model's id leads nowhere and the server never starts."""
-    recipe = subject.recipe
-    models = [model for model in (recipe.target.model, recipe.speculation.drafter) if model]
-    from_hub = [model for model in models if not is_folder(model) and "://" not in model]
-    has_cache = recipe.kubernetes.cache.claim or {"HF_HOME", "HF_HUB_CACHE"} & recipe.vllm.env.keys()
-    if recipe.kubernetes.offline and from_hub and not has_cache:
+    plan = subject.plan
+    from_hub = [model.name for model in plan.models if model.from_hub]
+    has_cache = plan.kubernetes.cache.claim or {"HF_HOME", "HF_HUB_CACHE"} & plan.env.keys()
+    if plan.kubernetes.offline and from_hub and not has_cache:
         yield Fault(
             ("kubernetes", "offline"),
             f"The pod cannot download {' or '.join(from_hub)}, and has no cache that could hold a copy.",
@@ -61,7 +60,7 @@ def offline_without_checkpoints(subject: Subject) -> Iterator[Fault]:
 @rule("gpu-groups-missing", "warning", "A pod that is not root may be unable to open its GPUs.")
 def gpu_groups_missing(subject: Subject) -> Iterator[Fault]:
     """/dev/kfd and /dev/dri belong to the node's render and video groups, whose numbers differ between systems."""
-    security = subject.recipe.kubernetes.security
+    security = subject.plan.kubernetes.security
     if security.profile == "restricted" and subject.plan.gpus_per_node and not security.groups:
         yield Fault(
             ("kubernetes", "security", "profile"),
@@ -73,7 +72,7 @@ def gpu_groups_missing(subject: Subject) -> Iterator[Fault]:
 @rule("shared-memory-over-limit", "warning", "The pod's memory limit leaves less than its /dev/shm.")
 def shared_memory_over_limit(subject: Subject) -> Iterator[Fault]:
     """/dev/shm is memory: Kubernetes shrinks it to the pod's limit, and counts what it holds against that limit."""
-    resources = subject.recipe.kubernetes.resources
+    resources = subject.plan.kubernetes.resources
     if resources.memory and size_in_bytes(resources.shared_memory) > size_in_bytes(resources.memory):
         yield Fault(
             ("kubernetes", "resources", "memory"),
@@ -85,16 +84,16 @@ def shared_memory_over_limit(subject: Subject) -> Iterator[Fault]:
 @rule("alerts-cannot-work", "error", "The alerts would never fire, or never stop.")
 def alerts_cannot_work(subject: Subject) -> Iterator[Fault]:
     """Alerts read vLLM's counters, and accepted length is at most the proposal length plus one."""
-    recipe = subject.recipe
-    if not (recipe.kubernetes.monitoring and recipe.speculation.enabled):
+    plan = subject.plan
+    if not (plan.kubernetes.monitoring and plan.speculator.enabled):
         return
-    if as_boolean(recipe.vllm.args.get("disable-log-stats")):
+    if subject.args.switch("disable-log-stats"):
         yield Fault(
-            ("vllm", "args", "disable-log-stats"),
+            subject.flag_route("disable-log-stats"),
             "Without statistics vLLM counts nothing, so no alert can fire.",
             "Remove disable-log-stats.",
         )
-    floor, ceiling = recipe.kubernetes.alerts.min_accepted_length, recipe.speculation.proposal_length + 1
+    floor, ceiling = plan.kubernetes.alerts.min_accepted_length, subject.length + 1
     if floor and floor >= ceiling:
         yield Fault(
             ("kubernetes", "alerts", "min_accepted_length"),

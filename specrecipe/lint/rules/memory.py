@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import Subject
 from specrecipe.plan.memory import MemoryNeed, Serving, estimate, gibibytes, serving_of, smallest_layout
+from specrecipe.recipe.source import Route
 
 _SOURCE = "vLLM v1/core/kv_cache_planning.py, _check_enough_kv_cache_memory"
 _SHORTEST_USEFUL_CONTEXT = 2048
@@ -18,25 +19,26 @@ def memory_fit(subject: Subject) -> Iterator[Fault]:
     a tenth of the memory for activations and graphs, or rest on something that lint cannot see. `specrecipe memory`
     shows the whole breakdown.
     """
-    if subject.target is None:
+    serving = serving_of(subject.plan) if subject.target else None
+    if serving is None:
         return
-    need = estimate(serving_of(subject.recipe, subject.target, subject.drafter))
+    need = estimate(serving)
     if need.overflows_cache_budget:
-        yield _over_budget(need)
+        yield _over_budget(need, subject.flag_route("kv-cache-memory-bytes"))
     if not need.fits:
-        yield _over_capacity(need, subject.recipe.hardware.gpu)
+        yield _over_capacity(need, subject.hardware.gpu)
     elif need.usable and (uncounted := need.uncounted_of_target):
         reasons = "; ".join(f"{part.name} ({part.basis})" for part in uncounted)
         yield Fault(("target", "model"), f"Memory was not checked in full. Left out: {reasons}.", severity="note")
 
 
-def _over_budget(need: MemoryNeed) -> Fault:
+def _over_budget(need: MemoryNeed, route: Route) -> Fault:
     message = (
         f"One request of {need.serving.context or 1:,} tokens needs at least {gibibytes(need.cache)} of cache, "
         f"and kv-cache-memory-bytes gives {gibibytes(need.serving.cache_budget or 0)}."
     )
     remedy = "Raise it, remove it so that vLLM sizes the cache, or lower target.max_model_len."
-    return Fault(("vllm", "args", "kv-cache-memory-bytes"), message, remedy)
+    return Fault(route, message, remedy)
 
 
 def _over_capacity(need: MemoryNeed, gpu: str) -> Fault:

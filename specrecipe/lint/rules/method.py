@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
-from specrecipe.base.methods import NGRAM_METHODS
+from specrecipe.base.methods import (
+    DFLY,
+    MTP,
+    NONE,
+)
 from specrecipe.facts.checkpoints import Checkpoint
-from specrecipe.facts.releases import MtpHead, Release, latest_version, release_for
+from specrecipe.facts.releases import Release, latest_version, release_for
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases
-from specrecipe.lint.subject import AUX_STATE_METHODS, DRAFTER, LENGTH, METHOD, MODEL, Subject
+from specrecipe.lint.subject import DRAFTER, LENGTH, METHOD, MODEL, Subject
 
 CONFIG = "vllm/config/speculative.py"
 WITHOUT_HEAD = "Choose a method with a drafter of its own, or ngram."
@@ -16,10 +20,10 @@ WITHOUT_HEAD = "Choose a method with a drafter of its own, or ngram."
 @rule("unknown-method", "error", "The release has no such method.", source=CONFIG, by_release=True)
 def unknown_method(subject: Subject) -> Iterator[Fault]:
     """Methods come and go: DSpark came in 0.25, and Medusa went in 0.33."""
-    method, release = subject.method, subject.release
-    if method != "none" and method not in release.methods:
+    method, release = subject.method.name, subject.release
+    if subject.method is not NONE and method not in release.methods:
         remedy = other_releases(method, release, lambda other: other.methods)
-        remedy = remedy or did_you_mean(method, {*release.methods.values(), "none"}, "")
+        remedy = remedy or did_you_mean(method, {*release.methods.values(), NONE.name}, "")
         known = ", ".join(sorted(set(release.methods.values())))
         yield Fault(METHOD, f"{subject.vllm} has no method {method}.", remedy or f"Choose from: {known}.")
 
@@ -28,7 +32,7 @@ def unknown_method(subject: Subject) -> Iterator[Fault]:
 def renamed_method(subject: Subject) -> Iterator[Fault]:
     """vLLM turns each model's own MTP name into `mtp`, with a warning."""
     written = subject.recipe.speculation.method
-    if written != subject.method:
+    if written != subject.method.name:
         yield Fault(METHOD, f"{written} is a deprecated name for {subject.method}.", f"Write {subject.method}.")
 
 
@@ -44,16 +48,16 @@ def method_against_target(subject: Subject) -> Iterator[Fault]:
     finds out after loading the weights. Lint knows the ROCm class, which can lag behind NVIDIA's.
     """
     method, target, model = subject.method, subject.target, subject.target_class
-    if target is None or method not in subject.release.methods:
+    if target is None or method.name not in subject.release.methods:
         return
     family = target.text_model_type or target.model_type or ""
-    if method in AUX_STATE_METHODS and model and not model.aux_states:
+    if method.reads_inner_layers and model and not model.aux_states:
         remedy = other_releases(model.name, subject.release, lambda other: _if_aux_states(model.name, other))
         message = f"{model.name} on ROCm does not offer the hidden states that {method} reads, in {subject.vllm}."
         yield Fault(METHOD, message, remedy or "Use mtp if the target has a head, or draft_model or ngram.")
-    elif family.startswith("qwen4_exp") and method not in ("mtp", *NGRAM_METHODS):
+    elif family.startswith("qwen4_exp") and not (method is MTP or method.matches_ngrams):
         yield Fault(METHOD, f"Qwen4Exp refuses {method}.", "Use mtp or ngram.")
-    elif method == "dfly" and not family.startswith("hy_v4"):
+    elif method is DFLY and not family.startswith("hy_v4"):
         yield Fault(METHOD, f"dfly is only for Hy v4 targets, and this is {family}.", "Choose another method.")
 
 
@@ -62,15 +66,10 @@ def _if_aux_states(name: str, release: Release) -> list[str]:
     return [name] if model and model.aux_states else []
 
 
-def mtp_head_of(checkpoint: Checkpoint, release: Release) -> MtpHead | None:
-    names = (checkpoint.model_type, checkpoint.architecture, checkpoint.text_model_type)
-    return next((release.mtp_heads[name] for name in names if name and name in release.mtp_heads), None)
-
-
 def _native_head(subject: Subject) -> Checkpoint | None:
     """The checkpoint that should hold an MTP head."""
     head = subject.drafting_checkpoint
-    return head if subject.method == "mtp" and head and not head.drafter_format else None
+    return head if subject.method is MTP and head and not head.drafter_format else None
 
 
 @rule("no-mtp-head", "error", "The target has no MTP head that vLLM can run.", source=f"hf_config_override in {CONFIG}")
@@ -88,11 +87,11 @@ def no_mtp_head(subject: Subject) -> Iterator[Fault]:
     elif (head.model_type or "").startswith("gemma4"):
         remedy = "Set speculation.drafter to the target's assistant, whose name ends in -assistant."
         yield Fault(route, "Gemma 4 keeps its MTP head in a separate checkpoint.", remedy)
-    elif known := mtp_head_of(head, subject.release):
+    elif known := subject.release.mtp_head(head):
         if head.lacks("mtp_layers") and head.has_mtp_tensors is None and not known.layers:
             message = f"The config of {head.model} declares no MTP layers."
             yield Fault(route, message, "Run `specrecipe lock`, so that lint can look for the tensors.", "warning")
-    elif head.lacks("mtp_layers") and not mtp_head_of(head, release_for(latest_version())):
+    elif head.lacks("mtp_layers") and not release_for(latest_version()).mtp_head(head):
         yield Fault(route, f"{head.model} has no MTP head.", WITHOUT_HEAD)
     else:
         yield _unmapped_head(head, subject)._replace(route=route)
@@ -100,9 +99,9 @@ def no_mtp_head(subject: Subject) -> Iterator[Fault]:
 
 def _unmapped_head(head: Checkpoint, subject: Subject) -> Fault:
     family = head.model_type or head.architecture or head.model
-    later = other_releases(family, subject.release, lambda other: [family] if mtp_head_of(head, other) else [])
+    later = other_releases(family, subject.release, lambda other: [family] if other.mtp_head(head) else [])
     # The Transformers backend can run heads that vLLM has no class for.
-    is_certain = later and subject.release_is_certain
+    is_certain = later and subject.plan.runtime.is_certain
     message = f"{subject.vllm} has no MTP class for {family}."
     return Fault(METHOD, message, later or WITHOUT_HEAD, "error" if is_certain else "warning")
 
@@ -120,7 +119,7 @@ def no_mtp_tensors(subject: Subject) -> Iterator[Fault]:
     head = _native_head(subject)
     if head is None or head.has_mtp_tensors is not False or subject.args.text("load-format") == "dummy":
         return
-    if head.mtp_layers or mtp_head_of(head, subject.release):
+    if head.mtp_layers or subject.release.mtp_head(head):
         yield Fault(
             DRAFTER if subject.names_drafter else MODEL,
             f"The weights of {head.model} include no MTP tensors.",
@@ -138,7 +137,7 @@ def no_mtp_tensors(subject: Subject) -> Iterator[Fault]:
 def mtp_length(subject: Subject) -> Iterator[Fault]:
     """Past the number of MTP layers, vLLM runs them all again, so the length must be a multiple of it."""
     head = _native_head(subject)
-    if head and (known := mtp_head_of(head, subject.release)):
+    if head and (known := subject.release.mtp_head(head)):
         layers, length = known.layers or head.mtp_layers, subject.length
         if layers and length > layers and length % layers:
             below = length - length % layers
@@ -157,7 +156,7 @@ def ngram_on_hybrid(subject: Subject) -> Iterator[Fault]:
     nothing. The reports reach 0.28; whether later releases are sound is not established.
     """
     target, model = subject.target, subject.target_class
-    if subject.method in NGRAM_METHODS and target and (target.linear_layers or (model and model.hybrid)):
+    if subject.method.matches_ngrams and target and (target.linear_layers or (model and model.hybrid)):
         yield Fault(
             METHOD,
             f"{target.model} has linear-attention layers, where ngram is reported to corrupt the output.",

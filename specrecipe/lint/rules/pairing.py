@@ -3,23 +3,17 @@
 import re
 from collections.abc import Iterator
 
+from specrecipe.base.methods import (
+    DRAFT_MODEL,
+)
 from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.features import Feature
 from specrecipe.facts.published import STUDY_URL, sweep_of_drafter
 from specrecipe.lint.rule import Fault, rule
-from specrecipe.lint.subject import (
-    BLOCK_METHODS,
-    CONTEXT,
-    DRAFTER,
-    HIDDEN_STATE_METHODS,
-    LENGTH,
-    WEIGHTED_METHODS,
-    Subject,
-)
+from specrecipe.lint.subject import CONTEXT, DRAFTER, LENGTH, Subject
 from specrecipe.recipe.values import is_folder
 
 SPEC_DECODE = "vllm/v1/worker/gpu/spec_decode"
-ROPE_THAT_STRETCHES = ("default", "linear", "llama3", "ntk", "proportional")
-YARN_ROPE = ("yarn", "deepseek_yarn", "deepseek_llama_scaling")
 LONGEST_SERIAL_PROPOSAL = 16
 _HUB_ID = re.compile(r"[\w.-]+/[\w.-]+")
 
@@ -39,7 +33,7 @@ def drafter_width(subject: Subject) -> Iterator[Fault]:
     before a matrix product fails.
     """
     target, drafter = subject.target, subject.drafter
-    if target and drafter and subject.method in HIDDEN_STATE_METHODS:
+    if target and drafter and subject.method.reads_hidden_states:
         expected = drafter.target_hidden_size or (drafter.hidden_size if drafter.mtp_layers else None)
         if expected and target.hidden_size and expected != target.hidden_size:
             message = f"{drafter.model} reads a hidden size of {expected}, and {target.model} has {target.hidden_size}."
@@ -65,7 +59,7 @@ def drafter_vocabulary(subject: Subject) -> Iterator[Fault]:
             DRAFTER,
             f"{drafter.model} has {drafter.vocab_size:,} tokens, and {target.model} has {target.vocab_size:,}.",
             "Name a drafter with the same vocab_size, padding included."
-            if subject.method == "draft_model"
+            if subject.method is DRAFT_MODEL
             else _another_drafter(target),
         )
 
@@ -106,7 +100,7 @@ def assistant_mismatch(subject: Subject) -> Iterator[Fault]:
     another family of the same width vLLM starts without complaint.
     """
     target, drafter = subject.target, subject.drafter
-    if not (target and drafter and drafter.drafter_format == "gemma4_assistant"):
+    if not (target and drafter and drafter.is_assistant):
         return
     if target.model_type and "gemma" not in target.model_type + (target.text_model_type or ""):
         message = f"{drafter.model} is a Gemma 4 assistant, and {target.model} is a {target.model_type}."
@@ -149,7 +143,7 @@ def _trained_for(subject: Subject) -> str | None:
     declared = subject.drafter and subject.drafter.verifier
     if declared and _HUB_ID.fullmatch(declared):
         return declared
-    pair = sweep_of_drafter(subject.recipe.speculation.drafter) if subject.method in HIDDEN_STATE_METHODS else None
+    pair = sweep_of_drafter(subject.recipe.speculation.drafter) if subject.method.reads_hidden_states else None
     # The study served one of its targets as a quantized copy.
     return pair.target.removesuffix("-MXFP8") if pair else None
 
@@ -169,7 +163,7 @@ def length_past_block(subject: Subject) -> Iterator[Fault]:
     accepted. DSpine and Qwen3-Omni DSpark drafters refuse any length but their own, which is an error.
     """
     head = subject.drafting_checkpoint
-    if subject.method not in BLOCK_METHODS or not head or not (trained := head.trained_length):
+    if not subject.method.in_blocks or not head or not (trained := head.trained_length):
         return
     is_exact = head.architecture in ("DSpineDraftModel", "Qwen3OmniDSparkModel") or head.speculators_type == "dspine"
     if is_exact and subject.length != trained:
@@ -190,7 +184,7 @@ def long_proposal(subject: Subject) -> Iterator[Fault]:
     """Each token costs a pass of the drafter and a position to verify, and is accepted only if all before it were.
     In the study by AMD and Embedded LLM such drafters did best at 4 to 7 tokens, and none was tried past 7.
     """
-    is_serial = subject.method in WEIGHTED_METHODS and subject.method not in BLOCK_METHODS
+    is_serial = subject.method.loads_weights and not subject.method.in_blocks
     if is_serial and subject.length > LONGEST_SERIAL_PROPOSAL and not subject.option_on("parallel_drafting"):
         message = f"{subject.method} will run its drafter {subject.length} times in every step."
         yield Fault(LENGTH, message, "Start from 3 to 5, and let `specrecipe tune` find the best length.")
@@ -208,25 +202,13 @@ def drafter_context(subject: Subject) -> Iterator[Fault]:
     refuses longer requests. It is a warning where the recipe states no context, and before 0.33, when longer
     requests only went without drafts.
     """
-    limit, context = _drafter_limit(subject), subject.context
+    limit, context = subject.plan.context.drafter_limit, subject.context
     if not limit or not context or limit >= context:
         return
     remedy = f"Set target.max_model_len to {limit} or less, or name a drafter with a longer context."
-    stated = subject.recipe.target.stated_context
-    if subject.release.number >= (0, 33):
+    stated = subject.plan.stated_context
+    if subject.has(Feature.DRAFTER_CUTS_CONTEXT):
         message = f"The drafter will cut the server's context from {context:,} tokens to {limit:,}."
         yield Fault(CONTEXT if stated else DRAFTER, message, remedy, None if stated else "warning")
     else:
         yield Fault(DRAFTER, f"The drafter covers {limit:,} of the server's {context:,} tokens.", remedy, "warning")
-
-
-def _drafter_limit(subject: Subject) -> int | None:
-    drafter = subject.drafter
-    if drafter is None or "rope" in str(subject.args.mapping("hf-overrides")):
-        return None
-    if subject.method != "draft_model":
-        if drafter.rope_type is None or drafter.rope_type in ROPE_THAT_STRETCHES:
-            return None
-        if drafter.rope_type in YARN_ROPE and drafter.rope_factor and drafter.rope_original_positions:
-            return int(drafter.rope_original_positions * drafter.rope_factor)
-    return subject.option_integer("max_model_len") or drafter.context_length

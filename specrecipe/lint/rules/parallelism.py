@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 
+from specrecipe.base.methods import (
+    DSPARK,
+    MTP,
+    NONE,
+)
 from specrecipe.facts.checkpoints import Checkpoint
-from specrecipe.facts.gpus import GPUS_PER_NODE
+from specrecipe.facts.features import Feature
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.drafter import drafter_class_name
-from specrecipe.lint.rules.method import mtp_head_of
-from specrecipe.lint.subject import AUX_STATE_METHODS, BLOCK_METHODS, WEIGHTED_METHODS, Subject
+from specrecipe.lint.subject import Subject
+from specrecipe.recipe.gpus import GPUS_PER_NODE
 
 TENSOR = ("hardware", "tensor_parallel")
 PIPELINE = ("hardware", "pipeline_parallel")
@@ -32,7 +37,7 @@ def head_split(subject: Subject) -> Iterator[Fault]:
     if size == 1:
         return
     checkpoints = [subject.target]
-    if not (subject.method in ("dspark", "draft_model") and subject.option_integer(DRAFT_TP) == 1):
+    if not (subject.method.may_stay_on_one_gpu and subject.option_integer(DRAFT_TP) == 1):
         checkpoints.append(subject.drafter)
     known = [checkpoint for checkpoint in checkpoints if checkpoint]
     for checkpoint in known:
@@ -65,7 +70,7 @@ def _indivisible_heads(checkpoint: Checkpoint, size: int) -> str | None:
 )
 def draft_parallelism(subject: Subject) -> Iterator[Fault]:
     """A drafter runs on one of the target's GPUs or on all of them, for tensor and context parallelism alike."""
-    if subject.method not in WEIGHTED_METHODS or not subject.options:
+    if not subject.method.loads_weights or not subject.options:
         return
     for option, size in ((DRAFT_TP, subject.hardware.tensor_parallel), (DRAFT_DCP, subject.args.count(DCP) or 1)):
         if (asked := subject.option_integer(option) or 1) > 1 and asked != size:
@@ -89,18 +94,18 @@ def pipeline_unsupported(subject: Subject) -> Iterator[Fault]:
     model, remedy = subject.target_class, "Use tensor_parallel in place of pipeline_parallel."
     if model and not model.pipeline_parallel:
         yield Fault(PIPELINE, f"{model.name} has no pipeline parallelism in {subject.vllm}.", remedy)
-    elif subject.release.number < (0, 30):
+    elif not subject.has(Feature.DRAFTER_ON_ONE_STAGE):
         drafter = subject.release.architectures.get(_drafter_class(subject) or "")
         if drafter and not drafter.pipeline_parallel:
             message = f"{subject.vllm} splits the drafter into stages too, which {drafter.name} does not support."
             yield Fault(PIPELINE, message, "Use vLLM 0.30.0 or later, or tensor_parallel.")
-    elif subject.method in AUX_STATE_METHODS and model and model.aux_states_over_pipeline is False:
+    elif subject.method.reads_inner_layers and model and model.aux_states_over_pipeline is False:
         yield Fault(PIPELINE, f"{model.name} cannot pass {subject.method} its hidden states between stages.", remedy)
 
 
 def _drafter_class(subject: Subject) -> str | None:
     checkpoint = subject.drafting_checkpoint
-    if subject.method == "mtp" and checkpoint and (head := mtp_head_of(checkpoint, subject.release)):
+    if subject.method is MTP and checkpoint and (head := subject.release.mtp_head(checkpoint)):
         return head.architecture
     return drafter_class_name(subject)
 
@@ -119,19 +124,14 @@ def context_parallelism(subject: Subject) -> Iterator[Fault]:
     args, head = subject.args, subject.drafting_checkpoint
     decode, prefill = args.count(DCP) or 1, args.count(PCP) or 1
     if prefill > 1:
-        is_multi_module = subject.method == "mtp" and head and min(head.mtp_layers or 1, subject.length) > 1
-        if subject.method not in ("none", "mtp", "dspark") or is_multi_module:
+        is_multi_module = subject.method is MTP and head and min(head.mtp_layers or 1, subject.length) > 1
+        if subject.method not in (NONE, MTP, DSPARK) or is_multi_module:
             message = "Prefill context parallelism works only with dspark and one-layer mtp."
-            yield Fault(args.route(PCP), message, "Remove the flag, or change the method.")
+            yield Fault(subject.flag_route(PCP), message, "Remove the flag, or change the method.")
     elif decode > 1:
         if reason := _why_not_decode(decode, subject):
-            yield Fault(args.route(DCP), f"A size of {decode} {reason}.", "Lower it, or remove the flag.")
-        if (
-            subject.method in BLOCK_METHODS
-            and subject.option_integer(DRAFT_DCP) == decode
-            and head
-            and head.sliding_layers
-        ):
+            yield Fault(subject.flag_route(DCP), f"A size of {decode} {reason}.", "Lower it, or remove the flag.")
+        if subject.method.in_blocks and subject.option_integer(DRAFT_DCP) == decode and head and head.sliding_layers:
             message = "The drafter's sliding-window layers cannot run with decode context parallelism."
             yield Fault(subject.option_route(DRAFT_DCP), message, "Set it to 1.")
 
@@ -171,7 +171,7 @@ def gpu_count(subject: Subject) -> Iterator[Fault]:
         yield Fault(NODES, message, "Make one of data_parallel and nodes a multiple of the other.")
     for flag in ("distributed-executor-backend", "data-parallel-backend") if nodes > 1 else ():
         if args.text(flag) == "ray":
-            yield Fault(args.route(flag), "vLLM refuses ray together with hardware.nodes.", "Remove the flag.")
+            yield Fault(subject.flag_route(flag), "vLLM refuses ray together with hardware.nodes.", "Remove the flag.")
     if subject.gpu and (prefill := args.count(PCP) or 1) > 1:
         message = f"Prefill context parallelism needs {total * prefill} GPUs, and the pods ask for {total}."
-        yield Fault(args.route(PCP), message, "Remove the flag.")
+        yield Fault(subject.flag_route(PCP), message, "Remove the flag.")

@@ -15,7 +15,7 @@ def release_without_facts(subject: Subject) -> Iterator[Fault]:
     """Flags, keys and architectures change with every release. Lint falls back on the nearest release that it
     knows, and what would be an error there is only a warning.
     """
-    version = subject.recipe.vllm.version
+    version = subject.plan.runtime.version
     if subject.release.version != version:
         oldest, *_, latest = known_versions() * 2
         remedy = f"Pin a release from {oldest} to {latest}"
@@ -60,7 +60,7 @@ def image_mismatch(subject: Subject) -> Iterator[Fault]:
     """vLLM's CUDA image finds no device on an AMD node. With the wrong release, lint would check flags and
     methods against a vLLM other than the one that runs.
     """
-    image, declared = subject.image, subject.recipe.vllm.version.partition("+")[0]
+    image, declared = subject.image, subject.plan.runtime.version.partition("+")[0]
     if image.platform and image.platform != ("rocm" if subject.gpu else "cpu"):
         built_for = {"rocm": "AMD GPUs", "cuda": "NVIDIA GPUs", "cpu": "CPUs"}[image.platform]
         yield Fault(

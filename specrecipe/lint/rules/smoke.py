@@ -7,6 +7,7 @@ from specrecipe.base.errors import InputError
 from specrecipe.base.limits import LIMITS
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import Subject
+from specrecipe.plan.inputs import in_pod_only, workload_of
 
 _EXPECT = ("smoke", "expect")
 
@@ -14,13 +15,13 @@ _EXPECT = ("smoke", "expect")
 @rule("unreachable-floor", "error", "A floor on accepted length is above what the proposal length allows.")
 def unreachable_floor(subject: Subject) -> Iterator[Fault]:
     """A step gives at most the proposal length and one token more, so the smoke test could never pass."""
-    smoke = subject.recipe.smoke
+    smoke = subject.plan.smoke
     floors = smoke.limits().get("min_accepted_length", {})
     lengths = _proposal_lengths(subject) if floors else {}
     by_level = isinstance(smoke.expect.min_accepted_length, dict)
     for level, floor in floors.items():
         if lengths[level] and floor > lengths[level] + 1:
-            where = f" at concurrency {level}" if subject.recipe.speculation.schedule else ""
+            where = f" at concurrency {level}" if subject.plan.speculator.schedule else ""
             yield Fault(
                 (*_EXPECT, "min_accepted_length", *([str(level)] if by_level else [])),
                 f"With a proposal length of {lengths[level]}{where}, accepted length cannot reach {floor:g}.",
@@ -29,8 +30,8 @@ def unreachable_floor(subject: Subject) -> Iterator[Fault]:
 
 
 def _proposal_lengths(subject: Subject) -> dict[int, int]:
-    if not subject.recipe.speculation.schedule:
-        return dict.fromkeys(subject.recipe.smoke.concurrency, subject.length)
+    if not subject.plan.speculator.schedule:
+        return dict.fromkeys(subject.plan.smoke.concurrency, subject.length)
     from specrecipe.plan.smoke import proposal_lengths  # the probe's models take a while to load
 
     return proposal_lengths(subject.plan)
@@ -39,7 +40,7 @@ def _proposal_lengths(subject: Subject) -> dict[int, int]:
 @rule("floor-without-level", "error", "A floor or ceiling names a concurrency that the smoke test does not run.")
 def floor_without_level(subject: Subject) -> Iterator[Fault]:
     """It looks like a gate and gates nothing. It is only a warning where one file overrides another's levels."""
-    smoke, locate = subject.recipe.smoke, subject.loaded.locate
+    smoke, locate = subject.plan.smoke, subject.loaded.locate
     for key, limit in smoke.expect:
         for level in sorted(set(limit) - set(smoke.concurrency)) if isinstance(limit, dict) else ():
             route = (*_EXPECT, key, str(level))
@@ -57,9 +58,9 @@ def floor_without_level(subject: Subject) -> Iterator[Fault]:
 @rule("no-floor", "note", "The smoke test has no floor on acceptance, or none on speed.")
 def no_floor(subject: Subject) -> Iterator[Fault]:
     """A drafter can be accepted often and still slow the server down, so it takes a floor on each."""
-    gated = {LIMITS[key].measures for key, bounds in subject.recipe.smoke.limits().items() if bounds}
+    gated = {LIMITS[key].measures for key, bounds in subject.plan.smoke.limits().items() if bounds}
     missing = [kind for kind in ("acceptance", "speed") if kind not in gated]
-    if missing and subject.recipe.speculation.enabled:
+    if missing and subject.plan.speculator.enabled:
         remedy = "`specrecipe smoke --write-floors` sets floors from a run."
         yield Fault(_EXPECT, f"The smoke test has no floor on {' or '.join(missing)}.", remedy)
 
@@ -67,7 +68,7 @@ def no_floor(subject: Subject) -> Iterator[Fault]:
 @rule("too-few-requests", "warning", "The smoke test has fewer requests than its concurrency.")
 def too_few_requests(subject: Subject) -> Iterator[Fault]:
     """A level is only reached with that many requests in flight, so more are sent than the recipe says."""
-    smoke = subject.recipe.smoke
+    smoke = subject.plan.smoke
     busiest = max(smoke.concurrency)
     if "requests" in smoke.model_fields_set and smoke.requests < busiest:
         yield Fault(
@@ -80,7 +81,7 @@ def too_few_requests(subject: Subject) -> Iterator[Fault]:
 @rule("answer-exceeds-context", "error", "The smoke test asks for answers longer than the context.")
 def answer_exceeds_context(subject: Subject) -> Iterator[Fault]:
     """vLLM refuses a request whose max_tokens exceeds the context."""
-    smoke, context = subject.recipe.smoke, subject.recipe.target.stated_context
+    smoke, context = subject.plan.smoke, subject.plan.stated_context
     if context and "max_tokens" in smoke.model_fields_set and smoke.max_tokens > context:
         yield Fault(
             ("smoke", "max_tokens"),
@@ -92,10 +93,9 @@ def answer_exceeds_context(subject: Subject) -> Iterator[Fault]:
 @rule("bad-workload", "error", "The smoke test's file of prompts is missing or has a bad row.")
 def bad_workload(subject: Subject) -> Iterator[Fault]:
     """The smoke test would stop on it, after the server has loaded."""
-    source, route = subject.recipe.smoke.workload, ("smoke", "workload")
+    source, route = subject.plan.smoke.workload, ("smoke", "workload")
     if source in BUILT_IN_WORKLOADS:
         return
-    from specrecipe.plan.smoke import in_pod_only, workload_of
 
     if in_pod_only(source):
         yield _left_to_the_pod(route, source)
@@ -109,10 +109,9 @@ def bad_workload(subject: Subject) -> Iterator[Fault]:
 @rule("repeated-prompts", "warning", "Suffix decoding needs more distinct prompts than the workload has.")
 def repeated_prompts(subject: Subject) -> Iterator[Fault]:
     """Suffix decoding drafts from earlier answers, so the smoke test never repeats a prompt to it."""
-    smoke = subject.recipe.smoke
-    if subject.recipe.speculation.method != "suffix":
+    smoke = subject.plan.smoke
+    if not subject.method.remembers_answers:
         return
-    from specrecipe.plan.smoke import workload_of
 
     try:
         count = len(workload_of(subject.plan).prompts)
@@ -129,19 +128,25 @@ def repeated_prompts(subject: Subject) -> Iterator[Fault]:
 
 @rule("baseline-mismatch", "error", "The saved baseline is missing, or was measured on another deployment.")
 def baseline_mismatch(subject: Subject) -> Iterator[Fault]:
-    """A speedup over another model, image, layout or load says nothing about speculation."""
-    path, route = subject.recipe.smoke.baseline, ("smoke", "baseline")
+    """A speedup over another model, image, layout or load says nothing about speculation. It is a warning, and the
+    comparison is skipped, where the prompts differ because this release reads the workload more correctly.
+    """
+    path, route = subject.plan.smoke.baseline, ("smoke", "baseline")
     if path is None or any(fault.severity is None for fault in bad_workload(subject)):
         return
-    from specrecipe.plan.smoke import in_pod_only, saved_baseline
+    from specrecipe.base.baselines import outdated_reading
+    from specrecipe.plan.smoke import saved_baseline, smoke_settings
 
     if in_pod_only(path):
         yield _left_to_the_pod(route, path)
         return
     try:
-        saved_baseline(subject.plan)
+        baseline = saved_baseline(subject.plan)
     except InputError as error:
         yield Fault(route, error.message, error.remedy)
+        return
+    if baseline and (warning := outdated_reading(baseline, smoke_settings(subject.plan).load)):
+        yield Fault(route, warning.message, warning.remedy, "warning")
 
 
 def _left_to_the_pod(route: tuple[str, ...], path: str) -> Fault:

@@ -2,19 +2,15 @@
 
 from collections.abc import Iterator
 
+from specrecipe.base.methods import (
+    MTP,
+)
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.json_file import stamp
+from specrecipe.facts.features import Feature
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
-from specrecipe.lint.subject import (
-    AUX_STATE_METHODS,
-    BLOCK_METHODS,
-    CONTEXT,
-    DRAFTER,
-    MODEL,
-    WEIGHTED_METHODS,
-    Subject,
-)
+from specrecipe.lint.subject import CONTEXT, DRAFTER, MODEL, Subject
 from specrecipe.recipe.source import Route
 from specrecipe.recipe.values import is_folder
 
@@ -24,8 +20,8 @@ LOCK = "Run `specrecipe lock`."
 
 
 def _checkpoints(subject: Subject) -> Iterator[tuple[Route, str, Checkpoint | None]]:
-    yield MODEL, subject.recipe.target.model, subject.target
-    if subject.recipe.speculation.drafter and subject.method in WEIGHTED_METHODS:
+    yield MODEL, subject.plan.target.name, subject.target
+    if subject.recipe.speculation.drafter and subject.method.loads_weights:
         yield DRAFTER, subject.recipe.speculation.drafter, subject.drafter
 
 
@@ -84,12 +80,12 @@ def context_too_long(subject: Subject) -> Iterator[Fault]:
     """vLLM refuses it. Forced with VLLM_ALLOW_LONG_MAX_MODEL_LEN it is a warning: positions past the trained
     range give NaN or read out of bounds.
     """
-    target, stated = subject.target, subject.recipe.target.stated_context
+    target, stated = subject.target, subject.plan.stated_context
     if not (target and stated and target.context_length) or stated <= target.context_length:
         return
     # Older releases multiplied YaRN's original length by its factor, whatever the config's own limit.
     stretched = (target.rope_original_positions or 0) * (target.rope_factor or 0)
-    is_doubtful = target.rope_type is None or (subject.release.number < (0, 35) and stated <= stretched)
+    is_doubtful = target.rope_type is None or (not subject.has(Feature.YARN_KEEPS_CONFIG_LIMIT) and stated <= stretched)
     yield Fault(
         CONTEXT,
         f"{target.model} has a context of {target.context_length:,} tokens, not {stated:,}.",
@@ -116,7 +112,7 @@ def unsupported_quantization(subject: Subject) -> Iterator[Fault]:
             message = f"{model} is quantized with {method}, which {subject.vllm} cannot load on ROCm."
             yield Fault(route, message, "Use an FP8, MXFP4, AWQ or GPTQ copy.")
     requested = (
-        (subject.args.route("quantization"), subject.args.text("quantization"), subject.target),
+        (subject.flag_route("quantization"), subject.args.text("quantization"), subject.target),
         (subject.option_route("quantization"), subject.options.get("quantization"), subject.drafting_checkpoint),
     )
     for route, asked, checkpoint in requested:
@@ -127,7 +123,7 @@ def unsupported_quantization(subject: Subject) -> Iterator[Fault]:
 def _refusal(method: str, checkpoint: Checkpoint | None, route: Route, subject: Subject) -> str | None:
     release, own = subject.release, checkpoint and checkpoint.quantization
     is_drafters = route[0] == "speculation"
-    if is_drafters and subject.method not in WEIGHTED_METHODS:
+    if is_drafters and not subject.method.loads_weights:
         return None
     if method not in release.quantizations:
         return f"{subject.vllm} has no quantization named {method}." if is_drafters else None
@@ -185,7 +181,7 @@ def not_checked(subject: Subject) -> Iterator[Fault]:
         yield Fault(subject.option_route("subfolder"), message)
     if "config" in subject.args:
         message = "Not checked: the flags in this file."
-        yield Fault(subject.args.route("config"), message, "Move them into vllm.args.")
+        yield Fault(subject.flag_route("config"), message, "Move them into vllm.args.")
 
 
 def _unseen(route: Route, model: str, subject: Subject) -> Fault:
@@ -201,16 +197,16 @@ def _gaps(route: Route, checkpoint: Checkpoint, subject: Subject) -> Iterator[st
     wanted = {"its attention heads": checkpoint.attention_heads or subject.hardware.tensor_parallel == 1}
     if route == MODEL:
         model = subject.target_class
-        wanted["its context"] = checkpoint.context_length or not subject.recipe.target.stated_context
-        if method in AUX_STATE_METHODS:
+        wanted["its context"] = checkpoint.context_length or not subject.plan.stated_context
+        if method.reads_inner_layers:
             wanted["whether it offers hidden states"] = model is not None
-        if method in AUX_STATE_METHODS and model and subject.hardware.pipeline_parallel > 1:
+        if method.reads_inner_layers and model and subject.hardware.pipeline_parallel > 1:
             wanted["whether hidden states cross pipeline stages"] = model.aux_states_over_pipeline is not None
     else:
         wanted["its vocabulary"] = checkpoint.vocab_size or 0
         wanted["its context"] = bool(checkpoint.rope_type)
-        if method in BLOCK_METHODS:
+        if method.in_blocks:
             wanted["its trained block"] = checkpoint.block_size or 0
-    if method == "mtp" and checkpoint is subject.drafting_checkpoint and not checkpoint.drafter_format:
+    if method is MTP and checkpoint is subject.drafting_checkpoint and not checkpoint.drafter_format:
         wanted["whether the MTP tensors are present"] = checkpoint.has_mtp_tensors is not None
     yield from (check for check, is_known in wanted.items() if not is_known)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from specrecipe.base.methods import DSPARK, MTP
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.plan.memory.cache import attention_bytes, state_bytes
 from specrecipe.plan.memory.serving import Serving
@@ -122,7 +123,7 @@ def _drafter_weights(serving: Serving) -> Iterator[Part]:
         yield Part("drafter weights", size and size // shards, basis)
     elif serving.has_drafter:
         yield Part("drafter weights", None, "nothing is known of the drafter")
-    elif serving.method == "mtp" or (serving.method == "dspark" and target.built_in_dspark):
+    elif serving.method is MTP or (serving.method is DSPARK and target.built_in_dspark):
         shards *= layout.data_parallel * serving.prefill_shards if target.experts else 1
         size = target.mtp_bytes // shards if target.mtp_bytes else None
         yield Part("drafter weights", size, "the target's MTP tensors" if size else "its MTP tensors were not read")
@@ -154,9 +155,9 @@ def _target_cache(serving: Serving) -> Part:
 
 def _drafter_cache(serving: Serving) -> Iterator[Part]:
     drafter, target = serving.drafter, serving.target
-    if not serving.has_drafter and serving.method == "mtp" and target.sliding_layers == 0:
+    if not serving.has_drafter and serving.method is MTP and target.sliding_layers == 0:
         drafter = target._replace(layers=1, full_layers=1, kv_shared_layers=None)
-    if drafter is None or drafter.drafter_format == "gemma4_assistant" or serving.context is None:
+    if drafter is None or drafter.is_assistant or serving.context is None:
         return
     size = _attention(serving, drafter, serving.drafter_cache_bits, min(drafter.sliding_window or 1, serving.context))
     basis = "no formula for the drafter's layers" if size is None else "the same request"

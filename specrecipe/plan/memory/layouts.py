@@ -1,9 +1,9 @@
 """The fewest GPUs that hold a recipe."""
 
 from specrecipe.facts.checkpoints import Checkpoint
-from specrecipe.facts.gpus import GPUS_PER_NODE
 from specrecipe.plan.memory.estimate import estimate
 from specrecipe.plan.memory.serving import Layout, Serving
+from specrecipe.recipe.gpus import GPUS_PER_NODE
 
 _MOST_NODES = 8
 

@@ -1,17 +1,17 @@
 """The settings of a recipe that bear on memory, with vLLM's defaults filled in."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
+from specrecipe.base.methods import Method
 from specrecipe.facts.checkpoints import Checkpoint
-from specrecipe.facts.gpus import GPUS, GPUS_PER_NODE
-from specrecipe.facts.releases import Release, release_for
-from specrecipe.recipe.model import Recipe
-from specrecipe.recipe.sections.vllm import ArgumentValue
-from specrecipe.recipe.values import as_boolean, number, whole_number
+from specrecipe.facts.features import Feature
+from specrecipe.facts.flags import Arguments
+from specrecipe.facts.json_values import number
+from specrecipe.plan import Plan
+from specrecipe.plan.context import TOKENS
+from specrecipe.recipe.gpus import GPUS_PER_NODE
 
 _CPU_TOKEN_BUDGET = 2048
-_ROPE_THAT_LIMITS_A_DRAFTER = ("yarn", "dynamic", "longrope")
 # These move weights off the GPU or reshape the model, in ways that have no formula here.
 _UNMODELLED_FLAGS = (
     "cpu-offload-gb",
@@ -48,8 +48,8 @@ class Layout(NamedTuple):
 class Serving(NamedTuple):
     target: Checkpoint
     drafter: Checkpoint | None
-    has_drafter: bool  # whether the recipe names one, known or not
-    method: str
+    has_drafter: bool  # whether vLLM loads one of its own, known or not
+    method: Method
     proposal_length: int
     layout: Layout
     gpu_bytes: int | None  # None on a CPU
@@ -70,98 +70,60 @@ class Serving(NamedTuple):
     unmodelled: tuple[str, ...]
 
 
-class _Flags:
-    """Arguments by their full names. A value that vLLM would refuse is for other rules, and reads as unset."""
-
-    def __init__(self, args: Mapping[str, ArgumentValue], release: Release) -> None:
-        self.values: dict[str, ArgumentValue] = {}
-        for key, value in args.items():
-            name = key.partition(".")[0]
-            flag = release.flag(f"--{name}") or release.flag(f"-{name}")
-            if flag and flag.is_boolean and (on := as_boolean(value)) is not None:
-                value = on != (f"--{name}" in flag.negations)
-            self.values[flag.name if flag else name] = value
-
-    def text(self, name: str) -> str | None:
-        value = self.values.get(name)
-        return value.lower() if isinstance(value, str) and value not in ("auto", "None") else None
-
-    def count(self, name: str) -> int | None:
-        try:
-            return whole_number(self.values[name]) if name in self.values else None
-        except ValueError:
-            return None
-
-    def fraction(self, name: str) -> float | None:
-        try:
-            value = number(self.values[name]) if name in self.values else None
-        except ValueError:
-            return None
-        return value if value and 0 < value <= 1 else None
-
-
-def serving_of(recipe: Recipe, target: Checkpoint, drafter: Checkpoint | None) -> Serving:
-    release = release_for(recipe.vllm.version)
-    flags = _Flags(recipe.vllm.args, release)
-    hardware, speculation = recipe.hardware, recipe.speculation
-    gpu = GPUS.get(hardware.gpu)
-    activation_bits = 32 if flags.text("dtype") in ("float", "float32") else 16
-    cache_bits = _bits_of(flags.text("kv-cache-dtype")) or target.kv_cache_bits or activation_bits
-    conv_bits = _bits_of(flags.text("mamba-cache-dtype")) or activation_bits
-    budget = flags.count("max-num-batched-tokens") or (release.default_batched_tokens if gpu else _CPU_TOKEN_BUDGET)
-    # Older releases were not checked for these two, so they get the smaller need.
-    current = release.number >= (0, 35, 0)
-    overlaps_steps = current and gpu is not None and flags.values.get("async-scheduling") is not False
-    caches_states = current and flags.values.get("enable-prefix-caching") is not False
+def serving_of(plan: Plan) -> Serving | None:
+    """None where nothing is known of the target. Flags that reshape it are listed as `unmodelled`."""
+    target = plan.target.facts or plan.target.stored_facts
+    if target is None:
+        return None
+    args, runtime, hardware, speculator, gpu = plan.args, plan.runtime, plan.hardware, plan.speculator, plan.gpu
+    activation_bits = 32 if _chosen(args, "dtype") in ("float", "float32") else 16
+    cache_bits = _bits_of(_chosen(args, "kv-cache-dtype")) or target.kv_cache_bits or activation_bits
+    conv_bits = _bits_of(_chosen(args, "mamba-cache-dtype")) or activation_bits
+    usual_tokens = runtime.release.default_batched_tokens if gpu else _CPU_TOKEN_BUDGET
+    tokens = plan.budget.tokens if plan.budget else args.count(TOKENS) or usual_tokens
+    overlaps_steps = gpu and runtime.has(Feature.OVERLAPS_STEPS) and args.switch("async-scheduling") is not False
+    caches_states = runtime.has(Feature.CACHES_LINEAR_STATES) and args.switch("enable-prefix-caching") is not False
     return Serving(
         target=target,
-        drafter=drafter,
-        has_drafter=speculation.drafter is not None,
-        method=release.methods.get(speculation.method, speculation.method),
-        proposal_length=speculation.proposal_length if speculation.enabled else 0,
+        drafter=speculator.drafter.facts if speculator.drafter else None,
+        has_drafter=speculator.drafter is not None,
+        method=speculator.method,
+        proposal_length=speculator.length,
         layout=Layout(hardware.tensor_parallel, hardware.pipeline_parallel, hardware.data_parallel),
         gpu_bytes=gpu.memory_bytes if gpu else None,
-        utilization=flags.fraction("gpu-memory-utilization") or (1.0 if release.number >= (0, 34, 0) else 0.92),
-        cache_budget=flags.count("kv-cache-memory-bytes"),
-        context=_context(recipe, target, drafter),
-        in_flight_tokens=budget * (2 if overlaps_steps else 1),
-        prefill_shards=flags.count("prefill-context-parallel-size") or 1,
-        decode_shards=flags.count("decode-context-parallel-size") or 1,
+        utilization=_utilization(args) or (1.0 if runtime.has(Feature.MEASURES_MEMORY) else 0.92),
+        cache_budget=args.count("kv-cache-memory-bytes"),
+        context=plan.context.served,
+        in_flight_tokens=tokens * (2 if overlaps_steps else 1),
+        prefill_shards=args.count("prefill-context-parallel-size") or 1,
+        decode_shards=args.count("decode-context-parallel-size") or 1,
         activation_bits=activation_bits,
-        online_bits=_online_bits(flags),
+        online_bits=_online_bits(args),
         cache_bits=cache_bits,
-        drafter_cache_bits=_bits_of(str(speculation.options.get("kv_cache_dtype", "auto"))) or cache_bits,
-        state_bits=_bits_of(flags.text("mamba-ssm-cache-dtype") or target.linear_state_dtype) or conv_bits,
+        drafter_cache_bits=_bits_of(str(speculator.options.get("kv_cache_dtype", "auto"))) or cache_bits,
+        state_bits=_bits_of(_chosen(args, "mamba-ssm-cache-dtype") or target.linear_state_dtype) or conv_bits,
         conv_bits=conv_bits,
         resting_states=2 if caches_states else 1,
-        replays_states=flags.values.get("use-replayssm") is True,
-        unmodelled=tuple(name for name in _UNMODELLED_FLAGS if flags.values.get(name) not in (None, False, "0")),
+        replays_states=bool(args.switch("use-replayssm")),
+        unmodelled=tuple(name for name in _UNMODELLED_FLAGS if args.switch(name) and args.text(name) != "0"),
     )
 
 
-def _context(recipe: Recipe, target: Checkpoint, drafter: Checkpoint | None) -> int | None:
-    context = recipe.target.max_model_len
-    if context == "auto":
-        return None
-    if context is None:
-        short_by_default = target.rope_type == "longrope"
-        context = target.rope_original_positions if short_by_default else target.context_length
-    limit = _drafter_limit(drafter, recipe.speculation.method) if drafter else None
-    return min(context, limit) if context and limit else context
+def _chosen(args: Arguments, name: str) -> str | None:
+    text = args.text(name)
+    return text.lower() if text and text not in ("auto", "None") else None
 
 
-def _drafter_limit(drafter: Checkpoint, method: str) -> int | None:
-    """vLLM shortens the whole server's context to that of such a drafter."""
-    if drafter.rope_type == "yarn" and drafter.rope_original_positions and drafter.rope_factor:
-        return int(drafter.rope_original_positions * drafter.rope_factor)
-    limits = method == "draft_model" or drafter.rope_type in _ROPE_THAT_LIMITS_A_DRAFTER
-    return drafter.context_length if limits else None
+def _utilization(args: Arguments) -> float | None:
+    """A value that vLLM would refuse is for lint's other rules."""
+    value = number(args.text("gpu-memory-utilization"))
+    return value if value and 0 < value <= 1 else None
 
 
-def _online_bits(flags: _Flags) -> int | None:
-    scheme = flags.text("quantization")
+def _online_bits(args: Arguments) -> int | None:
+    scheme = _chosen(args, "quantization")
     if scheme is None:
-        return 4 if "quantization-config" in flags.values else None
+        return 4 if "quantization-config" in args else None
     return 8 if "8" in scheme and "4" not in scheme else 4
 
 

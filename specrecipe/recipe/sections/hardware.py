@@ -2,9 +2,9 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from specrecipe.recipe.gpus import GPU_NAMES
 from specrecipe.recipe.values import Count, Invalid, Section, shown, suggestion, text
 
-GPU_NAMES = ("MI300X", "MI325X", "MI350X", "MI355X", "cpu")
 _SPELLINGS = list(dict.fromkeys([*GPU_NAMES, *map(str.lower, GPU_NAMES)]))
 
 

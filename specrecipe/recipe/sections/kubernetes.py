@@ -26,6 +26,7 @@ CACHE_PATH = "/cache"
 SHARED_MEMORY_PATH = "/dev/shm"
 HOME_PATH = "/home/vllm"
 PROBE_PATH = "/opt/smoke"
+REVISION_LABEL = "specrecipe/revision"
 OWN_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component")
 
 _WORD = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
@@ -61,6 +62,13 @@ def _only_a_name(value: object) -> object:
     if isinstance(value, str) and holds_secret(value):
         raise Invalid("looks like the secret itself", "Put the value in a Secret, and write that Secret's name here.")
     return value
+
+
+def secret_names(written: object) -> list[str]:
+    """What `kubernetes.secrets` names in a file that has not been validated yet."""
+    if isinstance(written, dict):
+        return [name for value in written.values() for name in secret_names(value)]
+    return [written] if isinstance(written, str) and re.fullmatch(_DOMAIN, written) else []
 
 
 def _secret_shorthand(value: object) -> object:

@@ -3,6 +3,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
+from specrecipe.base.methods import METHODS, NONE
 from specrecipe.recipe.values import (
     Count,
     Invalid,
@@ -15,7 +16,7 @@ from specrecipe.recipe.values import (
     whole_number,
 )
 
-COMMON_METHODS = ("mtp", "eagle3", "dflash", "dspark", "draft_model", "ngram", "suffix", "none")
+COMMON_METHODS = [name for name, method in METHODS.items() if method.common]
 TYPED_OPTIONS = {
     "method": "method",
     "model": "drafter",
@@ -24,7 +25,7 @@ TYPED_OPTIONS = {
     "num_speculative_tokens_per_batch_size": "schedule",
 }
 _SPELLINGS = {method.replace("_", ""): method for method in COMMON_METHODS} | dict.fromkeys(
-    ("off", "no", "false"), "none"
+    ("off", "no", "false"), NONE.name
 )
 
 
@@ -61,13 +62,13 @@ def _not_typed(option: str) -> str:
     return option
 
 
-Method = Annotated[str, BeforeValidator(_method), Field(examples=list(COMMON_METHODS))]
+MethodName = Annotated[str, BeforeValidator(_method), Field(examples=list(COMMON_METHODS))]
 Options = Annotated[dict[Annotated[str, AfterValidator(_not_typed)], Any], BeforeValidator(lambda raw: json_value(raw))]
 Schedule = tuple[Annotated[ScheduleRow, PlainValidator(_schedule_row, json_schema_input_type=list[int])], ...]
 
 
 class Speculation(Section):
-    method: Method = Field(description="vLLM's name for the method, or none to turn speculation off.")
+    method: MethodName = Field(description="vLLM's name for the method, or none to turn speculation off.")
     drafter: ModelName | None = Field(None, description="A hub id or a folder. Absent for native MTP, ngram, suffix.")
     revision: Revision | None = Field(None, description="The drafter's hub commit. Default: the one in the lock file.")
     shapes_from: ModelName | None = Field(
@@ -79,4 +80,4 @@ class Speculation(Section):
 
     @property
     def enabled(self) -> bool:
-        return self.method != "none"
+        return self.method != NONE.name

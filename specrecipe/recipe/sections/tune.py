@@ -3,7 +3,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from specrecipe.recipe.sections.speculation import Method, Options
+from specrecipe.base.methods import NONE
+from specrecipe.recipe.sections.speculation import MethodName, Options
 from specrecipe.recipe.values import (
     Count,
     Flag,
@@ -43,7 +44,7 @@ def _lengths(value: Any) -> tuple[int, ...]:
 
 
 def _speculates(method: str) -> str:
-    if method == "none":
+    if method == NONE.name:
         raise Invalid("need not be none", "Remove this candidate: speculation off is always measured.")
     return method
 
@@ -55,7 +56,7 @@ ProposalLengths = Annotated[
 
 
 class Candidate(Section):
-    method: Annotated[Method, AfterValidator(_speculates)] = Field(description="vLLM's name for the method.")
+    method: Annotated[MethodName, AfterValidator(_speculates)] = Field(description="vLLM's name for the method.")
     drafter: ModelName | None = Field(None, description="A hub id or a folder. Absent for native MTP, ngram, suffix.")
     revision: Revision | None = Field(None, description="The drafter's hub commit. Default: the one in the lock file.")
     shapes_from: ModelName | None = Field(None, description="A drafter of the same shape, for lint to use.")

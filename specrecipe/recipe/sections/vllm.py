@@ -26,6 +26,7 @@ TYPED_FLAGS = {
     "spec-model": "speculation.drafter",
     "spec-tokens": "speculation.proposal_length",
 }
+PER_REQUEST_STATISTICS = "per-request-spec-decode-metrics"
 LAUNCH_FLAGS = ("host", "port", "uds", "node-rank", "master-addr", "headless")
 
 

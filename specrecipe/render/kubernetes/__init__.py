@@ -19,8 +19,8 @@ __all__ = ["manifests", "mirror_list", "notes", "smoke_job_name", "smoke_selecto
 
 def manifests(plan: Plan) -> dict[str, list[Object]]:
     """The objects of each file."""
-    site = plan.recipe.kubernetes
-    if plan.recipe.hardware.nodes > 1:
+    site = plan.kubernetes
+    if plan.hardware.nodes > 1:
         files = {"leader-worker-set.yaml": [leader_worker_set.leader_worker_set(plan)]}
     else:
         files = {"deployment.yaml": [deployment.deployment(plan)]}

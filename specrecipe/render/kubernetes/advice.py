@@ -1,14 +1,10 @@
 """What the reader of the manifests should know, and what a closed cluster needs a copy of."""
 
-import os
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from specrecipe.plan import Plan
 from specrecipe.recipe.sections.kubernetes import CACHE_PATH
-from specrecipe.recipe.values import is_folder
-from specrecipe.render.kubernetes.container import image
-from specrecipe.render.kubernetes.server_pod import scheme
 
 
 def notes(plan: Plan) -> list[str]:
@@ -17,16 +13,8 @@ def notes(plan: Plan) -> list[str]:
 
 def mirror_list(plan: Plan) -> list[str]:
     """`image SOURCE DESTINATION` and `model ID REVISION`. A model that nothing pins is listed at main."""
-    models = [f"model {model} {revision or 'main'}" for model, revision in hub_models(plan).items()]
-    return [f"image {plan.image} {image(plan)}", *models]
-
-
-def hub_models(plan: Plan) -> dict[str, str | None]:
-    models = [
-        (plan.recipe.target.model, plan.target_revision),
-        (plan.recipe.speculation.drafter, plan.drafter_revision),
-    ]
-    return {model: revision for model, revision in models if model and not is_folder(model) and "://" not in model}
+    models = [f"model {model.name} {model.revision or 'main'}" for model in plan.models if model.from_hub]
+    return [f"image {plan.image} {plan.pod.image}", *models]
 
 
 def local_folders(plan: Plan) -> list[str]:
@@ -35,12 +23,11 @@ def local_folders(plan: Plan) -> list[str]:
 
 
 def _folders(plan: Plan) -> list[str]:
-    models = (plan.recipe.target.model, plan.recipe.speculation.drafter)
-    return [model for model in models if model and is_folder(model)]
+    return [model.name for model in plan.models if model.is_folder]
 
 
 def _unseen_folders(plan: Plan) -> Iterator[str]:
-    mounted = [CACHE_PATH, *(volume.path for volume in plan.recipe.kubernetes.volumes.values())]
+    mounted = [CACHE_PATH, *(volume.path for volume in plan.kubernetes.volumes.values())]
     for folder in _folders(plan):
         if folder in local_folders(plan):
             yield (
@@ -52,8 +39,8 @@ def _unseen_folders(plan: Plan) -> Iterator[str]:
 
 
 def _unseen_files(plan: Plan) -> Iterator[str]:
-    for flag, value in plan.recipe.vllm.args.items():
-        if isinstance(value, str) and not value.startswith("/") and os.path.isfile(plan.loaded.folder / value):  # noqa: PTH113 - it tolerates any text
+    for flag, value in plan.files_in_flags.items():
+        if not value.startswith("/"):
             yield (
                 f"A pod cannot see {value}, which {flag} names. Put it on a claim in kubernetes.volumes, "
                 "and give its path in the pod."
@@ -61,8 +48,8 @@ def _unseen_files(plan: Plan) -> Iterator[str]:
 
 
 def _demands_on_the_cluster(plan: Plan) -> Iterator[str]:
-    site = plan.recipe.kubernetes
-    if plan.recipe.hardware.nodes > 1:
+    site = plan.kubernetes
+    if plan.hardware.nodes > 1:
         yield "A server that spans nodes needs the LeaderWorkerSet controller in the cluster."
     if site.security.profile == "vendor":
         yield "The vendor security profile needs a namespace at the privileged Pod Security level."
@@ -70,5 +57,5 @@ def _demands_on_the_cluster(plan: Plan) -> Iterator[str]:
         yield "kubernetes.network_policy must allow Prometheus, or no alert can fire."
     if site.monitoring and not site.alerts.runbook_url:
         yield "The alerts link to docs/alerts.md. Give its full address in kubernetes.alerts.runbook_url."
-    if scheme(plan) == "https":
+    if plan.pod.scheme == "https":
         yield "The smoke Job reaches each pod by address, so it cannot verify the certificate in ssl-certfile."

@@ -1,9 +1,8 @@
 """The alerts, as PromQL for each pod. docs/alerts.md gives the reasoning and the runbooks."""
 
-from specrecipe.base.methods import LOOKUP_METHODS
-from specrecipe.facts.releases import version_number
+from specrecipe.facts.features import Feature
 from specrecipe.plan import Plan
-from specrecipe.recipe.sections.speculation import Speculation
+from specrecipe.plan.speculator import ADAPTIVE, Speculator
 from specrecipe.render.kubernetes.metadata import Object, present
 
 RECIPE_LABEL = "recipe"
@@ -14,13 +13,12 @@ _PROPOSED = "spec_decode_num_draft_tokens_total"
 _VERIFIED = "spec_decode_num_verified_tokens_total"
 _ACCEPTED = "spec_decode_num_accepted_tokens_total"
 _FINISHED = "request_success_total"
-_COUNTS_VERIFIED_SINCE = (0, 35, 0)
 _MIN_REQUESTS = 20
 
 
 def scrape_labels(plan: Plan) -> dict[str, str]:
     """What the PodMonitor adds and the rules select. Not `namespace` itself, which an overlay may change."""
-    return present({RECIPE_LABEL: plan.name, "recipe_namespace": plan.recipe.kubernetes.namespace})
+    return present({RECIPE_LABEL: plan.name, "recipe_namespace": plan.kubernetes.namespace})
 
 
 def alert_rules(plan: Plan) -> list[Object]:
@@ -34,42 +32,33 @@ def alert_rules(plan: Plan) -> list[Object]:
 
 
 def accepted_length_floor(plan: Plan) -> float | None:
-    default = min(1.5, 1 + 0.3 * longest_draft(plan.recipe.speculation)) if _has_a_normal_level(plan) else None
-    return plan.recipe.kubernetes.alerts.min_accepted_length or default
+    default = min(1.5, 1 + 0.3 * plan.speculator.longest_draft) if _has_a_normal_level(plan) else None
+    return plan.kubernetes.alerts.min_accepted_length or default
 
 
 def _has_a_normal_level(plan: Plan) -> bool:
     """What a lookup method accepts depends on the traffic alone, and uncounted trimming on the load."""
-    trims_unseen = _is_adaptive(plan) and version_number(plan.recipe.vllm.version) < _COUNTS_VERIFIED_SINCE
-    return plan.recipe.speculation.method not in LOOKUP_METHODS and not trims_unseen
+    trims_unseen = plan.speculator.option_on(ADAPTIVE) and not plan.runtime.has(Feature.COUNTS_VERIFIED_TOKENS)
+    return not plan.speculator.method.looks_up and not trims_unseen
 
 
-def _is_adaptive(plan: Plan) -> bool:
-    return bool(plan.recipe.speculation.options.get("enable_adaptive_verification"))
-
-
-def longest_draft(speculation: Speculation) -> int:
-    scheduled = max((row.length for row in speculation.schedule or ()), default=0)
-    return min(scheduled or speculation.proposal_length, speculation.proposal_length)
-
-
-def _drafting_batch_sizes(speculation: Speculation) -> tuple[int, int | None]:
+def _drafting_batch_sizes(speculation: Speculator) -> tuple[int, int | None]:
     """The first run of batch sizes at which the schedule drafts; None where it has no end."""
-    rows = sorted(speculation.schedule or ())
+    rows = sorted(speculation.schedule)
     first = next((row.first for row in rows if row.length), 1)
     return first, next((row.first - 1 for row in rows if row.first > first and not row.length), None)
 
 
 class _Alerts:
     def __init__(self, plan: Plan) -> None:
-        site, speculation = plan.recipe.kubernetes, plan.recipe.speculation
+        site, speculation = plan.kubernetes, plan.speculator
         self._settings, self._speculation = site.alerts, speculation
         self._scope = [f'{label}="{value}"' for label, value in scrape_labels(plan).items()]
-        adaptive = _is_adaptive(plan)
-        counts_verified = version_number(plan.recipe.vllm.version) >= _COUNTS_VERIFIED_SINCE
+        adaptive = plan.speculator.option_on(ADAPTIVE)
+        counts_verified = plan.runtime.has(Feature.COUNTS_VERIFIED_TOKENS)
         self._tried = _VERIFIED if adaptive and counts_verified else _PROPOSED
         self._shortens = adaptive or bool(speculation.schedule)
-        self._longest = longest_draft(speculation)
+        self._longest = speculation.longest_draft
 
     def under_floor(self, floor: float) -> Object:
         limit = f"{floor:g}"

@@ -13,15 +13,6 @@ def literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def image(plan: Plan) -> str:
-    mirror = (plan.recipe.kubernetes.image_mirror or "").rstrip("/")
-    if not mirror or plan.image.startswith(f"{mirror}/"):
-        return plan.image
-    first, slash, rest = plan.image.partition("/")
-    names_a_registry = slash and ("." in first or ":" in first or first == "localhost")
-    return f"{mirror}/{rest if names_a_registry else plan.image}"
-
-
 def variables(values: dict[str, str], secrets: dict[str, SecretKey | None]) -> list[Object]:
     references = {name: {"name": secret.name, "key": secret.key} for name, secret in secrets.items() if secret}
     return [
@@ -36,7 +27,7 @@ def mount(name: str, path: str, source: Object, **options: object) -> Mount:
 
 def claim_mounts(plan: Plan, *, may_write: bool = True) -> list[Mount]:
     """One volume for each claim, since a pod that names a claim twice never starts."""
-    volumes, cache = plan.recipe.kubernetes.volumes.values(), plan.recipe.kubernetes.cache.claim
+    volumes, cache = plan.kubernetes.volumes.values(), plan.kubernetes.cache.claim
     claims = list(dict.fromkeys(volume.claim for volume in volumes))
     written = {cache, *(volume.claim for volume in volumes if not volume.read_only)} if may_write else set()
 
@@ -56,14 +47,14 @@ def claim_mounts(plan: Plan, *, may_write: bool = True) -> list[Mount]:
     ]
 
 
-def pod_of(plan: Plan, container: Object, mounts: list[Mount], fields: Object) -> Object:
+def pod_spec(plan: Plan, container: Object, mounts: list[Mount], fields: Object) -> Object:
     """The spec of a pod with this one container."""
     volumes = {volume["name"]: volume for volume, _ in mounts}
     spec = {
         "automountServiceAccountToken": False,
         # A Service named vllm would otherwise put a URL in VLLM_PORT, which vLLM refuses.
         "enableServiceLinks": False,
-        "imagePullSecrets": [{"name": name} for name in plan.recipe.kubernetes.secrets.image_pull],
+        "imagePullSecrets": [{"name": name} for name in plan.kubernetes.secrets.image_pull],
         **fields,
         "containers": [present(container | {"volumeMounts": [each for _, each in mounts]})],
         "volumes": list(volumes.values()),

@@ -2,7 +2,7 @@
 
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes.metadata import Object, new_object, selector
-from specrecipe.render.kubernetes.server_pod import drain_seconds, server_template
+from specrecipe.render.kubernetes.server_pod import server_template
 
 _SCHEDULE_AND_PULL_SECONDS = 1200
 
@@ -18,7 +18,7 @@ def deployment(plan: Plan) -> Object:
     template = server_template(plan)
     template["spec"]["topologySpreadConstraints"] = [spread]
     spec = {
-        "replicas": plan.recipe.kubernetes.replicas,
+        "replicas": plan.kubernetes.replicas,
         "strategy": {"type": "RollingUpdate", "rollingUpdate": rolling_update(plan)},
         "progressDeadlineSeconds": replacement_seconds(plan),
         "selector": servers,
@@ -29,10 +29,10 @@ def deployment(plan: Plan) -> Object:
 
 def rolling_update(plan: Plan) -> Object:
     """Kubernetes' default starts the new pod first, which stalls for ever where no GPU is spare."""
-    surge = int(plan.recipe.kubernetes.rollout == "surge")
+    surge = int(plan.kubernetes.rollout == "surge")
     return {"maxSurge": surge, "maxUnavailable": 1 - surge}
 
 
 def replacement_seconds(plan: Plan) -> int:
     """The longest that replacing one server may take."""
-    return drain_seconds(plan) + _SCHEDULE_AND_PULL_SECONDS + plan.recipe.kubernetes.startup_timeout
+    return plan.pod.drain_seconds + _SCHEDULE_AND_PULL_SECONDS + plan.kubernetes.startup_timeout

@@ -5,9 +5,9 @@ from specrecipe.render.kubernetes.metadata import Object, new_object, selector
 
 
 def disruption_budget(plan: Plan) -> Object:
-    nodes = plan.recipe.hardware.nodes
+    nodes = plan.hardware.nodes
     # Kubernetes would count a group's workers by their StatefulSets, which vanish while the group restarts.
-    budget = {"minAvailable": plan.recipe.kubernetes.replicas * nodes - 1} if nodes > 1 else {"maxUnavailable": 1}
+    budget = {"minAvailable": plan.kubernetes.replicas * nodes - 1} if nodes > 1 else {"maxUnavailable": 1}
     spec = {
         **budget,
         "unhealthyPodEvictionPolicy": "AlwaysAllow",

@@ -13,12 +13,12 @@ def leader_worker_set(plan: Plan) -> Object:
     # Its controller makes a Service of the same name, and StatefulSets that add an index and a hash to it.
     name = derived_name(plan.name, "group", limit=48)
     spec = {
-        "replicas": plan.recipe.kubernetes.replicas,
+        "replicas": plan.kubernetes.replicas,
         # The leader cannot become ready until its workers have joined.
         "startupPolicy": "LeaderCreated",
         "rolloutStrategy": {"type": "RollingUpdate", "rollingUpdateConfiguration": rolling_update(plan)},
         "leaderWorkerTemplate": {
-            "size": plan.recipe.hardware.nodes,
+            "size": plan.hardware.nodes,
             "restartPolicy": "RecreateGroupOnPodRestart",
             "leaderTemplate": server_template(plan),
             "workerTemplate": server_template(plan, worker=True),

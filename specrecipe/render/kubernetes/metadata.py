@@ -11,7 +11,6 @@ Object = dict[str, Any]
 PORT = 8000
 PORT_NAME = "http"
 SERVER_CONTAINER, SMOKE_CONTAINER = "vllm", "smoke"
-REVISION_LABEL = "specrecipe/revision"
 _WORKER_INDEX_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
 
 
@@ -37,18 +36,18 @@ def selector(instance: str, component: str) -> dict[str, str]:
 
 def http_selector(plan: Plan) -> dict[str, str]:
     """The pods that answer requests. Of a group that spans nodes, only the leader does."""
-    leader = {_WORKER_INDEX_LABEL: "0"} if plan.recipe.hardware.nodes > 1 else {}
+    leader = {_WORKER_INDEX_LABEL: "0"} if plan.hardware.nodes > 1 else {}
     return selector(plan.name, "server") | leader
 
 
 def labels(plan: Plan, own: dict[str, str]) -> dict[str, str]:
-    return own | {"app.kubernetes.io/managed-by": "specrecipe"} | plan.recipe.kubernetes.labels
+    return own | {"app.kubernetes.io/managed-by": "specrecipe"} | plan.kubernetes.labels
 
 
 def new_object(plan: Plan, api_version: str, kind: str, name: str = "", own: dict[str, str] | None = None) -> Object:
     metadata = {
         "name": name or plan.name,
-        "namespace": plan.recipe.kubernetes.namespace,
+        "namespace": plan.kubernetes.namespace,
         "labels": labels(plan, own or selector(plan.name, "server")),
     }
     return {"apiVersion": api_version, "kind": kind, "metadata": present(metadata)}

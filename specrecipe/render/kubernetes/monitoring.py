@@ -3,7 +3,6 @@
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes.alerts import alert_rules, scrape_labels
 from specrecipe.render.kubernetes.metadata import PORT_NAME, Object, http_selector, new_object
-from specrecipe.render.kubernetes.server_pod import scheme
 
 API_VERSION = "monitoring.coreos.com/v1"
 KINDS = ("PodMonitor", "PrometheusRule")
@@ -13,7 +12,7 @@ def pod_monitor(plan: Plan) -> Object:
     endpoint = {
         "port": PORT_NAME,
         "path": "/metrics",
-        "scheme": scheme(plan),
+        "scheme": plan.pod.scheme,
         "interval": "30s",
         "relabelings": [
             {"action": "replace", "targetLabel": label, "replacement": value}
@@ -26,5 +25,5 @@ def pod_monitor(plan: Plan) -> Object:
 
 def prometheus_rule(plan: Plan) -> Object:
     """Emptied rather than left out when speculation is off, since `kubectl apply` would keep the old alerts."""
-    groups = [{"name": "speculation", "rules": alert_rules(plan)}] if plan.recipe.speculation.enabled else []
+    groups = [{"name": "speculation", "rules": alert_rules(plan)}] if plan.speculator.enabled else []
     return new_object(plan, API_VERSION, "PrometheusRule") | {"spec": {"groups": groups}}

@@ -15,7 +15,7 @@ def policy_spec(plan: Plan, instance: str, clients: Sequence[Client]) -> Object:
     servers = {"matchLabels": selector(instance, "server")}
     smoke_test = {"podSelector": {"matchLabels": selector(instance, "smoke")}}
     ingress: list[Object] = [{"from": [smoke_test, *map(_peer, clients)], "ports": [{"protocol": "TCP", "port": PORT}]}]
-    if plan.recipe.hardware.nodes > 1:
+    if plan.hardware.nodes > 1:
         # The ranks pick their ports as they start.
         ingress.append({"from": [{"podSelector": servers}]})
     return {"podSelector": servers, "policyTypes": ["Ingress"], "ingress": ingress}

@@ -1,6 +1,5 @@
 """Which nodes a pod may run on."""
 
-from specrecipe.facts.gpus import GPUS
 from specrecipe.plan import Plan
 from specrecipe.recipe.sections.kubernetes import GPU_RESOURCE, Toleration
 from specrecipe.render.kubernetes.metadata import Object, present
@@ -11,10 +10,9 @@ _PARTITIONS = (2, 4, 8)
 
 
 def gpu_requirements(plan: Plan) -> list[Object]:
-    placement = plan.recipe.kubernetes.placement
-    if not (plan.gpus_per_node and placement.match_device_id):
+    placement, gpu = plan.kubernetes.placement, plan.gpu
+    if not (gpu and placement.match_device_id):
         return []
-    gpu = GPUS[plan.recipe.hardware.gpu]
     requirements = [{"key": DEVICE_ID_LABEL, "operator": "In", "values": list(gpu.device_ids)}]
     if placement.gpu_resource == GPU_RESOURCE:
         # A partitioned node keeps its device id and offers each slice under the name of a whole GPU.
@@ -38,7 +36,7 @@ def beside(pod_labels: dict[str, str]) -> Object:
 
 
 def site_placement(plan: Plan) -> Object:
-    placement = plan.recipe.kubernetes.placement
+    placement = plan.kubernetes.placement
     gpu_taints = dict.fromkeys([GPU_RESOURCE, placement.gpu_resource] if plan.gpus_per_node else [])
     tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in gpu_taints]
     tolerations += [each for each in map(_toleration, placement.tolerations) if each not in tolerations]

@@ -7,7 +7,7 @@ from specrecipe.plan import Plan
 from specrecipe.render.kubernetes.deployment import replacement_seconds
 from specrecipe.render.kubernetes.metadata import PORT, Object, new_object, selector
 from specrecipe.render.kubernetes.network_policy import policy_spec
-from specrecipe.render.kubernetes.server_pod import LEADER_ADDRESS, WORKER_INDEX, scheme, server_spec
+from specrecipe.render.kubernetes.server_pod import LEADER_ADDRESS, WORKER_INDEX, server_spec
 from specrecipe.render.kubernetes.smoke_pod import measuring_seconds, smoke_spec
 from specrecipe.render.probe_bundle import ProbeBundle
 
@@ -26,7 +26,7 @@ class ScratchObjects:
 
     def supporting(self) -> list[Object]:
         objects = [self._object("v1", "ConfigMap", "smoke") | {"data": self.bundle.files}]
-        if self.plan.recipe.kubernetes.network_policy:
+        if self.plan.kubernetes.network_policy:
             policy = self._object("networking.k8s.io/v1", "NetworkPolicy", "server")
             objects.append(policy | {"spec": policy_spec(self.plan, self.name, [])})
         return objects
@@ -38,7 +38,7 @@ class ScratchObjects:
         return self._server(rank, node, {"value": leader_address})
 
     def probe(self, address: str) -> Object:
-        url = f"{scheme(self.plan)}://{f'[{address}]' if ':' in address else address}:{PORT}"
+        url = f"{self.plan.pod.scheme}://{f'[{address}]' if ':' in address else address}:{PORT}"
         arguments = ["--url", url, "--wait", str(defaults.WAIT_SECONDS), "--print-result"]
         spec = smoke_spec(self.plan, self.bundle, self.name, self.name, arguments)
         spec["activeDeadlineSeconds"] = measuring_seconds(self.plan)
@@ -51,7 +51,7 @@ class ScratchObjects:
         if probe := container.get("startupProbe"):
             # The launcher must see a slow start run out first: the kubelet's kill would look like a crash.
             probe["failureThreshold"] += _SPARE_STARTUP_PROBES
-        if self.plan.recipe.hardware.nodes > 1:
+        if self.plan.hardware.nodes > 1:
             # What a LeaderWorkerSet would supply. Its own pods cannot carry a deadline.
             container["env"][:0] = [
                 {"name": LEADER_ADDRESS, **leader_address},

@@ -7,7 +7,7 @@ POD_SECURITY_LEVELS = {"baseline": "baseline", "restricted": "restricted", "vend
 
 
 def pod_security(plan: Plan, *, uses_gpus: bool) -> Object:
-    security = plan.recipe.kubernetes.security
+    security = plan.kubernetes.security
     context: Object = {"supplementalGroups": list(security.groups)}
     if security.profile == "restricted":
         context |= {
@@ -25,10 +25,10 @@ def pod_security(plan: Plan, *, uses_gpus: bool) -> Object:
 
 
 def container_security(plan: Plan, *, uses_gpus: bool) -> Object:
-    profile = plan.recipe.kubernetes.security.profile
+    profile = plan.kubernetes.security.profile
     if profile == "restricted":
         return {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
     if profile == "vendor" and uses_gpus:
-        pinned_memory_for_rdma = ["IPC_LOCK"] if plan.recipe.hardware.nodes > 1 else []
+        pinned_memory_for_rdma = ["IPC_LOCK"] if plan.hardware.nodes > 1 else []
         return {"capabilities": {"add": ["SYS_PTRACE", *pinned_memory_for_rdma]}}
     return {}

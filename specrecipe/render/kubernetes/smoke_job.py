@@ -1,10 +1,10 @@
 """The smoke Job, the ConfigMap that holds its code, and the Service through which it finds each server."""
 
 from specrecipe.plan import Plan
+from specrecipe.recipe.sections.kubernetes import REVISION_LABEL
 from specrecipe.render.kubernetes.deployment import replacement_seconds
 from specrecipe.render.kubernetes.metadata import (
     PORT,
-    REVISION_LABEL,
     Object,
     derived_name,
     digest,
@@ -13,7 +13,7 @@ from specrecipe.render.kubernetes.metadata import (
     new_object,
     selector,
 )
-from specrecipe.render.kubernetes.server_pod import revision, scheme
+from specrecipe.render.kubernetes.server_pod import revision
 from specrecipe.render.kubernetes.service import PORTS
 from specrecipe.render.kubernetes.smoke_pod import measuring_seconds, smoke_spec
 from specrecipe.render.probe_bundle import ProbeBundle, probe_bundle
@@ -58,9 +58,9 @@ def _objects(plan: Plan, bundle: ProbeBundle, stamp: str) -> list[Object]:
 
 
 def _job(plan: Plan, bundle: ProbeBundle, name: str, own: dict[str, str]) -> Object:
-    replicas = plan.recipe.kubernetes.replicas
+    replicas = plan.kubernetes.replicas
     wait = replicas * replacement_seconds(plan)
-    url = f"{scheme(plan)}://$({_SERVICE_VARIABLE}):{PORT}"
+    url = f"{plan.pod.scheme}://$({_SERVICE_VARIABLE}):{PORT}"
     arguments = ["--url", url, "--replicas", str(replicas), "--wait", str(wait), "--print-result"]
     pod = smoke_spec(plan, bundle, name, plan.name, arguments)
     service = {"fieldRef": {"fieldPath": f"metadata.annotations['{SERVICE_ANNOTATION}']"}}

@@ -6,7 +6,7 @@ from specrecipe.base import defaults
 from specrecipe.plan import Plan
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.recipe.sections.kubernetes import PROBE_PATH
-from specrecipe.render.kubernetes.container import claim_mounts, image, mount, pod_of, variables
+from specrecipe.render.kubernetes.container import claim_mounts, mount, pod_spec, variables
 from specrecipe.render.kubernetes.metadata import SMOKE_CONTAINER, Object, selector
 from specrecipe.render.kubernetes.placement import beside, gpu_requirements, node_affinity, site_placement
 from specrecipe.render.kubernetes.security import container_security, pod_security
@@ -18,10 +18,10 @@ _SECONDS_PER_TOKEN = {"gpu": 0.2, "cpu": 5}
 
 
 def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, arguments: list[str]) -> Object:
-    site = plan.recipe.kubernetes
+    site = plan.kubernetes
     container = {
         "name": SMOKE_CONTAINER,
-        "image": image(plan),
+        "image": plan.pod.image,
         "command": ["python3", "-m", _PACKAGE],
         "args": arguments,
         "workingDir": PROBE_PATH,
@@ -45,7 +45,7 @@ def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, 
         # The image is tens of gigabytes, and at a first deploy there may be no server yet to stay beside.
         "affinity": node_affinity(gpu_requirements(plan)) | beside(selector(instance, "server")),
     }
-    return pod_of(plan, container, mounts, fields)
+    return pod_spec(plan, container, mounts, fields)
 
 
 def measuring_seconds(plan: Plan) -> int:

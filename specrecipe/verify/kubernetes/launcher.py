@@ -44,7 +44,7 @@ class KubernetesLauncher:
             scratch.remove()
 
     def measure(self, plan: Plan, baseline: Result | None, on_event: OnEvent) -> Result:
-        cluster = Cluster(self._api, self._namespace or plan.recipe.kubernetes.namespace or self._default_namespace)
+        cluster = Cluster(self._api, self._namespace or plan.kubernetes.namespace or self._default_namespace)
         on_event(Stage(f"Checking namespace {cluster.namespace} at {cluster.address}"))
         preflight(cluster, plan, self.nodes.values(), on_event)
         bundle = probe_bundle(plan, baseline)

@@ -20,7 +20,7 @@ def node_problems(nodes: list[Object], plan: Plan, pinned: Collection[str]) -> I
         yield f"The node {name}, which ran the earlier launches, is gone.", "Start afresh, with a new baseline."
     obstacles = [_obstacle(node, plan) for node in nodes]
     fit = [node for node, obstacle in zip(nodes, obstacles, strict=True) if obstacle is None]
-    pods, gpus = plan.recipe.hardware.nodes, plan.gpus_per_node
+    pods, gpus = plan.hardware.nodes, plan.gpus_per_node
     room = sum(_gpus(node, plan) // gpus if gpus else pods for node in fit)
     if room >= pods:
         return
@@ -28,7 +28,7 @@ def node_problems(nodes: list[Object], plan: Plan, pinned: Collection[str]) -> I
     found = [f"{len(fit)} fit"] if fit else []
     found += [f"{count} with {what}" for (what, _), count in counts.items()]
     wanted = f"{pods} nodes" if pods > 1 else "a node"
-    wanted += f" with {gpus} {plan.recipe.hardware.gpu}" if gpus else ""
+    wanted += f" with {gpus} {plan.hardware.gpu}" if gpus else ""
     # Most clusters have nodes without GPUs, and those are seldom the ones that were meant.
     remedies = sorted((remedy for _, remedy in counts), key=lambda remedy: remedy == _NO_GPUS)
     remedy = remedies[0] if remedies and not fit else "Add nodes, or choose another cluster with --context."
@@ -36,7 +36,7 @@ def node_problems(nodes: list[Object], plan: Plan, pinned: Collection[str]) -> I
 
 
 def _obstacle(node: Object, plan: Plan) -> tuple[str, str] | None:
-    placement, labels = plan.recipe.kubernetes.placement, node["metadata"].get("labels", {})
+    placement, labels = plan.kubernetes.placement, node["metadata"].get("labels", {})
     gpus = _gpus(node, plan)
     if plan.gpus_per_node and not gpus:
         return f"no {placement.gpu_resource}", _NO_GPUS
@@ -55,5 +55,5 @@ def _obstacle(node: Object, plan: Plan) -> tuple[str, str] | None:
 
 
 def _gpus(node: Object, plan: Plan) -> int:
-    count = str(node["status"].get("allocatable", {}).get(plan.recipe.kubernetes.placement.gpu_resource, ""))
+    count = str(node["status"].get("allocatable", {}).get(plan.kubernetes.placement.gpu_resource, ""))
     return int(count) if count.isdigit() else 0

@@ -48,7 +48,7 @@ def _folders(plan: Plan) -> Iterator[Problem]:
 def _permissions(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
     """Asked first, so that nothing is created that could not be removed."""
     groups = {"pods": "", "configmaps": ""}
-    if plan.recipe.kubernetes.network_policy:
+    if plan.kubernetes.network_policy:
         groups["networkpolicies"] = "networking.k8s.io"
     needed = [(verb, resource, group) for resource, group in groups.items() for verb in ("create", "get", "delete")]
     needed.append(("get", "pods/log", ""))
@@ -59,7 +59,7 @@ def _permissions(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
 
 
 def _secrets(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
-    secrets = plan.recipe.kubernetes.secrets
+    secrets = plan.kubernetes.secrets
     api_key = secrets.api_key and (secrets.api_key.name, secrets.api_key.key)
     wanted: list[tuple[str, str | None]] = [(name, None) for name in secrets.image_pull]
     wanted += [(secret.name, secret.key) for secret in (secrets.hub_token, secrets.api_key) if secret]
@@ -83,8 +83,8 @@ def _fits_a_header(api_key: bytes) -> bool:
 
 
 def _claims(cluster: Cluster, plan: Plan, on_event: OnEvent) -> Iterator[Problem]:
-    site = plan.recipe.kubernetes
-    pods = (site.replicas + (site.rollout == "surge")) * plan.recipe.hardware.nodes
+    site = plan.kubernetes
+    pods = (site.replicas + (site.rollout == "surge")) * plan.hardware.nodes
     names = dict.fromkeys([site.cache.claim, *(volume.claim for volume in site.volumes.values())])
     for name in filter(None, names):
         found = cluster.read("PersistentVolumeClaim", name)
@@ -98,9 +98,9 @@ def _claims(cluster: Cluster, plan: Plan, on_event: OnEvent) -> Iterator[Problem
 
 def _custom_resources(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
     """The trial uses none of them, but the deployment that it stands for would be refused."""
-    if plan.recipe.hardware.nodes > 1 and not cluster.serves(leader_worker_set.API_VERSION, leader_worker_set.KIND):
+    if plan.hardware.nodes > 1 and not cluster.serves(leader_worker_set.API_VERSION, leader_worker_set.KIND):
         yield "The cluster has no LeaderWorkerSet CRD, which hardware.nodes needs.", "Install kubernetes-sigs/lws."
-    kinds = monitoring.KINDS if plan.recipe.kubernetes.monitoring else ()
+    kinds = monitoring.KINDS if plan.kubernetes.monitoring else ()
     if missing := [kind for kind in kinds if not cluster.serves(monitoring.API_VERSION, kind)]:
         remedy = "Install the Prometheus Operator, or set kubernetes.monitoring to false."
         yield f"The cluster has no {' or '.join(missing)} CRD.", remedy

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from specrecipe.base.errors import InputError, NoVerdictError, SpecrecipeError
 from specrecipe.base.events import OnEvent, Stage, event_from_line
 from specrecipe.base.result import Check, Result, failed_launch, results_in_log
-from specrecipe.base.secrets import redact
+from specrecipe.base.secrets import safe_to_log
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.render.kubernetes.deployment import replacement_seconds
 from specrecipe.render.kubernetes.metadata import SERVER_CONTAINER, SMOKE_CONTAINER
@@ -53,13 +53,13 @@ class ClusterTrial:
 
     def _start_server(self) -> str:
         self._servers.append(self._scratch.create(self._objects.leader(self._nodes.get(0))))
-        for rank in range(1, self._plan.recipe.hardware.nodes):
+        for rank in range(1, self._plan.hardware.nodes):
             address = self._wait_for_leader(lambda leader: bool(leader.address)).address
             self._servers.append(self._scratch.create(self._objects.worker(rank, self._nodes.get(rank), address)))
         return self._wait_for_leader(lambda leader: leader.is_ready).address
 
     def _wait_for_leader(self, has_arrived: Callable[[PodState], bool]) -> PodState:
-        timeout, running_since = self._plan.recipe.kubernetes.startup_timeout, None
+        timeout, running_since = self._plan.kubernetes.startup_timeout, None
         for servers in self._watcher.poll(self._servers, replacement_seconds(self._plan)):
             leader = servers[0]
             self._nodes.update({rank: server.node for rank, server in enumerate(servers) if server.node})
@@ -81,7 +81,7 @@ class ClusterTrial:
         elif now - self._said_at < self._patience.startup_report:
             return
         elif line := self._watcher.log(leader.name, SERVER_CONTAINER, 1).strip():
-            self._on_event(Stage(f"vLLM is starting: {redact(line.splitlines()[-1])[:160]}"))
+            self._on_event(Stage(f"vLLM is starting: {safe_to_log(line.splitlines()[-1])[:160]}"))
         self._said, self._said_at = state, now
 
     def _probe(self, address: str) -> Result:
@@ -111,7 +111,7 @@ class ClusterTrial:
         except InputError as error:
             raise NoVerdictError(error.message, "If the node cut the log short, lower smoke.requests.") from None
         if not results:
-            tail = "\n".join(line[:300] for line in log.splitlines()[-20:])
+            tail = "\n".join(safe_to_log(line)[:300] for line in log.splitlines()[-20:])
             message = f"The probe left no result. Pod {probe.name} {probe.ending}. Its log ends:\n{tail}"
             raise NoVerdictError(message, "The image needs python3 with vLLM's own dependencies on its PATH.")
         return results[0]
@@ -136,7 +136,7 @@ class ClusterTrial:
         return result.model_copy(update=changes)
 
     def _tail(self, pod: str) -> str:
-        return redact(self._watcher.log(pod, SERVER_CONTAINER, _TAIL_LINES))
+        return safe_to_log(self._watcher.log(pod, SERVER_CONTAINER, _TAIL_LINES))
 
 
 def _first_death(servers: list[PodState]) -> _ServerFailedError | None:

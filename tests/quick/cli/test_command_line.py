@@ -70,7 +70,9 @@ def test_lint_and_render_import_no_heavy_library(tmp_path):
     )
     loaded = set(output.splitlines()[-1].split())
     assert "jinja2" in loaded
-    assert loaded.isdisjoint({"aiohttp", "huggingface_hub", "kubernetes", "numpy", "torch", "transformers", "vllm"})
+    assert loaded.isdisjoint(
+        {"aiohttp", "huggingface_hub", "kubernetes", "numpy", "torch", "transformers", "tree_sitter", "vllm"}
+    )
 
 
 def test_the_public_api_is_importable_by_its_names():

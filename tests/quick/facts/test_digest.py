@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.digest import digest
 from specrecipe.facts.checkpoints.tensors import Tensor
-from specrecipe.plan.memory import estimate, serving_of, smallest_layout
-from specrecipe.recipe import Recipe
-from tests.support.checkpoints import DENSE, HYBRID, LATENT, SLIDING, recipe_for
+from specrecipe.plan.memory import estimate, smallest_layout
+from tests.support.checkpoints import DENSE, HYBRID, LATENT, SLIDING, recipe_for, serving_with
 
 
 def facts(config, tensors=None, **options):
@@ -55,7 +54,12 @@ ASSISTANT = {"backbone_hidden_size": 1024, "text_config": DENSE | {"hidden_size"
 )
 def test_drafter_formats(config, expected):
     drafter = facts(config)
-    assert (drafter.drafter_format, drafter.method, drafter.tapped_layers, drafter.trained_length) == expected
+    assert (
+        drafter.drafter_format,
+        drafter.method and drafter.method.name,
+        drafter.tapped_layers,
+        drafter.trained_length,
+    ) == expected
     assert drafter.target_hidden_size == 1024
 
 
@@ -195,8 +199,8 @@ odd_values = st.recursive(
 def test_any_config_gives_facts_that_can_be_locked_and_sized(config, damage):
     checkpoint = facts(config | damage)
     assert Checkpoint.from_record(checkpoint.model, checkpoint.origin, checkpoint.to_record()) == checkpoint
-    recipe = Recipe.model_validate(recipe_for("acme/model", {"method": "mtp", "proposal_length": 2}) | {"name": "a"})
-    serving = serving_of(recipe, checkpoint, checkpoint)
+    recipe = recipe_for("acme/model", {"method": "mtp", "drafter": "acme/drafter", "proposal_length": 2})
+    serving = serving_with(recipe, checkpoint, checkpoint)
     layout = smallest_layout(serving)
     assert estimate(serving).needed >= 0
     assert layout is None or estimate(serving._replace(layout=layout)).fits

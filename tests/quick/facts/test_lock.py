@@ -1,8 +1,13 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from specrecipe.facts.checkpoints.lock import read_lock
+from specrecipe.facts.checkpoints.locking import update_locks
+from specrecipe.facts.checkpoints.shipped import shipped
+from specrecipe.recipe import load_recipe
 from tests.support.checkpoints import BODY, DENSE, LATENT, recipe_for
 
 DRAFT = {"method": "draft_model", "drafter": "acme/small", "proposal_length": 2}
@@ -143,3 +148,16 @@ def test_a_malformed_recipe_stops_it(cli, hub, write_recipe):
     result = cli("lock", write_recipe(recipe_for("acme/big", hardware={"gpu": "H100"})))
     assert (result.exit_code, hub.requests) == (1, [])
     assert "H100" in result.stderr
+
+
+def test_two_runs_at_once_keep_both_pins(tmp_path, write_recipe):
+    both_have_read = threading.Barrier(2, timeout=30)
+
+    def fetch(model, _):
+        both_have_read.wait()
+        return shipped("Qwen/Qwen3-8B")._replace(model=model, revision="a" * 40)
+
+    recipes = [load_recipe(write_recipe(recipe_for(f"acme/{name}"), name)) for name in ("one", "two")]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda loaded: update_locks([loaded], [tmp_path], fetch), recipes))
+    assert list(read_lock(tmp_path / "specrecipe.lock")) == ["acme/one", "acme/two"]

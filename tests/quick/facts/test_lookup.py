@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from scripts.digest_checkpoints import from_configs
-from specrecipe.facts.checkpoints import drafter_of, pinned_revision, target_of
 from specrecipe.facts.checkpoints.lock import read_lock, write_lock
 from specrecipe.facts.checkpoints.shipped import shipped, shipped_records
+from specrecipe.plan import build_plan
 from specrecipe.recipe import load_recipe
 from tests.support.checkpoints import BODY, DENSE, LATENT, recipe_for, safetensors_header, write_checkpoint
 
@@ -18,6 +18,14 @@ MTP_HEAD = {"model.layers.8.eh_proj.weight": (8, 16)}
 @pytest.fixture
 def load(write_recipe):
     return lambda *args, name="recipe.yaml": load_recipe(write_recipe(recipe_for(*args), name))
+
+
+def target_of(loaded):
+    return build_plan(loaded).target.facts
+
+
+def drafter_of(loaded):
+    return build_plan(loaded).speculator.drafter.facts
 
 
 def lock_with(folder, model, **facts):
@@ -69,11 +77,11 @@ def test_a_broken_config_is_a_finding(tmp_path, cli, load, text):
 
 def test_the_nearest_lock_outranks_a_further_one_and_the_shipped_facts(tmp_path, load):
     loaded = load("Qwen/Qwen3-8B", name="team/app/recipe.yaml")
-    assert (target_of(loaded).origin, pinned_revision(loaded, "Qwen/Qwen3-8B")) == ("shipped", None)
+    assert (target_of(loaded).origin, build_plan(loaded).target.revision) == ("shipped", None)
     lock_with(tmp_path, "Qwen/Qwen3-8B", revision="far", layers=1)
-    assert (target_of(loaded).layers, pinned_revision(loaded, "Qwen/Qwen3-8B")) == (1, "far")
+    assert (target_of(loaded).layers, build_plan(loaded).target.revision) == (1, "far")
     lock_with(tmp_path / "team", "Qwen/Qwen3-8B", revision="near", layers=2)
-    assert (target_of(loaded).layers, pinned_revision(loaded, "Qwen/Qwen3-8B")) == (2, "near")
+    assert (target_of(loaded).layers, build_plan(loaded).target.revision) == (2, "near")
 
 
 def test_a_pin_holds_only_for_the_revision_that_it_was_made_for(tmp_path, load):
@@ -81,8 +89,8 @@ def test_a_pin_holds_only_for_the_revision_that_it_was_made_for(tmp_path, load):
     loaded = load(
         "acme/model", {"method": "draft_model", "drafter": "acme/model", "revision": "v2", "proposal_length": 2}
     )
-    assert pinned_revision(loaded, "acme/model") == "abc"
-    assert (drafter_of(loaded), pinned_revision(loaded, "acme/model", as_drafter=True)) == (None, None)
+    assert build_plan(loaded).target.revision == "abc"
+    assert (drafter_of(loaded), build_plan(loaded).speculator.revision) == (None, "v2")
 
 
 def test_a_fine_tune_borrows_shapes_but_neither_tensors_nor_revision(tmp_path, cli, load):

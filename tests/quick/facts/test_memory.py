@@ -6,9 +6,8 @@ from specrecipe.facts.checkpoints.digest import digest
 from specrecipe.facts.checkpoints.shipped import shipped
 from specrecipe.facts.checkpoints.tensors import Tensor
 from specrecipe.files import bundled
-from specrecipe.plan.memory import Layout, estimate, serving_of, smallest_layout
-from specrecipe.recipe import Recipe
-from tests.support.checkpoints import DENSE, HYBRID, LATENT, SLIDING, recipe_for, write_checkpoint
+from specrecipe.plan.memory import Layout, estimate, smallest_layout
+from tests.support.checkpoints import DENSE, HYBRID, LATENT, SLIDING, recipe_for, serving_with, write_checkpoint
 from tests.support.paths import ROOT
 
 KIMI = "moonshotai/Kimi-K2.5"
@@ -19,7 +18,7 @@ TOKENS = 65536
 def serving(target, *, drafter=None, tensors=None, context=None, **sections):
     facts = shipped(target) if isinstance(target, str) else digest("a/b", "folder", target, tensors)
     recipe = recipe_for({"model": "a/b", "max_model_len": context}, **sections) | {"name": "a"}
-    return serving_of(Recipe.model_validate(recipe), facts, drafter and digest("a/c", "folder", drafter))
+    return serving_with(recipe, facts, drafter and digest("a/c", "folder", drafter))
 
 
 def sizes(target, **settings):

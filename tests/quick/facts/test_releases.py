@@ -9,7 +9,7 @@ def having(name, table):
 
 
 def test_every_minor_from_0_21_has_facts():
-    assert {version_number(version)[1] for version in known_versions()} == set(range(21, 36))
+    assert {version_number(version).minor for version in known_versions()} == set(range(21, 36))
 
 
 @pytest.mark.parametrize("version", known_versions())

@@ -4,13 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specrecipe.author.importing import import_recipe
-from specrecipe.plan import build_plan
-from specrecipe.recipe.loading import load_source
 from specrecipe.recipe.source import Source
 from specrecipe.render import shell
 from specrecipe.render.kubernetes import manifests
 from specrecipe.yaml_text import yaml_text
-from tests.support.recipes import awkward_text, recipe_with
+from tests.support.recipes import awkward_text, plan_from, recipe_with
 
 
 def some_of(**keys):
@@ -55,9 +53,11 @@ FORMS = {
 @settings(max_examples=60)
 @given(recipe=RECIPES, form=st.sampled_from(list(FORMS)))
 def test_import_after_render_gives_the_same_plan(recipe, form):
-    plan = build_plan(load_source(Source(Path("original.yaml"), yaml_text([recipe])), []))
+    plan = plan_from(recipe)
     rendered = Source(Path("rendered"), FORMS[form](plan))
-    again = import_recipe(rendered, plan.recipe.hardware.gpu, plan.recipe.vllm.version).plan
+    imported = import_recipe(rendered, plan.hardware.gpu, plan.runtime.version)
+    again = plan_from(imported.text)
+    assert (imported.plan.argv, imported.plan.env) == (again.argv, again.env)
     assert (again.argv, again.env, again.gpus_per_node) == (plan.argv, plan.env, plan.gpus_per_node)
     assert form == "command" or again.image == plan.image
 

@@ -4,7 +4,6 @@ import pytest
 
 from specrecipe.render.kubernetes import manifests, mirror_list, notes
 from specrecipe.render.kubernetes.alerts import alert_rules
-from specrecipe.render.kubernetes.container import image
 from specrecipe.render.kubernetes.metadata import derived_name
 from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.kubernetes.server_pod import revision, server_spec
@@ -133,7 +132,7 @@ def test_the_job_mounts_only_the_volume_with_its_workload():
     ],
 )
 def test_a_mirror_takes_the_place_of_the_registry(own, mirrored):
-    assert image(plan_of(vllm={"image": own}, kubernetes={"image_mirror": "m.example:5000/hub/"})) == mirrored
+    assert plan_of(vllm={"image": own}, kubernetes={"image_mirror": "m.example:5000/hub/"}).pod.image == mirrored
 
 
 def test_the_mirror_list_has_the_image_and_each_hub_model():

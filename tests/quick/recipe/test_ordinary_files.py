@@ -50,7 +50,7 @@ def test_a_colon_between_brackets_needs_no_quotes(write_recipe):
     loaded = load_recipe(write_recipe(MINIMAL.replace("vllm:\n  version: 0.35.0", vllm)))
     assert (loaded.recipe.vllm.version, loaded.recipe.vllm.image) == ("0.30.0", "rocm/vllm:latest")
     assert loaded.recipe.vllm.env == {"URL": "http://proxy:80/?a=b", "A": "true", "B": "true"}
-    assert loaded.locate(("vllm", "image"))[1:] == (10, 23)
+    assert loaded.locate(("vllm", "image")).text == "image: rocm/vllm:latest"
 
 
 def test_a_version_keeps_its_trailing_zero(write_recipe):

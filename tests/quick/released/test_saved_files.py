@@ -2,14 +2,23 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from pydantic import create_model
 
+from specrecipe import build_plan, load_recipe
+from specrecipe.base.baselines import differences
 from specrecipe.base.result import read_result
 from specrecipe.distill.outcome import Outcome
 from specrecipe.facts.checkpoints.lock import read_lock, write_lock
+from specrecipe.plan.smoke import smoke_settings
+from specrecipe.probe import job
+from specrecipe.render.probe_bundle import probe_bundle
 from specrecipe.report.loading import load_saved
+from specrecipe.tune.contenders import contenders_of
+from specrecipe.tune.store import Store
 from tests.support.releases import RELEASED, routes_in
 from tests.support.scripted_vllm import serve
 from tests.support.tuning import ArithmeticLauncher
@@ -70,6 +79,56 @@ def test_a_baseline_that_matched_still_matches(name, smoke):
     ran, checks = smoke(f"{name}.yaml", "--baseline", f"{name}-off.json")
     assert (ran.exit_code, checks["unchanged-output"].status) == (0, "pass")
     assert "Speedup" in ran.stdout
+
+
+def test_a_baseline_matches_another_spelling_of_its_flags_and_no_other_value(smoke, cli):
+    Path("plain.yaml").write_text(Path("plain.yaml").read_text().replace("eager: true", "eager: yes"))
+    assert smoke("plain.yaml", "--baseline", "plain-off.json")[0].exit_code == 0
+    in_full = Path("chat.yaml").read_text().replace("memory:", "memory-bytes:").replace("eager: yes", "eager: true")
+    Path("chat.yaml").write_text(in_full)
+    assert smoke("chat.yaml", "--baseline", "chat-off.json")[0].exit_code == 0
+    Path("chat.yaml").write_text(in_full.replace("eager: true", "eager: false"))
+    assert "its arguments.enforce-eager was true" in smoke("chat.yaml", "--baseline", "chat-off.json")[0].stderr
+
+
+def test_a_baseline_that_only_the_pod_can_read_still_matches(tmp_path):
+    mounted = tmp_path / "volume" / "off.json"
+    loaded = load_recipe("chat.yaml").changed({"smoke": {"baseline": str(mounted)}})
+    for name, text in probe_bundle(build_plan(loaded)).files.items():
+        (tmp_path / name).write_text(text)
+    mounted.parent.mkdir()
+    shutil.copy("chat-off.json", mounted)
+    with serve(proposal_length=2) as server:
+        assert job.main(["--url", server.url, "--termination-log", "summary"], tmp_path) == 0
+    assert "speedup" in Path("summary").read_text()
+
+
+def test_a_baseline_whose_prompts_are_now_read_differently_is_skipped_with_a_warning(smoke):
+    Path("site.yaml").write_text("smoke: {baseline: logged-off.json, expect: {min_speedup: 1000}}")
+    ran, checks = smoke("logged.yaml", "--site", "site.yaml")
+    assert (ran.exit_code, "warning[baseline-mismatch]" in ran.stderr, "Speedup" in ran.stdout) == (0, True, False)
+    assert [checks[name].status for name in ("baseline", "min_speedup", "unchanged-output")] == ["warn", "skip", "skip"]
+
+
+def test_a_baseline_of_other_prompts_is_still_refused(cli):
+    Path("prompts.jsonl").write_text('{"prompt": "Another."}')
+    ran = cli("smoke", "chat.yaml", "--baseline", "chat-off.json", "--url", "http://127.0.0.1:1")
+    assert (ran.exit_code, "had other prompts" in ran.stderr) == (1, True)
+
+
+def test_keys_that_are_added_later_leave_baselines_and_trials_valid(monkeypatch):
+    def with_a_new_key(record, **value):
+        return create_model("Later", __base__=type(record), audit=(bool, True))(**dict(record), **value)
+
+    plan = contenders_of(build_plan(load_recipe("plain.yaml")))[0].plan((1,))
+    settings = smoke_settings(plan)
+    later = with_a_new_key(settings).model_copy(update={"load": with_a_new_key(settings.load)})
+    monkeypatch.setattr("specrecipe.tune.trial_key.smoke_settings", lambda _: later)
+    store = Store(Path("tuning/plain"), "https://127.0.0.1:6443")
+    sites = [with_a_new_key(plan.kubernetes), with_a_new_key(plan.kubernetes, audit=False)]
+    assert [len(store.load(replace(plan, kubernetes=site))) for site in sites] == [1, 0]
+    load = with_a_new_key(settings.load, audit=False)
+    assert list(differences(read_result(Path("plain-off.json")), with_a_new_key(settings.deployment), load)) == []
 
 
 def test_a_new_result_has_every_released_field(smoke):

@@ -30,7 +30,7 @@ from tests.support.recipes import MINIMAL, awkward_text, recipe_with
         ("cudagraph-capture-sizes: [1, 2]", ["--cudagraph-capture-sizes", "1", "2"]),
         ("middleware: [a.b, c.d]", ["--middleware", "a.b", "--middleware", "c.d"]),
         ("hf-overrides: {a: 1, b: '1', c: [true, on]}", ["--hf-overrides", '{"a":1,"b":"1","c":[true,"on"]}']),
-        ("attention_config.use_x: false", ["--attention-config.use_x", "false"]),
+        ("attention_config.use_x: false", ["--attention-config", '{"use_x":false}']),
     ],
 )
 def test_an_argument_becomes_its_words(args, words, write_recipe):

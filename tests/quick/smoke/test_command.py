@@ -90,11 +90,11 @@ def test_junit_has_a_case_for_each_check(smoke, tmp_path):
 
 def test_floors_are_written_under_the_measurement_and_comments_stay(cli, write_recipe):
     text = yaml_text([scripted_recipe({"concurrency": [1, 2], "skip": LOAD["skip"]})])
-    recipe = write_recipe(f"# Ours.\n{text}  expect:\n    min_acceptance_rate: 0.99  # too bold\n")
+    recipe = write_recipe(f"# Ours.\n{text}  expect:\n    min_acceptance_rate: 0.01  # too meek\n")
     with serve() as server:
         ran = cli("smoke", recipe, "--url", server.url, "--write-floors", "--out", recipe.with_suffix(".json"))
     assert "# Ours." in recipe.read_text()
-    assert "# too bold" in recipe.read_text()
+    assert "# too meek" in recipe.read_text()
     limits = load_recipe(recipe).recipe.smoke.limits()
     assert set(limits) == {"min_accepted_length", "min_acceptance_rate", "min_tokens_per_second"}
     for level in read_result(recipe.with_suffix(".json")).levels:

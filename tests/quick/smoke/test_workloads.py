@@ -87,7 +87,7 @@ def test_numbers_and_roles_as_spreadsheets_and_people_write_them():
 
 def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.jsonl").open("wb") as file:
-        file.truncate(workload.MAX_BYTES + 1)
+        file.truncate(workload.MAX_WORKLOAD_BYTES + 1)
     with pytest.raises(InputError, match="larger than"):
         load_workload(tmp_path / "huge.jsonl")
 

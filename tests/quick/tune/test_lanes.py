@@ -26,7 +26,7 @@ def test_drafters_spread_over_the_budget_but_stay_with_their_saved_baselines(
     trials = [{} if lane is None else {(1,): SimpleNamespace(lane=lane)} for lane in saved_in]
     entrants = [Entrant(None, name, own) for name, own in zip("abc", trials, strict=False)]
     lanes = assign(entrants, [SimpleNamespace(lane=lane) for lane in baselines], side_by_side)
-    assert {lane.number: "".join(entrant.key for entrant in lane.entrants) for lane in lanes} == expected
+    assert {lane.number: "".join(entrant.plan for entrant in lane.entrants) for lane in lanes} == expected
 
 
 @pytest.fixture

@@ -96,7 +96,7 @@ def test_an_edit_that_lint_refuses_is_undone(cli, servers, monkeypatch):
         five = loaded.recipe.speculation.proposal_length == 5
         return [Finding("own.yaml", 1, 1, "error", "rule", "Five is refused.", "", "")] if five else []
 
-    monkeypatch.setattr("specrecipe.tune.writing.lint_loaded", refuse_five)
+    monkeypatch.setattr("specrecipe.verify.recipe_update.lint_loaded", refuse_five)
     Path("base.yaml").write_text(BASE)
     Path("own.yaml").write_text(OWN)
     ran = cli("tune", "own.yaml", "--write")

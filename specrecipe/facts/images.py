@@ -4,14 +4,17 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from specrecipe.plan.plan import CPU_IMAGE, ROCM_IMAGE
+ROCM_IMAGE = "vllm/vllm-openai-rocm"
+CPU_IMAGE = "vllm/vllm-openai-cpu"
+CUDA_IMAGE = "vllm/vllm-openai"
 
-_PLATFORMS = {ROCM_IMAGE: "rocm", CPU_IMAGE: "cpu", "vllm/vllm-openai": "cuda", "vllm/vllm": "cuda"}
+_PLATFORMS = {ROCM_IMAGE: "rocm", CPU_IMAGE: "cpu", CUDA_IMAGE: "cuda", "vllm/vllm": "cuda"}
 _RELEASE_TAG = re.compile(r"v(\d+\.\d+\.\d+(?:rc\d+|\.post\d+)?)(-.+)?")
 _MOVING_TAG = re.compile(r"((rocm|cpu|cu\d+)-)?(latest|nightly|main)(-(rocm|cpu|x86_64|arm64|aarch64|cu\d+))*")
 
 
 class Image(NamedTuple):
+    reference: str
     repository: str
     tag: str
     digest: str
@@ -39,4 +42,4 @@ def image_of(reference: str) -> Image:
     if repository.endswith("vllm/vllm") and platform:
         platform = next((word for word in ("rocm", "cpu") if word in tag), platform if tag else "rocm")
     release = _RELEASE_TAG.fullmatch(tag)
-    return Image(repository, tag, digest, platform, release[1] if release and platform else None)
+    return Image(reference, repository, tag, digest, platform, release[1] if release and platform else None)

@@ -1,12 +1,13 @@
 """Finding the one command that starts vLLM, inside whatever wraps it: env, sudo, sh -c, docker run."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from specrecipe.author.importing.invocation import Invocation, unresolved
-from specrecipe.author.importing.shell_words import Shell
 from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.sizes import MAX_NESTED_SHELLS
+from specrecipe.recipe.source import Scalar
+from specrecipe.sources.invocation import Invocation, Variables, unresolved
 
 _SHELLS = ("sh", "bash", "zsh", "dash")
 _WRAPPERS = ("exec", "env", "sudo", "nohup", "setsid", "time", "timeout", "stdbuf", "numactl", "taskset", "uv", "uvx")
@@ -14,11 +15,12 @@ _ENGINES = ("docker", "podman", "nerdctl")
 _ENGINE_SWITCHES = re.compile(
     r"-[ditPq]+|--(rm|detach|interactive|tty|privileged|init|read-only|publish-all|quiet|replace|no-healthcheck)"
 )
-_MAX_NESTED_SHELLS = 8
 _NAMED_AT_MOST = 10
 
 
-def from_shell_text(text: str, env: dict[str, str], depth: int = 0) -> Invocation | None:
+def from_shell_text(text: Scalar, env: Variables, depth: int = 0) -> Invocation | None:
+    from specrecipe.sources.shell import Shell  # its parser is loaded only for shell text
+
     shell = Shell(env)
     found: dict[int, Invocation] = {}
     others = []
@@ -46,9 +48,9 @@ def listed(names: list[str]) -> str:
     return ", ".join(names[:_NAMED_AT_MOST]) + more
 
 
-def from_words(words: list[str], env: dict[str, str], depth: int = 0) -> Invocation | None:
-    if depth > _MAX_NESTED_SHELLS:
-        raise SpecrecipeError(f"Shells are nested past the limit of {_MAX_NESTED_SHELLS}.", "Import the inner command.")
+def from_words(words: list[Scalar], env: Variables, depth: int = 0) -> Invocation | None:
+    if depth > MAX_NESTED_SHELLS:
+        raise SpecrecipeError(f"Shells are nested past the limit of {MAX_NESTED_SHELLS}.", "Import the inner command.")
     env = dict(env)
     wrappers: list[str] = []
     for index, word in enumerate(words):
@@ -65,7 +67,9 @@ def from_words(words: list[str], env: dict[str, str], depth: int = 0) -> Invocat
     return None
 
 
-def in_container(entrypoint: list[str], arguments: list[str], env: dict[str, str], depth: int = 0) -> Invocation | None:
+def in_container(
+    entrypoint: list[Scalar], arguments: list[Scalar], env: Variables, depth: int = 0
+) -> Invocation | None:
     """vLLM's own images run `vllm serve` by themselves; with other images the arguments are the whole command."""
     whole = from_words([*entrypoint, *arguments], env, depth + 1)
     if whole or entrypoint or not arguments or arguments[0].rpartition("/")[2] in _SHELLS:
@@ -73,23 +77,24 @@ def in_container(entrypoint: list[str], arguments: list[str], env: dict[str, str
     return Invocation(arguments[1:] if arguments[0] == "serve" else arguments, env)
 
 
-def _started_by(program: str, rest: list[str], env: dict[str, str], depth: int) -> Invocation | None:
+def _started_by(program: str, rest: list[Scalar], env: Variables, depth: int) -> Invocation | None:
     if program == "vllm" and rest[:1] == ["serve"]:
         return Invocation(rest[1:], env)
     if program.startswith("python") and "-m" in rest[:3]:
-        module, *arguments = rest[rest.index("-m") + 1 :] or [""]
+        module, *arguments = rest[_after("-m", rest) :] or rest[-1:]
         if module == "vllm.entrypoints.openai.api_server":
             return Invocation(arguments, env, notes=[f"`python -m {module}` becomes `vllm serve`."])
         return _started_by("vllm", arguments, env, depth) if module == "vllm.entrypoints.cli.main" else None
     if program in _SHELLS:
         scripts = (script for flag, script in pairwise(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", flag))
-        return from_shell_text(next(scripts, ""), env, depth + 1)
+        script = next(scripts, None)
+        return from_shell_text(script, env, depth + 1) if script else None
     if program in _ENGINES and "run" in rest[:2]:
-        return _container_run(iter(rest[rest.index("run") + 1 :]), env, depth)
+        return _container_run(iter(rest[_after("run", rest) :]), env, depth)
     return None
 
 
-def _container_run(words: Iterator[str], outer_env: dict[str, str], depth: int) -> Invocation | None:
+def _container_run(words: Iterator[Scalar], outer_env: Variables, depth: int) -> Invocation | None:
     env, entrypoint, options, image = {}, [], [], None
     for word in words:
         if not word.startswith("-"):
@@ -98,9 +103,9 @@ def _container_run(words: Iterator[str], outer_env: dict[str, str], depth: int) 
         option, value = _engine_option(word, words)
         if option in ("-e", "--env"):
             name, text = _name_and_value(value)
-            env[name] = text if "=" in value else outer_env.get(name, unresolved(f"${name}"))
+            env[name] = text if "=" in value else outer_env.get(name, Scalar.at(value.place, unresolved(f"${name}")))
         elif option == "--entrypoint":
-            entrypoint = value.split()
+            entrypoint = [Scalar.at(value.place, part) for part in value.split()]
         else:
             options.append(option)
     invocation = in_container(entrypoint, list(words), env, depth)
@@ -115,15 +120,19 @@ def _container_run(words: Iterator[str], outer_env: dict[str, str], depth: int) 
     return invocation
 
 
-def _engine_option(word: str, rest: Iterator[str]) -> tuple[str, str]:
+def _engine_option(word: Scalar, rest: Iterator[Scalar]) -> tuple[str, Scalar]:
     option, equals, value = word.partition("=")
     if _ENGINE_SWITCHES.fullmatch(option):
-        return option, ""
+        return option, word
     if not word.startswith("--") and len(word) > 2:
-        return word[:2], word[2:].removeprefix("=")
-    return option, value if equals else next(rest, "")
+        return word[:2], Scalar.at(word.place, word[2:].removeprefix("="))
+    return option, Scalar.at(word.place, value) if equals else next(rest, word)
 
 
-def _name_and_value(word: str) -> tuple[str, str]:
+def _name_and_value(word: Scalar) -> tuple[str, Scalar]:
     name, _, value = word.partition("=")
-    return name, value
+    return name, Scalar.at(word.place, value)
+
+
+def _after(wanted: str, words: Sequence[str]) -> int:
+    return words.index(wanted) + 1

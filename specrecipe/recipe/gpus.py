@@ -23,3 +23,5 @@ GPUS = {
         Gpu("MI355X", "gfx950", 288 * GIB, 256, ("75a3", "75b3")),
     )
 }
+CPU = "cpu"
+GPU_NAMES = (*GPUS, CPU)

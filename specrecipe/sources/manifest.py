@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
-from specrecipe.author.importing.commands import in_container, listed
-from specrecipe.author.importing.invocation import Invocation, unresolved
 from specrecipe.base.errors import SpecrecipeError
-from specrecipe.facts.gpus import GPUS
+from specrecipe.base.sizes import MAX_FILE_BYTES
+from specrecipe.recipe.gpus import GPUS
 from specrecipe.recipe.merge import value_at
-from specrecipe.recipe.sections.kubernetes import CACHE_PATH, GPU_RESOURCE, Kubernetes
-from specrecipe.render.kubernetes.metadata import REVISION_LABEL
+from specrecipe.recipe.sections.kubernetes import CACHE_PATH, GPU_RESOURCE, REVISION_LABEL, Kubernetes
+from specrecipe.recipe.source import MappingNode, Scalar, SequenceNode
+from specrecipe.sources.commands import in_container, listed
+from specrecipe.sources.invocation import Invocation, Variables, unresolved
 
 SECRET_VARIABLES = {"HF_TOKEN": "hub_token", "HUGGING_FACE_HUB_TOKEN": "hub_token", "VLLM_API_KEY": "api_key"}
 
@@ -26,7 +28,7 @@ _READ_FROM_POD = {"containers", "volumes", "nodeSelector", "tolerations", "image
 _READ_FROM_CONTAINER = {"name", "image", "command", "args", "env", "volumeMounts"}
 
 
-def from_manifests(objects: list[dict[str, Any]]) -> Invocation:
+def from_manifests(objects: list[MappingNode]) -> Invocation:
     objects = [item for one in objects for item in (_mappings(one, "items") or [one])]
     servers = [found for one in objects for found in _servers_in(one)]
     if len(servers) != 1:
@@ -38,12 +40,12 @@ def from_manifests(objects: list[dict[str, Any]]) -> Invocation:
     return invocation
 
 
-def _mappings(parent: Any, *route: str) -> list[dict[str, Any]]:
+def _mappings(parent: Any, *route: str) -> list[MappingNode]:
     items = value_at(parent, route)
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+    return [item for item in items if isinstance(item, MappingNode)] if isinstance(items, list) else []
 
 
-def _servers_in(workload: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Invocation]]:
+def _servers_in(workload: MappingNode) -> Iterator[tuple[MappingNode, Invocation]]:
     route = _TEMPLATES.get(str(workload.get("kind")))
     template = None if route is None else value_at(workload, route)
     for container in _mappings(template, "spec", "containers"):
@@ -53,7 +55,9 @@ def _servers_in(workload: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Invo
         may_be_vllm = command or "vllm" in f"{container.get('image')} {container.get('name')} {arguments}"
         if may_be_vllm and (invocation := in_container(command, arguments, env)):
             invocation.notes += notes
-            invocation.image = str(container["image"]) if container.get("image") else None
+            invocation.image = (
+                Scalar.at(container.places["image"], str(container["image"])) if container.get("image") else None
+            )
             invocation.kubernetes = {"secrets": secrets}
             _add_pod(invocation, workload, value_at(template, ("spec",)), container)
             if value_at(template, ("metadata", "labels", REVISION_LABEL)):
@@ -61,24 +65,26 @@ def _servers_in(workload: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Invo
             yield workload, invocation
 
 
-def _expanded(text: Any, env: dict[str, str]) -> str:
+def _expanded(text: Any, env: Variables) -> str:
     """Kubernetes leaves a reference to an undefined variable as it is."""
-    return _REFERENCE.sub(lambda match: env.get(match[1], match[0]) if match[1] else "$", str(text))[: 2**20]
+    return _REFERENCE.sub(lambda match: env.get(match[1], match[0]) if match[1] else "$", str(text))[:MAX_FILE_BYTES]
 
 
-def _expanded_words(words: Any, env: dict[str, str]) -> list[str]:
-    return [_expanded(word, env) for word in words] if isinstance(words, list) else []
+def _expanded_words(words: Any, env: Variables) -> list[Scalar]:
+    if not isinstance(words, SequenceNode):
+        return []
+    return [Scalar.at(words.places[index], _expanded(word, env)) for index, word in enumerate(words)]
 
 
-def _environment(container: dict[str, Any], notes: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
-    env: dict[str, str] = {}
+def _environment(container: MappingNode, notes: list[str]) -> tuple[Variables, dict[str, Any]]:
+    env: Variables = {}
     secrets = {}
     for variable in _mappings(container, "env"):
         name, secret = str(variable.get("name")), value_at(variable, ("valueFrom", "secretKeyRef"))
         if "valueFrom" not in variable:
-            env[name] = _expanded(variable.get("value") or "", env)
+            env[name] = Scalar.at(variable.place, _expanded(variable.get("value") or "", env))
             continue
-        env[name] = unresolved(f"$({name})")
+        env[name] = Scalar.at(variable.place, unresolved(f"$({name})"))
         if name in SECRET_VARIABLES and isinstance(secret, dict):
             secrets[SECRET_VARIABLES[name]] = {"name": secret.get("name"), "key": secret.get("key")}
         else:
@@ -86,7 +92,7 @@ def _environment(container: dict[str, Any], notes: list[str]) -> tuple[dict[str,
     return env, secrets
 
 
-def _add_pod(invocation: Invocation, workload: dict[str, Any], pod: dict[str, Any], container: dict[str, Any]) -> None:
+def _add_pod(invocation: Invocation, workload: MappingNode, pod: MappingNode, container: MappingNode) -> None:
     for variable in _mappings(container, "env"):
         if "valueFrom" in variable:
             invocation.env.pop(str(variable.get("name")), None)
@@ -108,6 +114,18 @@ def _add_pod(invocation: Invocation, workload: dict[str, Any], pod: dict[str, An
             ],
         },
     }
+    for route, (parent, key) in {
+        ("name",): (workload.get("metadata"), "name"),
+        ("kubernetes", "namespace"): (workload.get("metadata"), "namespace"),
+        ("kubernetes", "replicas"): (workload.get("spec"), "replicas"),
+        ("kubernetes", "secrets", "image_pull"): (pod, "imagePullSecrets"),
+        ("kubernetes", "placement", "node_selector"): (pod, "nodeSelector"),
+        ("kubernetes", "placement", "tolerations"): (pod, "tolerations"),
+        ("kubernetes", "volumes"): (container, "volumeMounts"),
+        ("kubernetes", "cache"): (container, "volumeMounts"),
+    }.items():
+        if isinstance(parent, MappingNode) and key in parent:
+            invocation.places[route] = parent.places[key]
     left = [key for key in pod if key not in _READ_FROM_POD] + [
         key for key in container if key not in _READ_FROM_CONTAINER
     ]
@@ -119,7 +137,7 @@ def _add_pod(invocation: Invocation, workload: dict[str, Any], pod: dict[str, An
     )
 
 
-def _add_claims(kubernetes: dict[str, Any], pod: dict[str, Any], container: dict[str, Any]) -> list[str]:
+def _add_claims(kubernetes: dict[str, Any], pod: MappingNode, container: MappingNode) -> list[str]:
     """Returns the mounts that are not claims, which a recipe cannot hold."""
     claims = {
         str(volume.get("name")): value_at(volume, ("persistentVolumeClaim", "claimName"))
@@ -145,8 +163,7 @@ def _add_claims(kubernetes: dict[str, Any], pod: dict[str, Any], container: dict
 
 def _remove_what_render_added(invocation: Invocation) -> None:
     """Render appends the launch flags to the Plan's, starting with --host."""
-    if "--host" in invocation.words:
-        del invocation.words[invocation.words.index("--host") :]
+    invocation.words = list(takewhile(lambda word: word != "--host", invocation.words))
     for name in _RENDERED_VARIABLES:
         if invocation.env.get(name, "").startswith(f"{CACHE_PATH}/"):
             del invocation.env[name]

@@ -2,49 +2,62 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from specrecipe.author.importing.arguments import ArgumentReader, Arguments, refuse_unresolved
-from specrecipe.author.importing.forms import invocation_in
-from specrecipe.author.importing.invocation import Invocation, unresolved_in
-from specrecipe.author.importing.manifest import SECRET_VARIABLES
-from specrecipe.author.importing.speculation import take_speculation
 from specrecipe.base.errors import SpecrecipeError, UsageError
-from specrecipe.base.secrets import holds_secret, is_secret_name
+from specrecipe.base.methods import NONE
+from specrecipe.base.secrets import has_secret
+from specrecipe.facts.images import CPU_IMAGE, CUDA_IMAGE, ROCM_IMAGE, image_of
 from specrecipe.facts.releases import latest_version, release_for
-from specrecipe.plan import Plan, build_plan
-from specrecipe.plan.plan import CPU_IMAGE, PER_REQUEST_STATISTICS, ROCM_IMAGE
-from specrecipe.recipe.loading import load_source
+from specrecipe.recipe.gpus import CPU
+from specrecipe.recipe.loading import LoadedRecipe, load_tree
 from specrecipe.recipe.model import FORMAT_VERSION
-from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, TYPED_FLAGS
-from specrecipe.recipe.source import RecipeError, Source
-from specrecipe.recipe.writing import recipe_text
+from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, PER_REQUEST_STATISTICS, TYPED_FLAGS
+from specrecipe.recipe.source import Location, MappingNode, Route, Source
+from specrecipe.sources.arguments import flags_in
+from specrecipe.sources.forms import invocation_in
+from specrecipe.sources.invocation import Invocation, refuse_unresolved
+from specrecipe.sources.manifest import SECRET_VARIABLES
+from specrecipe.sources.speculation import speculation_places, take_speculation
 
-_CUDA_IMAGE = "vllm/vllm-openai"
+_UNNAMED = "imported"
 _SECRET_FLAGS = {"api-key": "api_key", "hf-token": "hub_token"}
 _SECRET_NAMES = {"api_key": "vllm-api-key", "hub_token": "hub-token"}
 
 
-class Imported(NamedTuple):
-    text: str
+class SourceRecipe(NamedTuple):
+    data: dict[str, Any]
+    places: dict[Route, Location]  # where the source gives each key
+    start: Location
+    flags: set[str]  # all that the source gives, by their own names
     notes: list[str]
-    plan: Plan
+
+    def loaded(self) -> LoadedRecipe:
+        """Raises RecipeError, at the source's own lines."""
+        return load_tree(self._tree(self.data | {"name": self.data["name"] or _UNNAMED}, ()), self.start)
+
+    def _tree(self, data: dict[str, Any], route: Route) -> MappingNode:
+        tree = MappingNode()
+        for key, value in data.items():
+            if value is not None:
+                below = (*route, key)
+                tree.put(key, self._tree(value, below) if isinstance(value, dict) else value, self.places.get(below))
+        return tree
 
 
-def import_recipe(source: Source, gpu: str | None = None, version: str | None = None) -> Imported:
+def read_as_recipe(source: Source, gpu: str | None = None, version: str | None = None) -> SourceRecipe:
     """`gpu` and `version` supply what the source lacks."""
-    invocation = invocation_in(source, release_for(version or latest_version()))
+    invocation = invocation_in(source)
     notes, folder = invocation.notes, source.path.parent
     vllm = _release_and_image(invocation, version)
-    arguments = ArgumentReader(release_for(vllm["version"]), folder, notes).read(invocation.words)
-    given = set(arguments)
+    arguments = flags_in(invocation, release_for(vllm["version"]), folder)
+    given, places = set(arguments), _places(invocation, arguments)
     if not isinstance(arguments.get("model"), str):
         raise SpecrecipeError("No model is named.", "Put it after `vllm serve`, or under 'model:' in a config file.")
     _take_secrets(arguments, invocation)
     if bound := [f"--{flag}" for flag in LAUNCH_FLAGS if arguments.pop(flag, None) is not None]:
         notes.append(f"Left out what is bound at launch: {', '.join(bound)}.")
-    refuse_unresolved([name for text in _texts([arguments, invocation.env, vllm]) for name in unresolved_in(text)])
+    refuse_unresolved(*_texts([arguments, invocation.env, vllm]))
     recipe = {
         "recipe": FORMAT_VERSION,
         "name": invocation.name,
@@ -55,30 +68,43 @@ def import_recipe(source: Source, gpu: str | None = None, version: str | None = 
         "kubernetes": _pruned(invocation.kubernetes),
     }
     _place_arguments(recipe, arguments)
-    vllm["env"] = {name: _as_written(value) for name, value in invocation.env.items()}
-    text = recipe_text(recipe)
-    plan = _plan_of(text, folder)
-    return Imported(text, notes + list(_additions(plan, given)), plan)
+    vllm["env"] = {name: _as_written(str(value)) for name, value in invocation.env.items()}
+    # A key that the source does not give is reported at the model's name.
+    start = places["target", "model"]
+    return SourceRecipe(recipe, places, start if start.source is source else Location(source), given, notes)
+
+
+def _places(invocation: Invocation, arguments: MappingNode) -> dict[Route, Location]:
+    places = dict(invocation.places)
+    for name in arguments:
+        places[tuple(TYPED_FLAGS[name].split(".")) if name in TYPED_FLAGS else ("vllm", "args", name)] = (
+            arguments.places[name]
+        )
+    places |= {("vllm", "env", name): value.place for name, value in invocation.env.items()}
+    if invocation.image:
+        places["vllm", "image"] = places["vllm", "version"] = invocation.image.place
+    return places | speculation_places(arguments)
 
 
 def _release_and_image(invocation: Invocation, supplied: str | None) -> dict[str, Any]:
-    image = invocation.image
-    repository, _, tag = (image or "").removeprefix("docker.io/").rpartition(":")
-    release = re.fullmatch(r"v(\d+\.\d+\.\d+)(-rocm)?", tag) if "vllm" in repository else None
-    version = release[1] if release else supplied or latest_version()
+    reference = invocation.image and str(invocation.image)
+    image = image_of((reference or "").removeprefix("docker.io/"))
+    tagged = re.fullmatch(r"v(\d+\.\d+\.\d+)(-rocm)?", image.tag) if "vllm" in image.repository else None
+    version = tagged[1] if tagged else supplied or latest_version()
     if supplied and supplied != version:
         invocation.notes.append(f"The image is vLLM {version}, so --vllm-version {supplied} is not used.")
-    elif not release and not supplied:
+    elif not tagged and not supplied:
         invocation.notes.append(f"No vLLM release is named, so the recipe says {version}; --vllm-version sets it.")
-    if _CUDA_IMAGE in (repository, image):
-        invocation.notes.append(f"{image} is built for NVIDIA GPUs, so the recipe uses {ROCM_IMAGE}:v{version}.")
-        image = None
-    if repository == CPU_IMAGE:
-        invocation.gpu = "cpu"
-    if release and repository in (ROCM_IMAGE, CPU_IMAGE):
-        image = None
+    if image.repository == CUDA_IMAGE:
+        invocation.notes.append(f"{reference} is built for NVIDIA GPUs, so the recipe uses {ROCM_IMAGE}:v{version}.")
+        reference = None
+    if image.repository == CPU_IMAGE:
+        invocation.gpu = CPU
+    if tagged and not image.digest and image.repository in (ROCM_IMAGE, CPU_IMAGE):
+        reference = None
     # Without a tag or a registry, a bare word would be read as a tag of the official image.
-    return {"version": version, "image": f"{image}:latest" if image and not re.search("[/:]", image) else image}
+    is_bare = reference and not re.search("[/:]", reference)
+    return {"version": version, "image": f"{reference}:latest" if is_bare else reference}
 
 
 def _gpu(invocation: Invocation, supplied: str | None) -> str:
@@ -90,7 +116,7 @@ def _gpu(invocation: Invocation, supplied: str | None) -> str:
     return gpu
 
 
-def _take_secrets(arguments: Arguments, invocation: Invocation) -> None:
+def _take_secrets(arguments: MappingNode, invocation: Invocation) -> None:
     secrets = invocation.kubernetes.setdefault("secrets", {})
     for values, known, prefix in ((arguments, _SECRET_FLAGS, "--"), (invocation.env, SECRET_VARIABLES, "")):
         for name, value in list(values.items()):
@@ -98,7 +124,7 @@ def _take_secrets(arguments: Arguments, invocation: Invocation) -> None:
                 del values[name]
                 reference = secrets.setdefault(known[name], _SECRET_NAMES[known[name]])
                 invocation.notes.append(f"{prefix}{name} becomes kubernetes.secrets.{known[name]}.{_how_to(reference)}")
-            elif _is_secret(name, value):
+            elif has_secret(name, value):
                 del values[name]
                 remedy = "Supply it from a Secret, with a kustomize overlay."
                 invocation.notes.append(f"Left out {prefix}{name}, since it holds a secret. {remedy}")
@@ -109,13 +135,6 @@ def _how_to(reference: object) -> str:
     return create if isinstance(reference, str) else ""
 
 
-def _is_secret(name: str, value: Any) -> bool:
-    if isinstance(value, dict):
-        return any(_is_secret(key, item) for key, item in value.items())
-    texts = list(_texts(value))
-    return any(map(holds_secret, texts)) or (is_secret_name(name) and any(len(text) > 1 for text in texts))
-
-
 def _texts(data: Any) -> Iterator[str]:
     if isinstance(data, str):
         yield data
@@ -124,10 +143,10 @@ def _texts(data: Any) -> Iterator[str]:
             yield from _texts(item)
 
 
-def _place_arguments(recipe: dict[str, Any], arguments: Arguments) -> None:
+def _place_arguments(recipe: dict[str, Any], arguments: MappingNode) -> None:
     """Typed keys take their flags, and what render adds by itself is not stated again."""
     implied = {"served-model-name": arguments["model"]}
-    if recipe["speculation"]["method"] != "none" and not arguments.get("disable-log-stats"):
+    if recipe["speculation"]["method"] != NONE.name and not arguments.get("disable-log-stats"):
         implied[PER_REQUEST_STATISTICS] = "summary"
     args = recipe["vllm"]["args"] = {}
     for name, value in arguments.items():
@@ -156,23 +175,3 @@ def _pruned(data: Any) -> Any:
     if isinstance(data, list):
         return [_pruned(item) for item in data]
     return _as_written(str(data)) if isinstance(data, str) else data
-
-
-def _plan_of(text: str, folder: Path) -> Plan:
-    try:
-        loaded = load_source(Source(folder / "imported.yaml", text), [])
-    except RecipeError as error:
-        mistakes = "".join(f"\n  {problem.message} {problem.remedy}" for problem in error.problems)
-        raise SpecrecipeError(f"This does not make a valid recipe:{mistakes}") from None
-    assert loaded is not None, "only a base loads as None"
-    return build_plan(loaded, folder)
-
-
-def _additions(plan: Plan, given: set[str]) -> Iterator[str]:
-    rendered = {flag[0].removeprefix("--") for flag in plan.flags}
-    if "served-model-name" not in given:
-        yield "Render adds --served-model-name, with the name that vLLM would choose."
-    if PER_REQUEST_STATISTICS in rendered - given:
-        yield f"Render adds --{PER_REQUEST_STATISTICS} summary, which the smoke test reads."
-    if any(not folder.startswith("/") for folder in plan.folders):
-        yield "A relative folder starts from the recipe, so save the recipe where the command ran."

@@ -1,15 +1,17 @@
 """The `speculation` section, from any of the ways in which vLLM has been told to speculate."""
 
+import re
 from pathlib import Path
 from typing import Any
 
-from specrecipe.author.importing.arguments import Arguments, parsed_json, refuse_unresolved
-from specrecipe.author.importing.invocation import unresolved_in
 from specrecipe.base.errors import SpecrecipeError
-from specrecipe.base.methods import LOOKUP_METHODS
+from specrecipe.base.methods import DRAFT_MODEL, METHODS, MTP, NGRAM, NONE, SUFFIX, method_named
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.lookup import find
+from specrecipe.facts.flags import json_of
 from specrecipe.recipe.sections.speculation import TYPED_OPTIONS, method_name
+from specrecipe.recipe.source import Location, MappingNode, Route
+from specrecipe.sources.invocation import refuse_unresolved
 
 _KEY_OF_FLAG = {
     "spec-method": "method",
@@ -22,23 +24,22 @@ _KEY_OF_FLAG = {
     "ngram-prompt-lookup-max": "prompt_lookup_max",
     "ngram-prompt-lookup-min": "prompt_lookup_min",
 }
-# vLLM searches the drafter's name for these, in this order, when its class declares no method.
-_METHOD_BY_NAME = {"eagle-": "eagle", "eagle3": "eagle3", "dflash": "dflash", "dspark": "dspark"}
-_SUFFIX_DEFAULT_LENGTH = 8
+
+_JSON_ENTRY = re.compile(r"""\\?"?(?<![\w-])([\w-]{1,60})\\?"?\s*:\s*(?:\[.{0,400}?\]\]?|[^,{}\n]*[^,{}\s])""")
 
 
-def take_speculation(arguments: Arguments, folder: Path, notes: list[str]) -> dict[str, Any]:
+def take_speculation(arguments: MappingNode, folder: Path, notes: list[str]) -> dict[str, Any]:
     """Removes what it reads from `arguments`."""
     config = _take_config(arguments, notes)
     _split_speculator(arguments, config, folder, notes)
     if not config:
         notes.append("The command does not speculate, so the method is none. `specrecipe init` lists known drafters.")
-        return {"method": "none"}
-    if config.get("model") in ("ngram", "[ngram]", "suffix"):
+        return {"method": NONE.name}
+    if config.get("model") in (NGRAM.name, f"[{NGRAM}]", SUFFIX.name):
         config.setdefault("method", config.pop("model").strip("[]"))
     facts = find(folder, str(config["model"])) if "model" in config else None
     config["method"] = _method(config, facts, notes)
-    if config["method"] == "mtp" and config.get("model") == arguments["model"]:
+    if config["method"] == MTP.name and config.get("model") == arguments["model"]:
         notes.append(f"The drafter {config.pop('model')} is the target itself, so the recipe names none.")
     if "num_speculative_tokens" not in config:
         config["num_speculative_tokens"] = _default_length(config, facts)
@@ -46,17 +47,31 @@ def take_speculation(arguments: Arguments, folder: Path, notes: list[str]) -> di
     if "model" not in config and "revision" in arguments:
         if config.get("revision") == arguments["revision"]:
             del config["revision"]
-        elif "revision" not in config and config["method"] not in LOOKUP_METHODS:
+        elif "revision" not in config and not method_named(config["method"]).looks_up:
             notes.append("The built-in drafter now gets the target's revision, which vLLM does not hand on by itself.")
     typed = {key: config.pop(option) for option, key in TYPED_OPTIONS.items() if option in config}
     return typed | {"options": config}
 
 
-def _take_config(arguments: Arguments, notes: list[str]) -> dict[str, Any]:
+def speculation_places(arguments: MappingNode) -> dict[Route, Location]:
+    """Where the flags give each key of the section, as closely as can be told."""
+    by_option = {option: arguments.places[flag] for flag, option in _KEY_OF_FLAG.items() if flag in arguments}
+    whole = arguments.places.get("speculative-config") or next(iter(by_option.values()), None)
+    if whole is None:
+        return {}
+    for entry in _JSON_ENTRY.finditer(whole.source.text, whole.start, whole.end):
+        by_option.setdefault(entry[1].replace("-", "_"), Location(whole.source, *entry.span()))
+    return {("speculation",): whole} | {
+        ("speculation", *([TYPED_OPTIONS[option]] if option in TYPED_OPTIONS else ["options", option])): place
+        for option, place in by_option.items()
+    }
+
+
+def _take_config(arguments: MappingNode, notes: list[str]) -> dict[str, Any]:
     given = arguments.pop("speculative-config", {})
     if isinstance(given, str):
-        refuse_unresolved(unresolved_in(given))
-        given = parsed_json(given)
+        refuse_unresolved(given)
+        given = json_of(given)
     if not isinstance(given, dict):
         remedy = """Put single quotes around it and double quotes inside, as in '{"method": "mtp"}'."""
         raise SpecrecipeError("--speculative-config is not a JSON object.", remedy)
@@ -69,17 +84,17 @@ def _take_config(arguments: Arguments, notes: list[str]) -> dict[str, Any]:
                 raise SpecrecipeError(
                     f"--{flag} repeats the speculative key {key}.", "vLLM refuses that too: keep one."
                 )
-            config[key] = parsed_json(str(arguments.pop(flag)))
+            config[key] = json_of(str(arguments.pop(flag)))
             notes.append(f"--{flag} becomes {key} in --speculative-config.")
-    refuse_unresolved([name for value in config.values() if isinstance(value, str) for name in unresolved_in(value)])
+    refuse_unresolved(*(value for value in config.values() if isinstance(value, str)))
     return config
 
 
-def _split_speculator(arguments: Arguments, config: dict[str, Any], folder: Path, notes: list[str]) -> None:
+def _split_speculator(arguments: MappingNode, config: dict[str, Any], folder: Path, notes: list[str]) -> None:
     """Given a speculators checkpoint as its model, vLLM serves the verifier and drafts with the checkpoint."""
     facts = find(folder, arguments["model"])
     if facts and facts.speculators_type and facts.verifier:
-        config |= {"model": arguments["model"], "method": facts.method}
+        config |= {"model": arguments["model"], "method": str(facts.method)}
         arguments["model"] = facts.verifier
         notes.append(f"{config['model']} is a drafter, so the target is its verifier, {facts.verifier}.")
 
@@ -87,29 +102,31 @@ def _split_speculator(arguments: Arguments, config: dict[str, Any], folder: Path
 def _method(config: dict[str, Any], facts: Checkpoint | None, notes: list[str]) -> str:
     if "method" in config:
         written = str(config["method"])
-        method = "mtp" if written.endswith("_mtp") else method_name(written)
+        method = MTP.name if written.endswith("_mtp") else method_name(written)
         if method != written:
             notes.append(f"The method {written} is now called {method}.")
         return method
-    method = (facts and facts.method) or _method_by_name(str(config.get("model", "")).lower(), config)
+    method = (facts and facts.method and facts.method.name) or _method_by_name(
+        str(config.get("model", "")).lower(), config
+    )
     notes.append(f"The command names no method. The recipe says {method}, judging by the drafter: check it.")
     return method
 
 
 def _method_by_name(drafter: str, config: dict[str, Any]) -> str:
     if not drafter:
-        return "ngram" if any(key.startswith("prompt_lookup") for key in config) else "mtp"
+        return NGRAM.name if any(key.startswith("prompt_lookup") for key in config) else MTP.name
     if "gemma-4" in drafter and "assistant" in drafter:
-        return "mtp"
-    return next((method for part, method in _METHOD_BY_NAME.items() if part in drafter), "draft_model")
+        return MTP.name
+    return next((one for one in METHODS.values() if one.name_hint and one.name_hint in drafter), DRAFT_MODEL).name
 
 
 def _default_length(config: dict[str, Any], facts: Checkpoint | None) -> int:
-    if config["method"] == "suffix":
-        depth = config.get("suffix_decoding_max_tree_depth")
-        return min(depth, _SUFFIX_DEFAULT_LENGTH) if isinstance(depth, int) else _SUFFIX_DEFAULT_LENGTH
-    length = facts and (facts.intended_length or facts.trained_length)
-    if not length and config["method"] != "mtp":
+    length = (facts and (facts.intended_length or facts.trained_length)) or method_named(
+        config["method"]
+    ).default_length
+    if not length:
         message = "The command gives no num_speculative_tokens, and nothing known of the drafter suggests one."
         raise SpecrecipeError(message, "Add it, for instance as --spec-tokens 4; `specrecipe tune` finds the best.")
-    return length or 1
+    depth = config.get("suffix_decoding_max_tree_depth")
+    return min(depth, length) if isinstance(depth, int) else length

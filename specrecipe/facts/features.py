@@ -1,0 +1,28 @@
+"""Behaviour that came with a vLLM release, and that no table of that release states."""
+
+from enum import Enum
+
+from specrecipe.facts.releases import version_number
+
+
+class Feature(Enum):
+    DRAINS = "0.18", "lets running requests finish when it is told to stop"
+    CHECKS_EAGLE3_LAYERS = "0.24", "builds EAGLE-3 speculators of llama and qwen3 layers only"
+    DRAFT_SLOTS_ON_DEMAND = "0.28", "no longer sets tokens aside for the drafts of every request"
+    ADAPTIVE_FOR_ANY_METHOD = "0.30", "verifies adaptively with methods other than DSpark"
+    DRAFTER_ON_ONE_STAGE = "0.30", "no longer splits the drafter into pipeline stages"
+    BUDGET_HOLDS_DRAFTS = "0.33", "refuses a token budget too small for one request's drafts"
+    DRAFTER_CUTS_CONTEXT = "0.33", "shortens the whole server's context to the drafter's"
+    MEASURES_MEMORY = "0.34", "gives the cache all the memory that is left after warm-up"
+    NO_PARALLEL_EAGLE = "0.34", "no longer runs P-EAGLE"
+    IGNORES_OLD_OPTIONS = "0.34", "ignores several speculative keys that it still accepts"
+    EAGLE_INHERITS_BACKEND = "0.35", "gives an EAGLE drafter the target's attention backend"
+    CHECKS_CACHE_DTYPE = "0.35", "refuses a 16-bit cache of another type than the model's"
+    YARN_KEEPS_CONFIG_LIMIT = "0.35", "no longer multiplies YaRN's original length past the config's limit"
+    COUNTS_VERIFIED_TOKENS = "0.35", "reports how many drafted tokens were verified"
+    # Earlier releases were not checked for these two, so the memory estimate gives them the smaller need.
+    OVERLAPS_STEPS = "0.35", "has two steps in flight on a GPU"
+    CACHES_LINEAR_STATES = "0.35", "keeps a second linear-attention state for the prefix cache"
+
+    def is_in(self, version: str) -> bool:
+        return version_number(version) >= version_number(self.value[0])

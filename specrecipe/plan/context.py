@@ -1,0 +1,68 @@
+"""How long a request may be, and how many tokens and requests a step may hold."""
+
+from typing import NamedTuple
+
+from specrecipe.base.methods import DRAFT_MODEL
+from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.features import Feature
+from specrecipe.facts.flags import Arguments
+from specrecipe.facts.releases import Release
+from specrecipe.plan.runtime import Runtime
+from specrecipe.plan.speculator import Speculator
+
+TOKENS, SEQUENCES = "max-num-batched-tokens", "max-num-seqs"
+_ROPE_THAT_STRETCHES = ("default", "linear", "llama3", "ntk", "proportional")
+_YARN_ROPE = ("yarn", "deepseek_yarn", "deepseek_llama_scaling")
+
+
+class Context(NamedTuple):
+    asked: int | None  # by the recipe, or else by the target's config
+    drafter_limit: int | None
+    served: int | None  # None where vLLM shortens it to fit, or nothing is known
+
+
+class Budget(NamedTuple):
+    tokens: int
+    sequences: int
+
+
+def context_of(
+    written: int | str | None, target: Checkpoint | None, speculator: Speculator, args: Arguments, runtime: Runtime
+) -> Context:
+    stated = written if isinstance(written, int) else None
+    asked = served = stated or (target.context_length if target else None)
+    if written is None and target and target.rope_type == "longrope":
+        served = target.rope_original_positions
+    limit = None if "rope" in str(args.mapping("hf-overrides")) else _drafter_limit(speculator)
+    if served and limit and runtime.has(Feature.DRAFTER_CUTS_CONTEXT):
+        served = min(served, limit)
+    return Context(asked, limit, None if written == "auto" else served)
+
+
+def _drafter_limit(speculator: Speculator) -> int | None:
+    drafter = speculator.drafter.facts if speculator.drafter else None
+    if drafter is None:
+        return None
+    if speculator.method is not DRAFT_MODEL:
+        if drafter.rope_type is None or drafter.rope_type in _ROPE_THAT_STRETCHES:
+            return None
+        if drafter.rope_type in _YARN_ROPE and drafter.rope_factor and drafter.rope_original_positions:
+            return int(drafter.rope_original_positions * drafter.rope_factor)
+    return speculator.option_integer("max_model_len") or drafter.context_length
+
+
+def budget_of(args: Arguments, release: Release, context: int | None, *, on_gpu: bool) -> Budget | None:
+    """With vLLM's defaults filled in. None where they are not known, as on a CPU."""
+    tokens, sequences = args.count(TOKENS), args.count(SEQUENCES)
+    if not on_gpu and not (tokens and sequences):
+        return None
+    scale = 2 if args.text("performance-mode") == "throughput" else 1
+    most_sequences = sequences or release.default_sequences * scale
+    if tokens is None:
+        tokens = release.default_batched_tokens * scale
+        if args.switch("enable-chunked-prefill") is False:
+            if context is None:
+                return None
+            tokens = max(tokens, context)
+        tokens = min(tokens, most_sequences * (context or tokens))
+    return Budget(tokens, sequences or min(most_sequences, tokens))

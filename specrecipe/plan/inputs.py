@@ -1,0 +1,53 @@
+"""The files that a recipe names, and that a run reads."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS
+from specrecipe.base.workload import Workload, load_workload
+from specrecipe.facts.checkpoints.json_file import Stamp, stamp
+from specrecipe.facts.checkpoints.lock import nearest_lock
+from specrecipe.plan import Plan
+from specrecipe.recipe.merge import value_at
+
+
+def in_pod_only(path: str | None) -> bool:
+    """An absolute path that is not on this machine is taken to be on one of the pod's volumes."""
+    return path is not None and path.startswith("/") and not os.path.exists(path)  # noqa: PTH110
+
+
+def workload_of(plan: Plan, source: str | None = None) -> Workload:
+    """By default the smoke test's. A file is read once, however many Plans name it."""
+    source = source or plan.smoke.workload
+    if source in BUILT_IN_WORKLOADS:
+        return _workload(source, None)
+    path = plan.loaded.folder / source
+    return _workload(path, stamp(path))
+
+
+@lru_cache(maxsize=16)
+def _workload(source: str | Path, _stamp: Stamp | None) -> Workload:
+    return load_workload(source)
+
+
+def input_files(plan: Plan) -> list[Path]:
+    """All but the saved baselines, which a run may measure again."""
+    return [
+        *(layer.start.file for layer in plan.loaded.layers),
+        *filter(None, [nearest_lock(plan.loaded.folder)]),
+        *_named_by(plan, ("smoke", "workload")),
+        *_named_by(plan, ("distill", "workload")),
+        *(one.workdir / path for one in (plan, plan.beside_its_recipe()) for path in one.files_in_flags.values()),
+        *(path for folder in plan.folders for path in (plan.workdir / folder).glob("*")),
+    ]
+
+
+def baseline_files(plan: Plan) -> list[Path]:
+    return _named_by(plan, ("smoke", "baseline"))
+
+
+def _named_by(plan: Plan, route: tuple[str, ...]) -> list[Path]:
+    """In any of the recipe's files, since one that a site overrides still serves another site."""
+    named = ((layer.start.file.parent, value_at(layer.tree, route)) for layer in plan.loaded.layers)
+    return [folder / name for folder, name in named if isinstance(name, str) and "\0" not in name]

@@ -1,0 +1,20 @@
+"""What `render --as` prints."""
+
+import json
+from collections.abc import Callable
+
+from specrecipe.plan import Plan
+from specrecipe.render import shell
+from specrecipe.render.folder import manifests_text
+from specrecipe.render.kubernetes import mirror_list
+
+MANIFESTS = "manifests"
+FORMS: dict[str, Callable[[list[Plan]], str]] = {
+    "command": lambda plans: "\n\n".join(map(shell.command, plans)),
+    "docker": lambda plans: "\n\n".join(map(shell.docker_command, plans)),
+    MANIFESTS: lambda plans: "---\n".join(manifests_text(plan.beside_its_recipe()) for plan in plans).removesuffix(
+        "\n"
+    ),
+    "argv": lambda plans: "\n".join(json.dumps({"argv": plan.argv, "env": plan.env}) for plan in plans),
+    "mirror": lambda plans: "\n".join(sorted({line for plan in plans for line in mirror_list(plan)})),
+}

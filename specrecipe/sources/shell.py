@@ -1,0 +1,198 @@
+"""A script's commands, with variables filled in from the text alone."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.sizes import MAX_EXPANDED_BYTES
+from specrecipe.recipe.source import Location, Scalar
+from specrecipe.sources.invocation import Variables, unresolved
+from specrecipe.sources.shell_syntax import Script, Statement, Word
+
+_LITERAL = ("word", "number", "string_content", "variable_name", "extglob_pattern", "regex", "test_operator")
+_GROUPS = ("concatenation", "command_name", "variable_assignment", "brace_expression")
+_PARAMETER = re.compile(r"\$\{?([A-Za-z_]\w*)(?:\[[@*]\]|(:?[-=?+]).*?)?\}?", re.DOTALL)
+_WHOLE_ARRAY = re.compile(r'"?\$\{(\w+)\[@\]\}"?|"?\$@"?')
+_LITERAL_PART = re.compile(r"\\(.)|\$([A-Za-z_]\w*)|([ \t\n]+)|([^\\$ \t\n]+|.)", re.DOTALL | re.ASCII)
+_ANSI_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+
+
+class Command(NamedTuple):
+    line: int
+    words: list[Scalar]
+    env: Variables
+
+
+class _Piece(NamedTuple):
+    text: str
+    splits: bool = False  # at white space, as the value of an unquoted variable does
+
+
+class Shell:
+    def __init__(self, env: Variables) -> None:
+        self._variables = {name: [value] for name, value in env.items()}
+        self._exported = dict.fromkeys(env)
+        self._assigned: dict[str, None] = {}
+        self._used: set[str] = set()
+        self._budget = MAX_EXPANDED_BYTES
+
+    def commands(self, text: Scalar) -> list[Command]:
+        """Assignments are carried out; every other command is only described."""
+        try:
+            return list(self._commands(Script(text)))
+        except RecursionError:
+            raise SpecrecipeError("The text is nested too deeply.", "Import the command alone.") from None
+
+    @property
+    def without_effect(self) -> list[str]:
+        return [name for name in self._assigned if name not in self._exported and name not in self._used]
+
+    def _commands(self, script: Script) -> Iterator[Command]:
+        for statement in script.statements():
+            if isinstance(statement, Script):
+                yield from self._commands(statement)
+            elif statement.node.type == "variable_assignment":
+                self._assign(script, [statement.node])
+            elif statement.node.type == "test_command":
+                continue
+            elif statement.node.type != "command":
+                self._declare(script, statement)
+            elif command := self._command(script, statement.words):
+                yield command
+
+    def _command(self, script: Script, words: list[Word]) -> Command | None:
+        env = {name: self._as_one(self._variables[name]) for name in self._exported if self._variables.get(name)}
+        self._spend(len(env))
+        arguments: list[Scalar] = []
+        for word in words:
+            if word[0].type == "variable_assignment" and not arguments:
+                name, _, value = self._joined(script, word).partition("=")
+                env[name] = Scalar.at(script.place(word[0], word[-1]), value)
+            else:
+                arguments += self._expand(script, word)
+        return Command(script.place(words[0][0], words[0][0]).line, arguments, env) if arguments else None
+
+    def _declare(self, script: Script, statement: Statement) -> None:
+        raws = [script.raw(word[0]) for word in statement.words]
+        exports = raws[0] == "export" or any(re.fullmatch(r"-\w*x\w*", raw) for raw in raws)
+        for word in statement.words[statement.node.type == "declaration_command" :]:
+            if name := self._assign(script, word):
+                self._exported |= {name: None} if exports else {}
+
+    def _assign(self, script: Script, word: Word) -> str | None:
+        """Returns the variable's name, if the word sets or declares one."""
+        place, array = script.place(word[0], word[-1]), word[0].child_by_field_name("value")
+        array = array if array and array.type == "array" else None
+        written = script.text[word[0].start_byte : array.start_byte] if array else self._joined(script, word)
+        match = re.fullmatch(r"([A-Za-z_]\w*)(?:(\+?)=(.*))?", written, re.DOTALL)
+        if match is None:
+            return None
+        name, appends, value = match.groups()
+        if value is None:
+            self._variables.setdefault(name, [Scalar.at(place, unresolved(f"${name}"))])
+            return name
+        before = self._variables.get(name, []) if appends else []
+        self._spend(sum(map(len, before)))
+        if array:
+            items = [item for each in script.words_in(array.children[1:-1]) for item in self._expand(script, each)]
+            self._variables[name] = before + items
+        else:
+            self._variables[name] = [Scalar.at(place, "".join([*before, value]))]
+        self._assigned[name] = None
+        return name
+
+    def _expand(self, script: Script, word: Word) -> list[Scalar]:
+        place = script.place(word[0], word[-1])
+        if whole := _WHOLE_ARRAY.fullmatch(script.text[word[0].start_byte : word[-1].end_byte]):
+            return self._values(whole[1], place) if whole[1] else []
+        words: list[list[str]] = [[]]
+        for text, splits in self._word_pieces(script, word):
+            if splits and "\0" not in text:
+                first, *others = re.split(r"[ \t\n]+", text)
+                words[-1] += filter(None, [first])
+                words += ([other] if other else [] for other in others)
+            else:
+                words[-1].append(text)
+        return [Scalar.at(place, "".join(parts)) for parts in words if parts]
+
+    def _joined(self, script: Script, word: Word) -> str:
+        return "".join(piece.text for piece in self._word_pieces(script, word))
+
+    def _word_pieces(self, script: Script, word: Word) -> Iterator[_Piece]:
+        start, end = word[0].start_byte, word[-1].end_byte
+        pieces = self._pieces(script, word, start, end, quoted=False)
+        if home := re.match(r"(\w+=)?~/", script.text[start:end]):
+            directory = " ".join(self._values("HOME", script.place(word[0], word[-1])))
+            yield _Piece(next(pieces).text.replace(home[0], f"{home[1] or ''}{directory}/", 1))
+        yield from pieces
+
+    def _pieces(self, script: Script, nodes: list[Node], start: int, end: int, quoted: bool) -> Iterator[_Piece]:
+        """The text of this span, with its quotes removed and its expansions made."""
+        for node in _quotes_and_expansions(nodes):
+            # In a string, the grammar counts the white space before an expansion as a part of it.
+            at = node.end_byte - len(script.raw(node).lstrip())
+            yield from self._between(script, start, at, quoted)
+            raw, start = script.text[at : node.end_byte], node.end_byte
+            if node.type == "string":
+                yield _Piece("")
+                yield from self._pieces(script, node.children[1:-1], at + 1, start - 1, quoted=True)
+            elif node.type == "raw_string":
+                yield _Piece(raw if quoted else raw[1:-1])
+            elif node.type == "ansi_c_string":
+                yield _Piece(re.sub(r"\\(.)", lambda match: _ANSI_ESCAPES.get(match[1], match[1]), raw[2:-1]))
+            else:
+                yield from self._expansion(script, node, raw, quoted)
+        yield from self._between(script, start, end, quoted)
+
+    def _between(self, script: Script, start: int, end: int, quoted: bool) -> Iterator[_Piece]:
+        """Escapes, plain variables and literal text. Unquoted space is met only in a default, as in ${A:+--seed $A}."""
+        for escaped, name, space, text in _LITERAL_PART.findall(script.text, start, end):
+            if name:
+                yield _Piece(" ".join(self._values(name, script.text.place)), splits=not quoted)
+            elif escaped:
+                keeps_backslash = quoted and escaped not in '$`"\\\n'
+                yield _Piece("\\" * keeps_backslash + escaped.strip("\n"), splits=escaped == "\n")
+            else:
+                yield _Piece(space or text, splits=bool(space) and not quoted)
+
+    def _expansion(self, script: Script, node: Node, raw: str, quoted: bool) -> Iterator[_Piece]:
+        parameter = _PARAMETER.fullmatch(raw)
+        if not parameter:
+            yield _Piece(unresolved(raw[:60]))
+            return
+        name, operator = parameter.groups("")
+        self._used.add(name)
+        values = self._variables.get(name)
+        is_set = values is not None and (any(values) or not operator.startswith(":"))
+        if operator.endswith("+") if is_set else operator.endswith(("-", "=")):
+            start = node.end_byte - len(raw) + parameter.end(2)
+            inside = [child for child in node.children if child.start_byte >= start]
+            yield from self._pieces(script, inside, start, node.end_byte - 1, quoted)
+        elif not operator.endswith("+"):
+            yield _Piece(" ".join(self._values(name, script.place(node, node))), splits=not quoted)
+
+    def _values(self, name: str, place: Location) -> list[Scalar]:
+        self._used.add(name)
+        values = self._variables.get(name, [Scalar.at(place, unresolved(f"${name}"))])
+        self._spend(sum(len(value) + 16 * (1 + value.count(" ")) for value in values))
+        return values
+
+    def _as_one(self, values: list[Scalar]) -> Scalar:
+        return values[0] if len(values) == 1 else Scalar.at(values[0].place, " ".join(values))
+
+    def _spend(self, characters: int) -> None:
+        self._budget -= characters
+        if self._budget < 0:
+            message = f"The variables expand past the limit of {MAX_EXPANDED_BYTES >> 20} MiB."
+            raise SpecrecipeError(message, "Import the command alone.")
+
+
+def _quotes_and_expansions(nodes: list[Node]) -> Iterator[Node]:
+    for node in nodes:
+        if node.type in _GROUPS or node.is_error:
+            yield from _quotes_and_expansions(node.children)
+        elif node.is_named and node.type not in _LITERAL:
+            yield node
