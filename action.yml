@@ -6,7 +6,7 @@ inputs:
     description: Recipes or folders of them, one on a line.
     default: recipes
   site:
-    description: A site file to merge last.
+    description: Site files to merge last, one on a line.
     default: ""
   out:
     description: The folder that holds the rendered output. Empty skips `render --check`.
@@ -43,7 +43,7 @@ runs:
         specrecipe=$RUNNER_TEMP/specrecipe/bin/specrecipe
         recipes=()
         while IFS= read -r path; do [ -z "$path" ] || recipes+=("$path"); done <<< "$PATHS"
-        [ -z "$SITE" ] || recipes+=(--site "$SITE")
+        while IFS= read -r site; do [ -z "$site" ] || recipes+=(--site "$site"); done <<< "$SITE"
         lint=(lint --format github)
         [ "$STRICT" != true ] || lint+=(--strict)
         "$specrecipe" "${lint[@]}" "${recipes[@]}"

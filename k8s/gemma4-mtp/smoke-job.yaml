@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-6111ecf0
+  name: gemma4-mtp-smoke-9e1d754b
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "6111ecf0"
+    specrecipe/smoke: "9e1d754b"
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -1495,7 +1495,7 @@ data:
     DFLY = _row(Method("dfly", "inner layers", in_blocks=True, built_in=True))
     DRAFT_MODEL = _row(Method("draft_model", "tokens", common=True, may_stay_on_one_gpu=True))
     NGRAM = _row(Method("ngram", "text", common=True, matches_ngrams=True))
-    NGRAM_GPU = _row(Method("ngram_gpu", "text", matches_ngrams=True))
+    _row(Method("ngram_gpu", "text", matches_ngrams=True))
     SUFFIX = _row(Method("suffix", "text", common=True, remembers_answers=True, default_length=8))
     NONE = _row(Method("none", common=True))
     # fmt: on
@@ -3376,12 +3376,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-6111ecf0
+  name: gemma4-mtp-smoke-9e1d754b
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "6111ecf0"
+    specrecipe/smoke: "9e1d754b"
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -3398,12 +3398,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-6111ecf0
+  name: gemma4-mtp-smoke-9e1d754b
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "6111ecf0"
+    specrecipe/smoke: "9e1d754b"
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -3424,10 +3424,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: "6111ecf0"
+        specrecipe/smoke: "9e1d754b"
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-6111ecf0
+        specrecipe/service: gemma4-mtp-smoke-9e1d754b
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -3502,4 +3502,4 @@ spec:
       volumes:
       - name: probe
         configMap:
-          name: gemma4-mtp-smoke-6111ecf0
+          name: gemma4-mtp-smoke-9e1d754b

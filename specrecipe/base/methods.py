@@ -70,7 +70,7 @@ DSPARK = _row(Method("dspark", "inner layers", common=True, in_blocks=True, buil
 DFLY = _row(Method("dfly", "inner layers", in_blocks=True, built_in=True))
 DRAFT_MODEL = _row(Method("draft_model", "tokens", common=True, may_stay_on_one_gpu=True))
 NGRAM = _row(Method("ngram", "text", common=True, matches_ngrams=True))
-NGRAM_GPU = _row(Method("ngram_gpu", "text", matches_ngrams=True))
+_row(Method("ngram_gpu", "text", matches_ngrams=True))
 SUFFIX = _row(Method("suffix", "text", common=True, remembers_answers=True, default_length=8))
 NONE = _row(Method("none", common=True))
 # fmt: on

@@ -3,8 +3,6 @@
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes.metadata import Object, present
 
-POD_SECURITY_LEVELS = {"baseline": "baseline", "restricted": "restricted", "vendor": "privileged"}
-
 
 def pod_security(plan: Plan, *, uses_gpus: bool) -> Object:
     security = plan.kubernetes.security

@@ -6,11 +6,12 @@ import pytest
 
 from specrecipe.render.kubernetes import manifests
 from specrecipe.render.kubernetes.scratch import ScratchObjects
-from specrecipe.render.kubernetes.security import POD_SECURITY_LEVELS
 from specrecipe.render.probe_bundle import probe_bundle
 from specrecipe.yaml_text import yaml_text
 from tests.support.cluster import GEMMA, SITE, TWO_NODES, custom_resources, plan_of
 from tests.support.paths import ROOT
+
+POD_SECURITY_LEVELS = {"baseline": "baseline", "restricted": "restricted", "vendor": "privileged"}
 
 RECIPES = sorted((ROOT / "recipes").glob("*.yaml"))
 STRICT = ["create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-"]
