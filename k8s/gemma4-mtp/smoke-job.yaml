@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-9e1d754b
+  name: gemma4-mtp-smoke-effb05ef
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "9e1d754b"
+    specrecipe/smoke: effb05ef
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -2608,22 +2608,27 @@ data:
           | (?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+
           | -----BEGIN\ [A-Z\ ]{0,20}PRIVATE\ KEY-----[^-]*
           | (?<![\w+/-])[A-Za-z0-9+/]{86}==                                     # an Azure storage key
-          | (?:(?<=AccountKey=)|(?<=SharedAccessKey=)|(?<=[?&;=]sig=))[^\s;&"']+  # Azure's connection strings and links
-          | (?<=://)[^/\s:@]{0,200}:(?!\d+(?:/|\s|$))[^\s"',]{1,400}(?=@(?!sha256:))  # a password in a URL
+          | (?:(?<=AccountKey=)|(?<=SharedAccessKey=)|(?<=[?&;=]sig=)|(?<=-Signature=))[^\s;&"']+  # signed links
+          | (?<=://)[^/\s:@]{0,200}:(?!\d+(?:[/,\s]|$))[^\s"']{1,400}(?=@(?!sha256:))  # a password in a URL
           | (?<=://)[A-Za-z0-9]{24,}(?=@)
-          | (?:(?<=[=:'"])|(?<=[=:]\ ))[Bb]earer(?:\ |%20)[\w.~+/=-]{6,}
+          | (?:^|(?<=[=:'"])|(?<=[=:]\ ))[Bb]earer(?:\ |%20)[\w.~+/=-]{6,}
         """,
         re.VERBOSE,
     )
     _KINDS_OF_KEY = "api|access|secret|private|account|storage|subscription|licen[cs]e|master|admin|auth|signing|encryption"
+    _VARIANT = r"(?:[-_](?:old|new|\d+))?"
     _SECRET_NAME = re.compile(
-        rf"(?:^|[-_.])(?:(?:{_KINDS_OF_KEY})[-_]?key|(?<!per[-_])token|pass(?:word|wd|phrase)|secret|credentials)$"
-        r"|^azure_\w+_key$|(?:^|[-_])(?:authorization|cookie)$",
+        rf"(?:(?:^|[-_.])(?:(?:{_KINDS_OF_KEY})[-_]?keys?|(?<!per[-_])token|secret|credentials)|pass(?:word|wd|phrase))"
+        rf"{_VARIANT}$|^azure_\w+_key$|(?:^|[-_])(?:authorization|cookie|rediscli_auth)$|(?-i:_PASS)$",
         re.IGNORECASE,
     )
     _ANY_KEY = re.compile(r"(?<!public)[-_]key$", re.IGNORECASE)
     _RANDOM = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])[A-Za-z0-9+/=]{24,}")
-    _NO_SECRET = re.compile(r"(?![A-Za-z0-9+/]{40}$)[.~]{0,2}/\S*|[01]?|true|false|none|null|empty", re.IGNORECASE)
+    _NO_SECRET = re.compile(
+        r"(?![A-Za-z0-9+/]{40}$)[.~]{0,2}/\S*|[\w./-]+\.(?:pem|json)|[01]?|true|false|yes|no|on|off|none|null|empty",
+        re.IGNORECASE,
+    )
+    _UNGUESSABLE = re.compile(r"(?<![A-Za-z\d])(?:(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{8}|[A-Za-z]{20})")
 
     # What models call tokens, as in bos_token or think_token.
     _VOCABULARY_NAME = re.compile(
@@ -2631,18 +2636,21 @@ data:
         r"|think|thinking|reasoning|pard|ptd)[-_]token$",
         re.IGNORECASE,
     )
-    _VOCABULARY_VALUE = re.compile(r"<[^<>]*>|\[/?[A-Z_]+\]")
+    _VOCABULARY_VALUE = re.compile(r"<[^<>]*>|\[/?[A-Z_]+\]|\d{1,6}")
 
     _HEADERS_NAME = re.compile(r"(?:^|[-_])headers?$", re.IGNORECASE)
     _HEADER = re.compile(r"(?<![\w-])([\w-]+) ?[=:] ?([^,\n]+)")
-    _CREDENTIAL = re.compile(r"auth|bearer|basic|key|token|secret|password|cookie", re.IGNORECASE)
-    # OTLP headers exist to sign in, under names such as x-honeycomb-team, so only these pass there.
+    _CREDENTIAL = re.compile(r"^\S*(?:auth|key|token|secret|password|cookie)|^\S+ (?:bearer|basic)", re.IGNORECASE)
+    # OTLP headers exist to sign in, under names such as x-honeycomb-team, so only these and short words pass there.
+    _SHORT_WORD = re.compile(r"[a-z][a-z._-]{0,11}")
     _PLAIN_HEADER = re.compile(
         r"content-\w+|accept[\w-]*|user-agent|[\w-]*(?:orgid|tenant|tenant-id|dataset)", re.IGNORECASE
     )
 
-    _ENDING = r"(?:key|token|password|passwd|passphrase|secret|credentials|authorization|cookie|headers?)"
-    _PARAMETER = re.compile(rf"(?:^|[?&;,]|\s-{{1,2}})([\w.-]{{0,80}}{_ENDING})=([^\s&;,\"'{{(]+)", re.IGNORECASE)
+    _ENDING = (
+        rf"(?:keys?|token|pass(?:word|wd|phrase)?|secret|credentials|auth(?:orization)?|cookie|headers?|proxy){_VARIANT}"
+    )
+    _PARAMETER = re.compile(rf"(?:^|[?&;,]|\s-{{0,2}})([\w.-]{{0,80}}{_ENDING})=([^\s&;,\"'{{(]+)", re.IGNORECASE)
     _SETTING = re.compile(
         rf"""(?<![\w.-])(?P<name>[\w.-]{{0,80}}{_ENDING})(?P<between>["']?\s*[:=]\s*|\s+)
             (?P<scheme>["']?(?:bearer|basic)(?:\s+|%20))?
@@ -2654,6 +2662,12 @@ data:
     def holds_secret(text: str) -> bool:
         """By its form alone, whatever it is called."""
         return bool(_FORMS.search(text))
+
+
+    def prose_holds_secret(text: str) -> bool:
+        """Prompts talk about keys and passwords, so in prose only a value that is no ordinary word counts."""
+        named = [match["value"] for match in _SETTING.finditer(text) if is_secret(match["name"], match["value"])]
+        return any(map(_UNGUESSABLE.search, [*_FORMS.findall(text), *named]))
 
 
     def is_secret(name: str, text: str) -> bool:
@@ -2716,6 +2730,9 @@ data:
     def _is_named_secret(name: str, text: str) -> bool:
         if _NO_SECRET.fullmatch(text):
             return False
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+        if name.lower().endswith("_proxy"):
+            return bool(re.match(r"[^\s:/@]*:[^\s/]+@", text))
         if _HEADERS_NAME.search(name):
             return any(_is_credential(name, *header) for header in _HEADER.findall(text))
         if name.lower().endswith("token") and (_VOCABULARY_NAME.search(name) or _VOCABULARY_VALUE.fullmatch(text)):
@@ -2726,7 +2743,7 @@ data:
     def _is_credential(setting: str, header: str, value: str) -> bool:
         if _CREDENTIAL.search(f"{header} {value}") or _RANDOM.fullmatch(value):
             return True
-        return setting.upper().startswith("OTEL_") and not _PLAIN_HEADER.fullmatch(header)
+        return setting.upper().startswith("OTEL_") and not (_PLAIN_HEADER.fullmatch(header) or _SHORT_WORD.fullmatch(value))
   settings.py: |
     """What the probe is told: the deployment to expect, the load to send and the limits to hold."""
 
@@ -3376,12 +3393,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-9e1d754b
+  name: gemma4-mtp-smoke-effb05ef
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "9e1d754b"
+    specrecipe/smoke: effb05ef
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -3398,12 +3415,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-9e1d754b
+  name: gemma4-mtp-smoke-effb05ef
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "9e1d754b"
+    specrecipe/smoke: effb05ef
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -3424,10 +3441,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: "9e1d754b"
+        specrecipe/smoke: effb05ef
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-9e1d754b
+        specrecipe/service: gemma4-mtp-smoke-effb05ef
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -3502,4 +3519,4 @@ spec:
       volumes:
       - name: probe
         configMap:
-          name: gemma4-mtp-smoke-9e1d754b
+          name: gemma4-mtp-smoke-effb05ef

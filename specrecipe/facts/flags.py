@@ -45,7 +45,8 @@ class Argument(NamedTuple):
 def read_argument(key: str, value: ArgumentValue, release: Release) -> Argument:
     """`key` is a flag with its dashes, or a long flag without them."""
     spelling, *path = (key if key.startswith("-") else f"--{key}").split(".", MAX_DEPTH)
-    full = release.in_full(spelling)
+    # A recipe drops the dashes, and `-ep` must not be taken for the start of `--eplb-config`.
+    full = normal_spelling(spelling) if release.flag(f"-{key}") else release.in_full(spelling)
     if value is False and not path and not release.flag(full) and release.flag(release.in_full(f"--no-{key}")):
         spelling, full, value = f"--no-{key}", release.in_full(f"--no-{key}"), True
     setting = release.flag(full)

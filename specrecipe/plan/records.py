@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from specrecipe.base.baselines import respelt
 from specrecipe.base.result import Result
@@ -72,10 +73,19 @@ def _context_flag(plan: Plan) -> dict[str, ArgumentValue]:
 def _recorded(values: Mapping[str, ArgumentValue]) -> dict[str, str]:
     texts = {
         name: value if isinstance(value, str) else json.dumps(value, sort_keys=True)
-        for name, value in sorted(values.items())
+        for name, value in sorted(_masked("", values).items())
         if name != PER_REQUEST_STATISTICS
     }
-    return {name: MASK if has_secret(name, text) else redact(text) for name, text in texts.items()}
+    return {name: redact(text) for name, text in texts.items()}
+
+
+def _masked(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Only the key that holds a secret is masked, so that a change beside it still shows."""
+    masked = dict(values)
+    for key, value in values.items():
+        if has_secret(name, {key: value}):
+            masked[key] = _masked(key, value) if isinstance(value, dict) else MASK
+    return masked
 
 
 def _value(key: str, text: str, release: Release) -> ArgumentValue:

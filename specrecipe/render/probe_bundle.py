@@ -1,6 +1,7 @@
 """The files of the smoke Job's ConfigMap: the probe's source, its settings, prompts and a baseline."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.limits import SPEEDUP
 from specrecipe.base.result import Result
-from specrecipe.base.secrets import has_secret
+from specrecipe.base.secrets import prose_holds_secret
 from specrecipe.base.settings import JOB_FILE, JobSpec, Load, Settings
 from specrecipe.base.workload import Prompt
 from specrecipe.plan import Plan
@@ -42,7 +43,7 @@ def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
     files = dict(_sources())
     room = BUDGET - _size("".join(files.values())) - _size(settings.model_dump_json(indent=2)) - _KEPT_FOR_NOTES
     reachable = [] if mounted_workload else _reachable(workload_of(plan).prompts, settings)
-    withheld = {prompt.id: prompt.where for prompt in reachable if has_secret("", [prompt.messages, prompt.fields])}
+    withheld = {prompt.id: prompt.where for prompt in reachable if _holds_secret(prompt)}
     if withheld:
         first = next(iter(withheld.values()))
         notes.append(
@@ -135,6 +136,10 @@ def _embedded_prompts(plan: Plan, load: Load, reachable: list[Prompt], room: int
     if len(lines) < min(len(prompts), one_round):
         notes.append(f"Only {len(lines)} prompts fit, fewer than a round's {one_round}, so the Job repeats them.")
     return "".join(lines), notes
+
+
+def _holds_secret(prompt: Prompt) -> bool:
+    return prose_holds_secret(re.sub(r'\\(?:[nrt]|(?="))', " ", _line(prompt)))
 
 
 def _line(prompt: Prompt) -> str:

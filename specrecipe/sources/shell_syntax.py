@@ -15,14 +15,14 @@ from specrecipe.recipe.source import Location, Scalar
 # The parser is given a copy of the same length, with these parts made plain. Values are taken from the original.
 _MADE_PLAIN = re.compile(
     r"""(?P<blank>  # what a page or a chat adds to a command, comments, and line breaks between words
-            ^[ \t]*\$(?=[ \t]) | ```\w* | [^\S\n ] | \\\s*\Z | (?<![^\s;])\#[^\n]*
+            ^[ \t]*\$(?=[ \t]) | ```\w* | [^\S\n ] | \\\s*\Z | (?<![^\s;])\#[^\n]* | `[ ]*\#[^`\n]*`
           | (?:\\[ \t]+(?:\#[^\n]*)?\n | \\\n(?=\s|\#) | (?<=[ \t])\\\n) (?:[ \t]*\#[^\n]*\n)* | (?<=[ \t])\\(?=[ ]-) )
-      | (?P<placeholder> (?<!<)<[\w-]+> )
+      | (?P<unknown> (?<!<)<[\w-]+> | `[^`\n]+` )
       | (?P<letters> \\. | \$[A-Za-z_]\w* | (?<=\s)(?:==|=~|-)(?!\S) )  # the grammar misreads $A-$B.txt, for one
       | (?P<test> (?<![^\s;])(?:\[[ ][^\n;&|]{0,400}?[ ]\] | \[\[[ ][^\n]{0,400}?[ ]\]\])(?![^\s;]) )  # and [ -d / ]
       | \(\([^\n]{0,200}?\)\)  # arithmetic stays
       | (?<!<)<<-?[ ]*['"]?(?P<mark>[A-Za-z_]\w*).*?(?:^\t*(?P=mark)$|\Z)  # and so does a here-document
-      | \$'(?:[^'\\]|\\.)*+' | '[^']*+' | "(?:[^"\\]|\\.)*+"  # quoted text stays
+      | \$'(?:[^'\\]|\\.)*+' | '[^']*+' | "(?:\$\((?:[^()"\n]|"[^"\n]*+")*+\)|[^"\\]|\\.)*+"  # quoted text stays
     """,
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
@@ -31,7 +31,7 @@ _SIMPLE = ("command", "declaration_command", "variable_assignment", "variable_as
 _COMPOUND = re.compile(
     r"program|list|pipeline|subshell|negated_command|case_item|ERROR|\w+_(statement|clause|group|definition)"
 )
-_STARTS_VLLM = re.compile(r"vllm[ ./]")
+_STARTS_VLLM = re.compile(r"\bvllm\s+serve\b|-m\s+vllm\.|\b(?:docker|podman)\s+run\b")
 _LONGEST_SEARCH = 2**16
 _BASH = Language(tree_sitter_bash.language())
 _PARSER = Parser(_BASH)
@@ -137,7 +137,7 @@ def _cleaned(match: re.Match[str]) -> str:
         return "," * len(match[0])
     if match["test"]:
         return ":".ljust(len(match[0]))
-    return f"`{match[0][1:-1]}`" if match["placeholder"] else match[0]
+    return "`".ljust(len(match[0]) - 1, ",") + "`" if match["unknown"] else match[0]
 
 
 def _parse(code: bytearray) -> Node:

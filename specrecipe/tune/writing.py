@@ -32,7 +32,10 @@ def write_winner(path: Path, site: Sites, winner: Speculation | None, result: Re
     old = load_recipe(path, site).recipe
     declared = [key for key, limit in old.smoke.expect if limit is not None]
     changes = _speculation_changes(old, winner)
-    changes |= floors_from(result, declared)
+    # Acceptance depends on the setting, but a speed that was required of one setting is required of the next.
+    is_same = winner == old.speculation if winner else not old.speculation.enabled
+    kept = {key for key, *_ in _misses(old, result) if is_same or LIMITS[key].depends_on_load}
+    changes |= {route: floor for route, floor in floors_from(result, declared).items() if route[-1] not in kept}
     update_recipe(path, site, changes)
     lines = described({route: value for route, value in changes.items() if value is not None})
     return [f"Wrote to {path}:", *lines, *_cautions(old, load_recipe(path, site).recipe, winner, result)]
@@ -55,11 +58,16 @@ def _cautions(old: Recipe, new: Recipe, winner: Speculation | None, result: Resu
     elif winner and old.speculation.enabled and _drafter(winner) != _drafter(old.speculation):
         name = drafter_name(*_drafter(old.speculation))
         yield f"That replaces {name}. To try it on the next run too, list it under tune.candidates."
-    for key, limits in new.smoke.limits().items():
+    for key, concurrency, value in _misses(new, result):
+        yield f"The winner misses smoke.expect.{key} at concurrency {concurrency}: {value:.4g}."
+
+
+def _misses(recipe: Recipe, result: Result) -> Iterator[tuple[str, int, float]]:
+    for key, limits in recipe.smoke.limits().items():
         for level in result.levels:
             figure, bound = level.figure_for(LIMITS[key]), limits.get(level.concurrency)
             if figure and bound and not LIMITS[key].is_met(figure.value, bound):
-                yield f"The winner misses smoke.expect.{key} at concurrency {level.concurrency}: {figure.value:.4g}."
+                yield key, level.concurrency, figure.value
 
 
 def _drafter(speculation: Speculation) -> tuple[str, str | None]:

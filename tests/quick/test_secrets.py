@@ -27,6 +27,14 @@ SECRETS = [
     ("ENDPOINT", f"https://a.example.com/v1?api_key={WORD}"),
     ("EXTRA", json.dumps({"remote": {"password": WORD}})),
     ("VENDOR_KEY", WORD * 3),
+    *((name, WORD) for name in ("PGPASSWORD", "REDIS_PASS", "REDISCLI_AUTH", "API_KEYS", "VLLM_API_KEY_OLD")),
+    ("EXTRA", json.dumps({"secretAccessKey": WORD})),
+    ("EXTRA", json.dumps({"accessToken": WORD})),
+    ("HTTPS_PROXY", f"bob:{WORD}@proxy:3128"),
+    ("REDIS_URL", f"redis://:a,{WORD}@cache"),
+    ("DATABASE", f"host=db password={WORD}"),
+    ("STORE", f"https://a.example.com/m?X-Amz-Signature={WORD}"),
+    ("CLIENT", f"Bearer {WORD}"),
 ]
 SETTINGS = [
     ("THINK_TOKEN", "<think>"),
@@ -35,6 +43,11 @@ SETTINGS = [
     ("OTEL_EXPORTER_OTLP_HEADERS", "X-Scope-OrgID=tenant-a"),
     ("ENDPOINT", "http://collector:4317/v1/a@b"),
     ("SORT_KEY", "name"),
+    ("EXTRA", json.dumps({"num_query_token": 32, "post_grad_custom_post_pass": "my.fusion"})),
+    ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "x-env=prod,x-scope-orgid=team-auth"),
+    ("AZURE_CLIENT_CERT_KEY", "client.pem"),
+    ("ALLOW_CREDENTIALS", "yes"),
+    ("HTTPS_PROXY", "http://proxy:3128"),
     ("REGION", "sk-bratislava-datacenter"),
     ("BYTES_PER_TOKEN", "large"),
 ]
@@ -106,6 +119,22 @@ def test_no_secret_of_a_workload_reaches_the_manifests(cli, write_recipe):
     assert "are left out: api_key." in run.stderr
     assert "1, such as rows.jsonl, line 3." in run.stderr
     assert "put the file on a volume" in rendered_with(rows[2:], cli, write_recipe).stderr
+
+
+@pytest.mark.parametrize(
+    ("prompt", "embedded"),
+    [
+        ("Why does postgresql://user:password@localhost/db fail?", True),
+        ("curl -H 'Authorization: Bearer YOUR_API_KEY' fails with 401", True),
+        ("What does a -----BEGIN PRIVATE KEY----- line mean?", True),
+        ("Define this: bearer shares", True),
+        (f"Why does postgresql://user:{WORD}@localhost/db fail?", False),
+        (f'Debug this:\nexport OPENAI_API_KEY="{WORD}"', False),
+        (f"Debug this:\nhf_{'abcDEF' * 6}", False),
+    ],
+)
+def test_a_prompt_may_talk_about_secrets(prompt, embedded, cli, write_recipe):
+    assert (rendered_with([{"prompt": prompt}], cli, write_recipe).exit_code == 0) == embedded
 
 
 @pytest.mark.parametrize(

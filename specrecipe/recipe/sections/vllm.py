@@ -74,6 +74,18 @@ def _argument(value: object) -> ArgumentValue:
     return words
 
 
+def _with_dotted_values_typed(args: object) -> object:
+    """A dotted key's value is read as it would be in a mapping."""
+
+    def typed(name: str, value: object) -> object:
+        if "." not in name or name.endswith("+"):
+            return value
+        data = json_value(value, name.rpartition(".")[2])
+        return data if isinstance(data, bool) else json_word(data) if isinstance(data, list) else value
+
+    return {name: typed(str(name), value) for name, value in args.items()} if isinstance(args, dict) else args
+
+
 def _variable(value: object) -> str:
     switch = literal_boolean(value)
     return text(value) if switch is None else str(int(switch))
@@ -98,7 +110,8 @@ class Vllm(Section):
         description="The vLLM release. It picks lint's facts and the default image."
     )
     image: Image | None = Field(None, description="An image of your own, or a tag or digest of the official one.")
-    args: dict[Annotated[str, AfterValidator(_flag)], Annotated[ArgumentValue, PlainValidator(_argument)]] = Field(
-        default_factory=dict, description="Flags of `vllm serve`, without their leading dashes."
-    )
+    args: Annotated[
+        dict[Annotated[str, AfterValidator(_flag)], Annotated[ArgumentValue, PlainValidator(_argument)]],
+        BeforeValidator(_with_dotted_values_typed),
+    ] = Field(default_factory=dict, description="Flags of `vllm serve`, without their leading dashes.")
     env: dict[VariableName, VariableValue] = Field(default_factory=dict, description="The server's environment.")

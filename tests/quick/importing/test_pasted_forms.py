@@ -57,6 +57,9 @@ def imported(cli):
     [
         f"{SERVE} --tensor-parallel-size 2 {MTP}",
         f"$ {SERVE} \\\n  -tp 2 \\  \n  # a comment\n  {MTP} > server.log 2>&1 &",
+        f"{SERVE} `# it's small` \\\n  `#--enforce-eager` \\\n  -tp 2 `# two GPUs` {MTP}",
+        f'A=`echo a # b`\nB="$(echo "a # b")"\n{SERVE} -tp 2 {MTP}',
+        f"python3 - <<'EOF'\nfrom vllm import envs\nfor k in [\"a\"]:\n    print(k)\nEOF\n{SERVE} -tp 2 {MTP}",
         f"```bash\n{SERVE} -tp=2 \\ # two GPUs\n  {MTP}\n```",
         f"{SERVE} --tensor_parallel_size=2 {MTP}".replace("\n", "\r\n").encode("utf-16"),
         f"{SERVE} -tp 2 --speculative-config.method mtp --speculative_config.num_speculative_tokens=2",

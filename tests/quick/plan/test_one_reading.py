@@ -70,6 +70,26 @@ def test_dotted_keys_add_up_as_in_vllm():
     assert plan.argv[-2:] == ["--additional-config", '{"a":{"b":1000,"c":["x","y"]}}']
 
 
+@pytest.mark.parametrize(("key", "value"), [("enable_thinking", "no"), ("stops", "[A]"), ("mode", "'no'")])
+def test_a_dotted_key_means_what_it_would_in_a_mapping(key, value):
+    flag = "default-chat-template-kwargs"
+    assert plan_with(f"{flag}.{key}: {value}").argv == plan_with(f"{flag}: {{{key}: {value}}}").argv
+
+
+def test_a_short_flag_is_not_taken_for_an_abbreviation():
+    (finding,) = (one for one in lint_loaded(plan_with("-ep: true").loaded) if one.severity == "error")
+    assert finding.remedy == "Write it in full: enable-expert-parallel."
+
+
+def test_a_change_beside_a_masked_key_shows_in_the_record():
+    def recorded(theta):
+        plan = plan_with(f"hf-overrides: {{password: Sw0rdfish, rope_theta: {theta}}}")
+        return smoke_settings(plan).deployment.arguments["hf-overrides"]
+
+    assert recorded(10) == '{"password": ***, "rope_theta": 10}'
+    assert recorded(10) != recorded(20)
+
+
 def test_a_drafter_that_ngram_ignores_takes_no_memory_and_is_not_mirrored():
     ignored = plan_from(RECIPE.replace("method: eagle3", "method: ngram"))
     assert [part.name for part in estimate(serving_of(ignored)).parts] == ["target weights", "KV cache"]

@@ -20,7 +20,7 @@ hardware: {gpu: MI300X}
 vllm: {version: 0.35.0}
 smoke:
   concurrency: [1]
-  expect: {min_speedup: 9, min_accepted_length: 1.1}
+  expect: {min_speedup: 0.5, min_accepted_length: 1.1}
 tune: {proposal_lengths: [2, 5]}
 """
 OWN = "# Ours.\nrecipe: 1\nextends: base.yaml  # shared\n"
@@ -102,3 +102,14 @@ def test_an_edit_that_lint_refuses_is_undone(cli, servers, monkeypatch):
     ran = cli("tune", "own.yaml", "--write")
     assert (ran.exit_code, Path("own.yaml").read_text()) == (1, OWN)
     assert "Five is refused." in ran.stderr
+
+
+def test_a_speed_floor_that_the_winner_misses_is_not_lowered(written):
+    recipe, said = written("smoke: {expect: {min_speedup: 9}}\n")
+    assert recipe.smoke.expect.min_speedup == 9
+    assert "misses smoke.expect.min_speedup" in said
+
+
+def test_no_floor_is_lowered_for_the_setting_that_missed_it(written):
+    recipe, _ = written("speculation: {proposal_length: 5, schedule: null}\nsmoke: {expect: {min_accepted_length: 5}}\n")
+    assert recipe.smoke.expect.min_accepted_length == 5
