@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-effb05ef
+  name: gemma4-mtp-smoke-5f289f49
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: effb05ef
+    specrecipe/smoke: "5f289f49"
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -2595,6 +2595,7 @@ data:
     import re
     from collections.abc import Collection, Iterator
     from contextlib import suppress
+    from functools import lru_cache
     from typing import Any
 
     MASK = "***"
@@ -2670,6 +2671,7 @@ data:
         return any(map(_UNGUESSABLE.search, [*_FORMS.findall(text), *named]))
 
 
+    @lru_cache(maxsize=256)
     def is_secret(name: str, text: str) -> bool:
         """Whether a flag, a variable or a key of this name holds a secret."""
         if holds_secret(text) or _is_named_secret(name, text):
@@ -2712,7 +2714,12 @@ data:
                 return name + between + scheme + _SETTING.sub(masked, value)
             return name + between + scheme + MASK
 
-        return _FORMS.sub(MASK, _SETTING.sub(masked, text) if by_name else text)
+        return _without_forms(_SETTING.sub(masked, text) if by_name else text)
+
+
+    @lru_cache(maxsize=256)
+    def _without_forms(text: str) -> str:
+        return _FORMS.sub(MASK, text)
 
 
     def api_key() -> str:
@@ -3393,12 +3400,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-effb05ef
+  name: gemma4-mtp-smoke-5f289f49
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: effb05ef
+    specrecipe/smoke: "5f289f49"
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -3415,12 +3422,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-effb05ef
+  name: gemma4-mtp-smoke-5f289f49
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: effb05ef
+    specrecipe/smoke: "5f289f49"
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -3441,10 +3448,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: effb05ef
+        specrecipe/smoke: "5f289f49"
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-effb05ef
+        specrecipe/service: gemma4-mtp-smoke-5f289f49
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -3519,4 +3526,4 @@ spec:
       volumes:
       - name: probe
         configMap:
-          name: gemma4-mtp-smoke-effb05ef
+          name: gemma4-mtp-smoke-5f289f49

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 MASK = "***"
@@ -80,6 +81,7 @@ def prose_holds_secret(text: str) -> bool:
     return any(map(_UNGUESSABLE.search, [*_FORMS.findall(text), *named]))
 
 
+@lru_cache(maxsize=256)
 def is_secret(name: str, text: str) -> bool:
     """Whether a flag, a variable or a key of this name holds a secret."""
     if holds_secret(text) or _is_named_secret(name, text):
@@ -122,7 +124,12 @@ def redact(text: str, *, by_name: bool = True, spared: Collection[str] = ()) -> 
             return name + between + scheme + _SETTING.sub(masked, value)
         return name + between + scheme + MASK
 
-    return _FORMS.sub(MASK, _SETTING.sub(masked, text) if by_name else text)
+    return _without_forms(_SETTING.sub(masked, text) if by_name else text)
+
+
+@lru_cache(maxsize=256)
+def _without_forms(text: str) -> str:
+    return _FORMS.sub(MASK, text)
 
 
 def api_key() -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from ruamel.yaml import YAML, events
-from ruamel.yaml.cyaml import CSafeLoader
+from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
@@ -82,7 +82,7 @@ def parse(source: Source) -> list[YamlDocument]:
 def _documents(source: Source) -> list[YamlDocument]:
     """The C parser refuses a bare colon between brackets, as in `{image: name:tag}`. The slower one reads it."""
     try:
-        return _Composer(source, CSafeLoader(source.text.encode()).get_event).documents()
+        return _Composer(source, CParser(source.text.encode()).get_event).documents()
     except MarkedYAMLError as error:
         if error.problem != "found unexpected ':'":
             raise
@@ -193,16 +193,19 @@ class _Composer:
 
     def scalar(self, event: Any, quoted: bool) -> Scalar | None:
         start, self.end = event.start_mark.index, event.end_mark.index
-        if event.style in ("|", ">"):
-            block = self.since(event)
-            self.end = start + len(block.text.rstrip())
-            # The line with the '|' may end in a comment.
-            self.quoted.append(Location(self.source, block._replace(end=start).to_end_of_line().end, self.end))
-        elif event.style:
-            self.quoted.append(self.since(event))
+        if event.style:
+            self.note_quoted(event)
         if not quoted and event.value in _NULLS:
             return None
-        return Scalar.at(Location(self.source, start, self.end), event.value, quoted)
+        return Scalar.at((self.source, start, self.end), event.value, quoted)
+
+    def note_quoted(self, event: Any) -> None:
+        text = self.since(event)
+        if event.style in ("|", ">"):
+            self.end = text.start + len(text.text.rstrip())
+            # The line with the '|' may end in a comment.
+            text = Location(self.source, text._replace(end=text.start).to_end_of_line().end, self.end)
+        self.quoted.append(text)
 
     def sequence(self, opening: Any, depth: int) -> SequenceNode:
         items = SequenceNode()

@@ -76,15 +76,19 @@ class Location(NamedTuple):
 class Scalar(str):
     """A value's source text. What it means is up to the key that reads it, so `0.30` and `on` stay as written."""
 
-    __slots__ = ("place", "quoted")
-    place: Location
+    __slots__ = ("quoted", "span")
+    span: tuple[Source, int, int]  # cheaper to make than a Location, which few values are asked for
     quoted: bool
 
     @classmethod
-    def at(cls, place: Location, text: str, quoted: bool = True) -> "Scalar":
+    def at(cls, place: tuple[Source, int, int], text: str, quoted: bool = True) -> "Scalar":
         scalar = cls(text)
-        scalar.place, scalar.quoted = place, quoted
+        scalar.span, scalar.quoted = place, quoted
         return scalar
+
+    @property
+    def place(self) -> Location:
+        return Location(*self.span)
 
 
 class MappingNode(dict[str, Any]):

@@ -78,17 +78,17 @@ def _entry(key: str, record: Any) -> Checkpoint:
 
 
 def _nearest(folder: Path) -> tuple[Path, Stamp] | None:
-    """Lint asks several times for each recipe, so this makes no Path and raises nothing."""
+    """Lint asks several times for each recipe, so this makes no Path until it finds one."""
     for place in _places(os.getcwd(), str(folder)):  # noqa: PTH109
-        if os.access(place, os.F_OK) and (found := stamp(place)):
-            return place, found
+        if os.access(place, os.F_OK) and (found := stamp(Path(place))):
+            return Path(place), found
     return None
 
 
 @lru_cache(maxsize=1024)
-def _places(current: str, relative: str) -> tuple[Path, ...]:
+def _places(current: str, relative: str) -> tuple[str, ...]:
     folder = Path(current, relative).resolve()
-    return tuple(place / LOCK_NAME for place in (folder, *folder.parents))
+    return tuple(str(place / LOCK_NAME) for place in (folder, *folder.parents))
 
 
 @lru_cache(maxsize=64)

@@ -111,5 +111,7 @@ def test_a_speed_floor_that_the_winner_misses_is_not_lowered(written):
 
 
 def test_no_floor_is_lowered_for_the_setting_that_missed_it(written):
-    recipe, _ = written("speculation: {proposal_length: 5, schedule: null}\nsmoke: {expect: {min_accepted_length: 5}}\n")
+    recipe, _ = written(
+        "speculation: {proposal_length: 5, schedule: null}\nsmoke: {expect: {min_accepted_length: 5}}\n"
+    )
     assert recipe.smoke.expect.min_accepted_length == 5
