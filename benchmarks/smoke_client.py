@@ -24,7 +24,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from specrecipe.base.result import read_result
 from tests.lab.vllm import install
-from tests.support.scripted_vllm import Script, ScriptedVllm
+from tests.support.script import Script
+from tests.support.scripted_vllm import ScriptedVllm
 from tests.support.vllm_bench import bench_command
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -33,16 +34,17 @@ SHORT, LONG = 1, 3
 WORDS = [f" {word}" for word in ("rain", "falls", "on", "the", "green", "hills", "today")]
 
 
-def event(choices, tokens=None):
+def event(choices, tokens=None, **more):
     chunk = {"id": "chatcmpl-0123456789abcdef", "object": "chat.completion.chunk", "created": 1, "model": MODEL}
     usage = {"prompt_tokens": 9, "total_tokens": 9 + tokens, "completion_tokens": tokens} if tokens else None
-    return f"data: {json.dumps(chunk | {'choices': choices, 'usage': usage})}\n\n".encode()
+    return f"data: {json.dumps(chunk | {'choices': choices, 'usage': usage} | more)}\n\n".encode()
 
 
-def token_event(number, counted, last):
+def token_event(number, counted, with_ids, last):
     delta = {"content": WORDS[number % len(WORDS)]}
     choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": "length" if last else None}
-    return event([choice | {"token_ids": None}], number if counted else None)
+    prompt = {"prompt_token_ids": [1000] * 9} if with_ids and number == 1 else {}
+    return event([choice | {"token_ids": [1000 + number] if with_ids else None}], number if counted else None, **prompt)
 
 
 class PacedServer(ScriptedVllm):
@@ -67,9 +69,9 @@ class PacedServer(ScriptedVllm):
     async def _chat(self, request):
         body = await request.json()
         count = body.get("max_tokens") or body["max_completion_tokens"]
-        kind = count, bool(body["stream_options"].get("continuous_usage_stats"))
+        kind = count, bool(body["stream_options"].get("continuous_usage_stats")), bool(body.get("return_token_ids"))
         if kind not in self.events:
-            self.events[kind] = [token_event(n, kind[1], n == count) for n in range(1, count + 1)]
+            self.events[kind] = [token_event(n, *kind[1:], n == count) for n in range(1, count + 1)]
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         finished = asyncio.Event()
@@ -101,7 +103,7 @@ def cpu_seconds(command, folder):
 
 
 def ours(url, folder, requests):
-    skip = ["text", "unchanged-output", "known-answers"]
+    skip = ["text", "unchanged-output", "known-answers", "audit", "long-prompt"]
     recipe = {
         "recipe": 1,
         "target": {"model": MODEL},

@@ -2,24 +2,238 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-5f289f49
+  name: gemma4-mtp-smoke-1c3ee3fa
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "5f289f49"
+    specrecipe/smoke: "1c3ee3fa"
+    app.kubernetes.io/managed-by: specrecipe
+immutable: true
+data:
+  job.json: |
+    {
+      "settings": {
+        "deployment": {
+          "name": "gemma4-mtp",
+          "model": "google/gemma-4-26B-A4B-it",
+          "version": "0.35.0",
+          "gpu": "MI300X",
+          "revision": null,
+          "image": "vllm/vllm-openai-rocm:v0.35.0",
+          "layout": {
+            "tensor_parallel": 2,
+            "pipeline_parallel": 1,
+            "data_parallel": 1,
+            "nodes": 1
+          },
+          "arguments": {
+            "chat-template": "/app/vllm/examples/tool_chat_template_gemma4.jinja",
+            "enable-auto-tool-choice": "true",
+            "language-model-only": "true",
+            "max-model-len": "32768",
+            "max-num-batched-tokens": "16384",
+            "reasoning-parser": "gemma4",
+            "tool-call-parser": "gemma4"
+          },
+          "env": {},
+          "speculation": {
+            "method": "mtp",
+            "proposal_length": 5,
+            "drafter": "google/gemma-4-26B-A4B-it-assistant",
+            "revision": null,
+            "schedule": [],
+            "options": {}
+          }
+        },
+        "served_name": "google/gemma-4-26B-A4B-it",
+        "traits": {
+          "scored_at_once": 1024,
+          "parses_tools": true
+        },
+        "load": {
+          "workload": "math",
+          "workload_digest": "cb9d833b6fd1",
+          "workload_reading": 1,
+          "requests": 64,
+          "max_tokens": 256,
+          "concurrency": [
+            1,
+            16
+          ],
+          "request": {
+            "temperature": 0
+          }
+        },
+        "limits": {
+          "min_accepted_length": {
+            "1": 3.6,
+            "16": 3.6
+          },
+          "min_tokens_per_second": {
+            "1": 20.0,
+            "16": 160.0
+          }
+        },
+        "unjudged": {},
+        "min_known_answers": null,
+        "max_model_len": 32768,
+        "max_batch_size": null,
+        "max_rounds": 4,
+        "skip": [],
+        "long_prompt_tokens": 32768,
+        "tie_margin": 1.0,
+        "stall_timeout": 300.0
+      },
+      "workload": "prompts.jsonl",
+      "baseline": null,
+      "arguments_as_written": null,
+      "notes": []
+    }
+  prompts.jsonl: |
+    {"prompt": "Uploading 54 gigabytes starts at 40 megabits per second, drops to 16 after an hour, and doubles from that two hours later. Using decimal units, calculate the total time with all conversions shown."}
+    {"prompt": "Partners put 12,000 dollars into a kiosk for 12 months, 18,000 for 8 months, and 24,000 for 3 months. Divide 25,000 in profit by capital and time, after reserving 10 percent, with explanations."}
+    {"prompt": "Coins in a parking meter number 83 and total 12.35 dollars. They are nickels, dimes and quarters, with twice as many dimes as nickels. Decide, with full working, whether this record can be correct."}
+    {"prompt": "Workshop staff have 120 carpentry hours and 50 finishing hours. Stools need 2 and 1, earning 30 dollars; benches need 6 and 2, earning 75. Find the best production plan by examining every corner point."}
+    {"prompt": "Solar panels cost 8,400 dollars and save 950 in year one, with savings growing 4 percent annually. Build a yearly table to find the payback year, then confirm using a geometric sum."}
+    {"prompt": "Runners on a 400-meter track start together, lapping in 72 and 90 seconds. Explain when and where they first meet going the same direction, and then going opposite directions."}
+    {"prompt": "Maximize xy^2 on the ellipse x^2 + 4y^2 = 27 using Lagrange multipliers, examining every candidate point, and confirm the result by substitution."}
+    {"prompt": "Explain how to count the trailing zeros of 437 factorial in base ten and in base twelve, including why the method works."}
+    {"prompt": "Find the smallest positive integer leaving remainder 4 when divided by 7, remainder 6 when divided by 11, and remainder 2 when divided by 13. Justify each stage."}
+    {"prompt": "Evaluate the integral of x^2 cos(3x) from 0 to pi using integration by parts, and check your antiderivative by differentiating it."}
+    {"prompt": "Swimming lanes fill a pool 25 meters long and 10 wide, whose depth slopes evenly from 1 to 2.6 meters. Work out its volume, filling time at 300 liters per minute, and cost at 2.80 per cubic meter."}
+    {"prompt": "Beekeepers harvest 18 kilograms from each of 35 hives, lose 10 percent in filtering, and fill 450-gram jars worth 8 dollars apiece. Work out revenue and profit after 3,900 dollars in costs, explaining every step."}
+    {"prompt": "Feed for 24 goats will last 50 days. After 14 days the farmer buys 8 more goats and cuts every ration by a tenth. Explain thoroughly how much longer the feed lasts."}
+    {"prompt": "Convert 2,759 into bases two, seven and sixteen by repeated division, showing all remainders, and check each result by expanding its place values."}
+    {"prompt": "League rules give 3 points per win and 1 per draw. A team has 61 points from 34 games, with twice as many wins as losses. Determine its record, and show that no other record fits."}
+    {"prompt": "Factor 2x^4 - 3x^3 - 12x^2 + 7x + 6 completely using the rational root theorem and synthetic division, narrating each trial."}
+    {"prompt": "Sketch in words the region between y = 6x - x^2 and y = 2x, then calculate its area and centroid, showing every integral."}
+    {"prompt": "Before opening, a florist has 168 tulips, 252 daisies and 105 ferns. Find the most identical bouquets using everything, their contents, and the price earning 150 dollars above costs of 354. Explain fully."}
+    {"prompt": "Bolt lengths are normally distributed with mean 50 millimeters and standard deviation 0.4. Explain how many of 8,000 should fall outside 49.2 to 50.6, and which mean would minimize rejects."}
+    {"prompt": "Solve 3x^2 - 14x - 24 = 0 by factoring, by completing the square, and with the quadratic formula, then check both roots."}
+    {"prompt": "Water is billed at 2 dollars per cubic meter for the first 15, 3.50 for the next 20, and 6 thereafter, plus a 12-dollar fee. Explain what usage produces bills of 84 and 190 dollars."}
+    {"prompt": "Reversing the digits of a three-digit number raises it by 396. Its digits total 15, and the middle digit is the average of the others. Deduce the number and prove it is unique."}
+    {"prompt": "Ingrid borrows 4,800 dollars at 1 percent monthly interest and pays 900 at each month's end. Trace the balance month by month to find her final payment and total interest."}
+    {"prompt": "Expand e^x sin x as a Maclaurin series through the fifth power, showing how each coefficient arises, and use it to approximate the value at 0.3."}
+    {"prompt": "Which integer pairs satisfy 23x + 37y = 2,000? Derive the general solution, then list every pair in which both numbers are positive."}
+    {"prompt": "List the divisors of 1,980 systematically from its prime factorization, then derive their count, their sum, and Euler's totient of 1,980."}
+    {"prompt": "Because of fog, a bus covers the first 90 kilometers at 45 per hour rather than its scheduled 60. What speed over the remaining 150 restores the timetable? Give a worked solution and a check."}
+    {"prompt": "Determine all real x satisfying |2x - 7| + |x + 4| < 15, working through each interval separately and testing the endpoints."}
+    {"prompt": "Museum admission for 3 adults and 5 children totals 94 dollars; for 4 adults and 2 children it totals 88. Solve for both prices, then price 7 adults and 19 children, showing everything."}
+    {"prompt": "Sailing 14 kilometers on bearing 050 and then 22 on bearing 125, a yacht stops. Calculate the distance and bearing home, first with triangle laws and then with components."}
+    {"prompt": "Omar reads 12 pages on the first day and 3 more each day than the day before. Show when he finishes a 690-page novel and how many pages are left for the final day."}
+    {"prompt": "Identify every right triangle with whole-number sides and one leg equal to 28, using a difference of squares, and argue that your list is complete."}
+    {"prompt": "Three roommates split 2,340 dollars of rent in proportion to rooms of 11, 13 and 15 square meters, and share 186 in utilities equally. Detail each total, then recompute after a 5 percent rent increase."}
+    {"prompt": "When a pottery studio raised its 40-dollar class fee by 15 percent, enrollment fell from 180 to 162. Compute the percentage change in revenue and the enrollment that would preserve it, step by step."}
+    {"prompt": "Differentiate f(x) = x^3 e^(-2x), locate and classify every critical point, and then determine the inflection points, with the algebra written out in full."}
+    {"prompt": "Cut the largest possible circle from a 24-centimeter square, the largest square from that circle, and another circle from that square. Calculate each area and the waste at every stage."}
+    {"prompt": "How many liters of 12 percent brine and 30 percent brine make 45 liters at 20 percent? Set up the equations, solve them, and confirm with a second method."}
+    {"prompt": "Quadrilateral WXYZ is cyclic, with consecutive sides 4, 7, 8 and 11. Calculate its area and both diagonals, stating each theorem before you apply it."}
+    {"prompt": "Standing on level ground, a surveyor sees a mast's tip at 28 degrees elevation, and at 41 degrees after walking 35 meters closer. Ignoring eye height, derive the mast's height and both distances."}
+    {"prompt": "Collecting all six toy designs requires buying cereal boxes, each holding one at random with equal chances. Derive the expected number of boxes and the probability of finishing in exactly six."}
+    {"prompt": "Regular hexagon ABCDEF has side length 10. Show how to obtain its diagonal lengths, its area, and the fraction of that area covered by triangle ACE."}
+    {"prompt": "Count the distinct arrangements of the letters in PEPPERMINT, then those with both Es adjacent, then those with no two Ps adjacent. Explain each counting argument."}
+    {"prompt": "What are the dimensions of the cheapest open-topped, square-based crate holding 12 cubic meters, if the base costs 15 dollars per square meter and the sides 5? Prove your answer is a minimum."}
+    {"prompt": "Rewrite 9x^2 + 25y^2 - 36x + 150y + 36 = 0 in standard form, then identify its center, vertices, foci and eccentricity, explaining each move."}
+    {"prompt": "Soup for 6 needs 750 grams of lentils and 1.8 liters of stock. Scale it for 70, then calculate whole 2-kilogram bags, whole 1.5-liter cartons, and leftovers, explaining as you go."}
+    {"prompt": "Numbering a catalog's pages from 1 takes 1,542 digits. Reason out how many pages it has and how often the digit 7 gets printed."}
+    {"prompt": "Shipping 530 cartons requires vans holding 40 at 110 dollars a trip or trucks holding 90 at 220. Compare the sensible combinations systematically and establish the cheapest."}
+    {"prompt": "After a ball is dropped from 15 meters, each bounce reaches 60 percent of the previous height. Explain the distance traveled by its fifth landing and the total distance in the limit."}
+    {"prompt": "Why does the divisibility test for eleven work? Prove it with modular arithmetic, then use it to find the missing digit d making 73d5182 a multiple of eleven."}
+    {"prompt": "An escalator carries a standing rider up in 48 seconds; walking up it while stopped takes 80. Derive the time for walking while it moves, and for walking only the first half of the distance."}
+    {"prompt": "Half of a school's students walk, a fifth cycle, a quarter of the rest come by car, and the remaining 153 ride buses. Calculate every group's size, explaining the fractions for a beginner."}
+    {"prompt": "Depreciation on a 36,000-dollar tractor can be 4,000 a year or 16 percent of its remaining value. Tabulate both for seven years and explain when the higher valuation switches."}
+    {"prompt": "Marisol earns 22 dollars hourly, time and a half beyond 38 hours, and loses 18 percent to tax. Itemize her take-home pay for weeks of 35, 43 and 49 hours."}
+    {"prompt": "Gears with 16, 40 and 56 teeth mesh in a row, the smallest turning 210 times a minute. Explain the others' speeds and directions, and how often all three return to their starting positions together."}
+    {"prompt": "Tiles measuring 30 by 60 centimeters come eight to a 27-dollar box. Price a 5.4 by 4.2 meter floor with 12 percent extra for breakage, laying out every calculation."}
+    {"prompt": "Verify by induction that the sum of k(k + 3) for k from 1 to n equals n(n + 1)(n + 5)/3, explaining the purpose of each part of the proof."}
+    {"prompt": "Fencing 96 meters long must enclose three identical adjacent pens against a barn, which forms their back wall. Derive the dimensions giving the greatest total area, without using calculus."}
+    {"prompt": "Priya's bakery makes 14 trays of 18 rolls daily, selling five sixths at 1.20 and the rest at half price. With trays costing 7 dollars each, break down her profit over six days."}
+    {"prompt": "Kwame is four times as old as his niece, and in 14 years he will be twice her age. Reason out their present ages and when the ratio becomes five to three."}
+    {"prompt": "Old and new labeling machines together finish a batch in 6 hours; alone, the old one needs 9 hours longer than the new. Find their individual times, showing the setup and a check."}
+    {"prompt": "Compute the limit of (tan x - sin x)/x^3 as x approaches zero in two ways, using trigonometric identities and using Taylor series."}
+    {"prompt": "Derive the volume formed by revolving the region under y = sqrt(3x), from x = 0 to 12, about the x-axis, once with disks and once with shells."}
+    {"prompt": "Tomasz averages 74 on four quizzes worth 30 percent altogether and scores 81 on a project worth 25 percent. Show the final exam marks he needs for overall grades of 70, 80 and 90."}
+    {"prompt": "From a drawer of 7 gray, 5 green and 4 white socks, three are pulled at random. Derive the probabilities of seeing exactly one, two and three colors."}
+    {"prompt": "One town has 18,000 residents and grows 3 percent yearly; another has 27,000 and shrinks 2 percent yearly. Derive when they are equal, and check by computing the neighboring years."}
+    {"prompt": "Ecologists tag 120 trout, then later net 150 and find 18 tagged. Estimate the population, explain the assumptions, and redo the calculation supposing a tenth of the tags fell off."}
+    {"prompt": "Bronze weighing 48 kilograms contains 12 percent tin. Show how much pure tin raises that to 20 percent, and alternatively how much pure copper lowers it to 9, checking both answers."}
+    {"prompt": "Seats in an amphitheater increase by 4 per row, from 26 in front to 118 in back. Work out the rows, capacity, and row containing seat 1,000, explaining the formulas used."}
+    {"prompt": "Printing costs 85 dollars plus 12 cents a flyer at one shop, and 40 dollars plus 18 cents at another. Derive the crossover quantity and compare totals for 300, 900 and 2,000 flyers."}
+    {"prompt": "Tomorrow is rainy with probability 0.6 after a rainy day and 0.25 after a dry one. Given rain today, compute the next three days' chances and the long-run rainy fraction, showing your method."}
+    {"prompt": "Calls reach a help desk as a Poisson process averaging 9 hourly. Show how to get the probabilities of none, exactly two, and more than four in 20 minutes."}
+    {"prompt": "Show that the cube root of 12 is irrational, stating each fact about primes you use, and explain why the argument fails for 27."}
+    {"prompt": "Simplify (x^2 - 25)/(x^2 + 2x - 15) divided by (x^2 - 3x - 10)/(2x^2 - 18), explaining each factorization and listing every excluded value of x."}
+    {"prompt": "Among 200 campers, 110 swim, 85 climb and 70 sail; 40 swim and climb, 30 swim and sail, 25 climb and sail, and 10 do everything. Work out every Venn diagram region."}
+    {"prompt": "Prove that n^7 - n is divisible by 42 for every integer n, treating each prime factor separately, and illustrate the result with two examples."}
+    {"prompt": "Paddling 21 kilometers downstream takes a kayaker 2 hours, while returning takes 3.5. Work through her still-water speed, the current, and her average speed over the round trip."}
+    {"prompt": "Ladders leaning on walls make good puzzles: a 6.5-meter one has its foot 1.6 meters out, then slips to 3.9. Work out how far the top drops and how the ground angle changes."}
+    {"prompt": "Consider the system x + 2y - z = 3, 3x - y + 2z = 13, 2x + 3y + z = 16. Solve it by Gaussian elimination, describing every row operation."}
+    {"prompt": "Fresh apricots are 84 percent water and dried ones 20 percent. Reason through how much fresh fruit yields 35 dried kilograms, how much water evaporates, and the cost per dried kilogram at 2.40 per fresh kilogram."}
+    {"prompt": "Candles of equal length burn out in 5 and 8 hours. If both are lit together, when is one twice as long as the other, and when three times? Model and solve carefully."}
+    {"prompt": "Players alternate spinning a wheel that wins with probability 2/7, stopping at the first win. Find the starter's winning chance by both a series and a recursion, plus the expected number of spins."}
+    {"prompt": "A ferry carries 46 vehicles and collects 1,058 dollars, charging 17 per car and 40 per truck. Find how many of each boarded, first by substitution and then by elimination."}
+    {"prompt": "Leaving at 21:40 from a UTC+2 city, a traveler flies 6 hours 35 minutes, waits 170 minutes, then flies 8 hours 50 minutes to UTC+9. Work through the arrival time in UTC and both local clocks."}
+    {"prompt": "At a seed library, bean packets outnumber pea packets five to three. After 24 bean packets leave and 16 pea packets arrive, the counts match. Find the original numbers using both algebra and a bar model."}
+    {"prompt": "For which values of k does the line y = kx - 5 touch, cross or miss the parabola y = x^2 + 2x + 4? Explain with the discriminant and find the tangent points."}
+    {"prompt": "Friends arrive independently at uniformly random times between noon and one; the first friend waits up to 10 minutes, the second up to 20. Use a geometric argument to derive the chance that the two meet."}
+    {"prompt": "Chartering a boat costs 1,440 dollars, shared equally. When 6 people cancel, everyone else pays 12 more. Form an equation for the original group size, solve it, and discuss both roots."}
+    {"prompt": "Hana's clock gains 5 minutes per real day and her brother's loses 3. Both are set correctly on Monday noon. Work out when they differ by an hour and what each then shows."}
+    {"prompt": "Last season an orchard sold 40 percent of its pears fresh, canned a third of the remainder, juiced 900 kilograms, and stored 1,500. Work backward to the total harvest and verify each share."}
+    {"prompt": "On a map scaled 1 to 25,000, a trail measures 34 centimeters and climbs 600 meters. Allowing 4 kilometers hourly, an extra minute per 10 meters climbed, and 25 minutes' rest, detail the arrival time from 8:15."}
+    {"prompt": "Roll a fair eight-sided die and a fair four-sided die. Build the distribution of their sum, then compute its mean and variance with full working."}
+    {"prompt": "Let f(x) = (4x + 1)/(x - 3). Work out its inverse, both domains, its asymptotes and its fixed points, verifying the inverse by composition."}
+    {"prompt": "Coffee costing 19 dollars per kilogram is blended with coffee costing 31 to make 60 kilograms that sell at 30 dollars, a 25 percent markup. Show how to find and check both quantities."}
+    {"prompt": "Eight volunteers can plant a hillside in 15 days. After 5 days, two leave; 4 days later, eight more join. How long does the whole job take? Account for each phase."}
+    {"prompt": "Lighthouses along a coast flash every 18, 28 and 45 seconds, all together at midnight. Using prime factorizations, count the triple flashes and each pair's shared flashes during the next three hours."}
+    {"prompt": "During a blackout, a 9-kilowatt-hour battery runs a 150-watt fridge nonstop and a 900-watt heater for the first 20 minutes of every hour. Calculate carefully when its charge falls from full to 15 percent."}
+    {"prompt": "Points A(-3, 2), B(5, 6) and C(7, -4) lie on one circle. Construct its equation from perpendicular bisectors and confirm that all three points satisfy it."}
+    {"prompt": "Our choir rents a hall for 640 dollars and spends 3 dollars per guest. Tickets cost 14 dollars. Walk me through the attendance needed to break even and to clear 1,000 dollars."}
+    {"prompt": "Exchanging 1,500 dollars at 0.92 euros each incurs a 2 percent fee. A tourist spends 1,040 euros and converts the rest at 1.05 dollars each, minus 5 dollars. Trace the money step by step."}
+    {"prompt": "Two cyclists start 117 kilometers apart and ride toward each other at 18 and 24 kilometers per hour, the faster leaving 40 minutes late. When and where do they meet? Show the steps."}
+    {"prompt": "My van uses 9 liters per 100 kilometers on highways and 13 in town. Show me the fuel cost of 22 workdays, each with 60 highway and 25 town kilometers, at 1.70 per liter."}
+    {"prompt": "Grain pours into a conical pile at 6 cubic meters per minute, its radius always twice its height. Derive how fast the height and base area grow when it stands 3 meters tall."}
+    {"prompt": "Every hour a patient's body clears 14 percent of a 400-milligram tracer's remaining amount. Tabulate the first six hours, then derive the half-life and the time until 25 milligrams remain."}
+    {"prompt": "Test whether the series with terms n^2/3^n, 1/(n ln n), and (-1)^n/sqrt(n), each starting at n = 2, converge. Justify your choice of test for each."}
+    {"prompt": "Slice a cone of radius 9 and height 12 parallel to its base, 4 units below the tip. Work out the remaining frustum's volume and total surface area in stages."}
+    {"prompt": "Imagine a raffle with 500 four-dollar tickets, one 600-dollar prize, three of 100, and ten of 20. Calculate the expected gain and standard deviation for one ticket, showing all terms."}
+    {"prompt": "Triangle PQR has sides of 11, 13 and 20 centimeters. Calculate its area, all three altitudes, and the radius of its inscribed circle, showing your working."}
+    {"prompt": "Integrate (5x + 7)/((x - 1)(x^2 + 2x + 3)) by partial fractions, explaining how you choose the decomposition and find each coefficient."}
+    {"prompt": "Riders queue for a gondola: 240 wait at opening, 14 arrive each minute, and 20 board each minute. After 15 minutes boarding rises to 24. Analyze when the queue vanishes and how many have boarded."}
+    {"prompt": "Rainwater fills an empty cistern in 9 hours, a hose fills it in 6, and a crack drains it in 18. With all three acting, when is it three quarters full? Explain and verify."}
+    {"prompt": "Approximate the real root of x^3 + 4x - 9 with four iterations of Newton's method from x = 1, after proving there is exactly one."}
+    {"prompt": "Suppose 3 percent of circuit boards are faulty, and a scanner flags 94 percent of faulty boards and 5 percent of good ones. Explain how likely a flagged board is faulty, using Bayes' rule and a table."}
+    {"prompt": "Five cards are dealt from a 40-card deck having four suits of ten ranks. Work through the probabilities of exactly two pairs, a full house, and five cards sharing a suit."}
+    {"prompt": "Help me solve log_2(x + 5) + log_2(x - 1) = 4, explaining the logarithm rules, the domain, and why one candidate answer must be rejected."}
+    {"prompt": "Use the Euclidean algorithm on 1,547 and 663, then back-substitute to write their greatest common divisor as an integer combination of the two. Show every line."}
+    {"prompt": "While a 180-meter freight train travels at 54 kilometers per hour, a 120-meter express travels at 90. Show how long they take to pass completely, both head-on and overtaking."}
+    {"prompt": "If a 620-dollar telescope gets successive discounts of 20 and 15 percent before 7 percent tax, what does it cost? Compare with a single 35 percent discount and explain the gap."}
+    {"prompt": "Nadia invests 15,000 dollars across funds paying 3, 5 and 8 percent, with twice as much at 5 as at 3. First-year interest totals 870. Set up and solve for each amount."}
+    {"prompt": "Paint covers 11 square meters per liter. Take me through the 2.5-liter cans needed for two coats on the walls of a 7 by 5 meter room, 2.8 high, excluding 9 square meters of openings."}
+    {"prompt": "Concrete mixes cement, sand and gravel 1:2:4 by volume, with dry materials totaling 1.5 times the finished volume. Detail the quantities for a slab measuring 7 by 4 meters and 15 centimeters thick."}
+    {"prompt": "Given that a geometric sequence has third term 45 and sixth term 1,215, derive its general term, the sum of eight terms, and the first term exceeding 100,000."}
+    {"prompt": "Yusuf buys 240 mangoes at 75 cents each, discards 15 percent, and sells two thirds of the rest at 1.50. What price on the remainder gives 50 percent overall profit? Present the full reasoning."}
+    {"prompt": "Tea at 92 degrees cools to 68 in ten minutes in a 20-degree room. Set up and solve the cooling differential equation, then find when it reaches 45 degrees."}
+    {"prompt": "Place a sphere snugly inside a cube of edge 12, and another sphere through the cube's corners. Derive both radii, volumes and surface areas, and explain their ratios."}
+    {"prompt": "Inside a circle of radius 25, parallel chords measure 14 and 40. Determine both possible distances between them and the area of each resulting trapezoid, explaining the geometry."}
+    {"prompt": "Without a calculator, obtain the last three digits of 13^247, explaining how Euler's theorem and repeated squaring shorten the work."}
+    {"prompt": "Diagonalize the matrix with rows (5, 4) and (2, 3), showing how you get the eigenvalues and eigenvectors, then produce a formula for its nth power."}
+    {"prompt": "Starting with 80 liters of pure juice, a vendor replaces 16 liters with water and stirs, four times over. Track the concentration each round, then derive how many rounds take it below 10 percent."}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gemma4-mtp-smoke-1c3ee3fa-code
+  labels:
+    app.kubernetes.io/name: vllm
+    app.kubernetes.io/instance: gemma4-mtp
+    app.kubernetes.io/component: smoke
+    specrecipe/smoke: "1c3ee3fa"
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
   "__init__.py": |
     """The smoke test. It also runs alone in the Job, so it imports only what vLLM itself requires."""
-  "__main__.py": |
-    import sys
-
-    from .job import main
-
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    raise SystemExit(main())
   baselines.py: |
     """A baseline counts only if speculation is all that sets it apart from the recipe."""
 
@@ -28,7 +242,7 @@ data:
     from fnmatch import fnmatchcase
 
     from .errors import InputError
-    from .result import Check, Result
+    from .result import OUTPUT_CHECKS, Check, Result
     from .secrets import MASK
     from .settings import Deployment, Load, Settings
 
@@ -50,11 +264,21 @@ data:
         if found := list(differences(baseline, settings.deployment, load)):
             more = f"; and {len(found) - _SHOWN} more" if len(found) > _SHOWN else ""
             raise InputError(f"{name} does not match the recipe: {'; '.join(found[:_SHOWN])}{more}.", _MEASURE_AGAIN)
-        if reason := unusable_because(baseline):
+        if reason := _not_a_baseline(baseline):
             raise InputError(f"{name} {reason}", _MEASURE_AGAIN)
 
 
     def unusable_because(baseline: Result) -> str | None:
+        """Why nothing should be measured against it. A saved one is still compared, and excuses nothing."""
+        broken = (
+            f"has broken output. {check.message}"
+            for check in baseline.problems
+            if baseline.output_corrupt and check.name in OUTPUT_CHECKS
+        )
+        return _not_a_baseline(baseline) or next(broken, None)
+
+
+    def _not_a_baseline(baseline: Result) -> str | None:
         if not baseline.complete:
             return "is of a run that did not finish."
         for check in baseline.problems:
@@ -106,6 +330,2001 @@ data:
     def _difference(key: str, theirs: object, ours: object, whose: str) -> str:
         then, now = ("unset" if value is None else value for value in (theirs, ours))
         return f"its {key} was {then}, {whose} is {now}"
+  defaults.py: |
+    """What a smoke test does unless its recipe says otherwise, and the names that a recipe can choose from."""
+
+    from typing import Literal
+
+    BUILT_IN_WORKLOADS = ("math", "code", "chat")
+    OptionalCheck = Literal[
+        "text", "unchanged-output", "known-answers", "long-prompt", "batching", "decay",
+        "audit", "structured-output", "tool-call", "prefix-cache", "long-beside-short",
+    ]  # fmt: skip
+
+    WORKLOAD = "chat"
+    REQUESTS = 64
+    MAX_ROUNDS = 4
+    MAX_TOKENS = 256
+    CONCURRENCY = (1, 16)
+    LONG_PROMPT_TOKENS = 32768
+    TIE_MARGIN = 1.0
+    STALL_TIMEOUT = 300
+    WAIT_SECONDS = 60
+  errors.py: |
+    """Failures that the user can act on. Each carries its remedy and the command line's exit code."""
+
+    PASSED, FAILED, WRONG_USAGE, NO_VERDICT, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+    class SpecrecipeError(Exception):
+        """The recipe or the server failed a check."""
+
+        exit_code = FAILED
+
+        def __init__(self, message: str, remedy: str = "") -> None:
+            super().__init__(message)
+            self.message = message
+            self.remedy = remedy
+
+
+    class UsageError(SpecrecipeError):
+        """The command was called wrongly."""
+
+        exit_code = WRONG_USAGE
+
+
+    class NoVerdictError(SpecrecipeError):
+        """Something was out of reach, so nothing can be said either way."""
+
+        exit_code = NO_VERDICT
+
+
+    class InputError(SpecrecipeError):
+        """A workload or a saved result that cannot be used."""
+
+
+    class FaultError(SpecrecipeError):
+        """Ends a smoke test. `failed` blames the server or the recipe; without it there is no verdict."""
+
+        def __init__(self, kind: str, message: str, remedy: str, *, failed: bool) -> None:
+            super().__init__(message, remedy)
+            self.kind = kind
+            self.failed = failed
+            self.exit_code = FAILED if failed else NO_VERDICT
+  events.py: |
+    """What a run reports as it goes."""
+
+    import re
+    import time
+    from collections.abc import Callable
+    from dataclasses import dataclass
+    from datetime import timedelta
+    from typing import TextIO
+
+
+    @dataclass(frozen=True)
+    class Stage:
+        """A step begins, such as starting the server or warming up."""
+
+        text: str
+
+
+    @dataclass(frozen=True)
+    class Progress:
+        """`done` of the current step's `total` have finished."""
+
+        done: int
+        total: int
+        what: str = "Requests"
+        detail: str = ""
+
+
+    @dataclass(frozen=True)
+    class Note:
+        """A line that should stay on the screen."""
+
+        text: str
+
+
+    Event = Stage | Progress | Note
+    OnEvent = Callable[[Event], None]
+    _SECONDS_BETWEEN_LINES = 5
+
+
+    def ignore(event: Event) -> None:
+        """The listener for callers that want no progress."""
+
+
+    class PlainLog:
+        """Prints events as lines, which read the same in a file and in a pod's log."""
+
+        def __init__(self, stream: TextIO) -> None:
+            self._stream = stream
+            self._printed: Event | None = None
+            self._printed_at = 0.0
+
+        def __call__(self, event: Event) -> None:
+            last, waited = self._printed, time.monotonic() - self._printed_at
+            left = ""
+            if isinstance(event, Progress) and isinstance(last, Progress) and last.what == event.what:
+                if event.done < event.total and waited < _SECONDS_BETWEEN_LINES:
+                    return
+                if last.done < event.done < event.total:
+                    seconds = waited / (event.done - last.done) * (event.total - event.done)
+                    left = f", {timedelta(seconds=round(seconds))} left"
+            elif isinstance(event, Progress) and isinstance(last, Stage) and waited < _SECONDS_BETWEEN_LINES:
+                return
+            self._printed, self._printed_at = event, time.monotonic()
+            print(line_of(event) + left, file=self._stream, flush=True)
+
+
+    def line_of(event: Event) -> str:
+        """The event as a line of the Job's log, which `event_from_line` reads back."""
+        if isinstance(event, Progress):
+            return f"    {event.what}: {event.done} of {event.total}" + (f", {event.detail}" if event.detail else "")
+        return f"--- {event.text}" if isinstance(event, Stage) else f"note: {event.text}"
+
+
+    def event_from_line(line: str) -> Event | None:
+        line = line.rstrip()
+        if counts := re.match(r"    (\w[^:]*): (\d+) of (\d+)", line):
+            return Progress(int(counts[2]), int(counts[3]), counts[1])
+        if line.startswith("--- "):
+            return Stage(line.removeprefix("--- "))
+        return Note(line.removeprefix("note: ")) if line.startswith("note: ") else None
+  intervals.py: |
+    """95% intervals from the jackknife: each request is left out in turn.
+
+    It needs no random numbers, so a saved result always gives the same interval again.
+    """
+
+    import math
+    import operator
+    from collections.abc import Callable, Iterable, Sequence
+
+    from .record import Record
+
+    _T_FOR_FEW_DEGREES = (12.706, 4.303, 3.182, 2.776)
+    _WIDEST_EXPONENT = 20
+
+
+    class Estimate(Record):
+        value: float
+        low: float
+        high: float
+        standard_error: float = 0
+        count: int = 0
+
+        def plus(self, offset: float) -> "Estimate":
+            moved = {name: getattr(self, name) + offset for name in ("value", "low", "high")}
+            return self.model_copy(update=moved)
+
+        def at_most(self, ceiling: float) -> "Estimate":
+            return self.model_copy(update={"high": max(self.value, min(self.high, ceiling))})
+
+
+    def jackknife(rows: Sequence[Sequence[float]], statistic: Callable[..., float]) -> tuple[float, float]:
+        """A function of the columns' sums, and its standard error."""
+        count = len(rows)
+        totals = [math.fsum(column) for column in zip(*rows, strict=True)]
+        left_out = [statistic(*map(operator.sub, totals, row)) for row in rows]
+        centre = math.fsum(left_out) / count
+        variance = math.fsum((value - centre) ** 2 for value in left_out) * (count - 1) / count
+        return statistic(*totals), math.sqrt(variance)
+
+
+    def ratio_of_sums(pairs: Iterable[tuple[float, float]]) -> Estimate | None:
+        """Σx / Σy over requests; None unless two of them have a positive y."""
+        used = [(x, y) for x, y in pairs if y > 0]
+        return estimate_from(*jackknife(used, operator.truediv), len(used)) if len(used) > 1 else None
+
+
+    def quotient(top: Estimate | None, bottom: Estimate | None) -> Estimate | None:
+        """The ratio of two independent estimates."""
+        if top is None or bottom is None or bottom.value <= 0:
+            return None
+        value = top.value / bottom.value
+        error = math.hypot(top.standard_error, value * bottom.standard_error) / bottom.value
+        return estimate_from(value, error, min(top.count, bottom.count))
+
+
+    def estimate_from(value: float, standard_error: float, count: int) -> Estimate:
+        # Symmetric on a log scale, since rates and times are positive and skewed.
+        spread = student_t(count - 1) * standard_error / value if value > 0 else 0
+        factor = math.exp(min(spread, _WIDEST_EXPONENT))
+        return Estimate(value=value, low=value / factor, high=value * factor, standard_error=standard_error, count=count)
+
+
+    def student_t(degrees: int) -> float:
+        """The 97.5th percentile; past the table, its Cornish-Fisher series."""
+        if degrees <= len(_T_FOR_FEW_DEGREES):
+            return _T_FOR_FEW_DEGREES[max(degrees, 1) - 1]
+        return 1.96 + 2.3723 / degrees + 2.8225 / degrees**2 + 2.556 / degrees**3
+
+
+    def chance_of_at_least(count: int, expected: float) -> float:
+        """The upper tail of Poisson's distribution, which bounds that of any sum of independent chances."""
+        if count <= 0 or expected <= 0:
+            return float(count <= 0)
+        reach = int(10 * math.sqrt(expected)) + 20
+        counts = range(max(count, int(expected) - reach), max(count, int(expected)) + reach)
+        return min(1, math.fsum(math.exp(k * math.log(expected) - expected - math.lgamma(k + 1)) for k in counts))
+  limits.py: |
+    """The floors and ceilings of `smoke.expect` that hold at each level of load."""
+
+    from collections.abc import Callable
+    from typing import Literal, NamedTuple
+
+
+    class Limit(NamedTuple):
+        key: str
+        figure: str  # the field of a result's Level that it is held against
+        measures: Literal["acceptance", "speed", "latency"]
+        remedy: str
+        # The floor that a run sets, from the low end of its interval. Speed varies more from day to day than acceptance.
+        floor_under: Callable[[float], float] | None = None
+        # Acceptance rate would repeat accepted length, and a speedup would make every later run need a baseline.
+        written_unasked: bool = False
+        needs_speculation: bool = False
+
+        @property
+        def is_floor(self) -> bool:
+            return self.key.startswith("min_")
+
+        @property
+        def depends_on_load(self) -> bool:
+            """Whether other traffic, or a slow client, would change the figure."""
+            return self.measures != "acceptance"
+
+        def is_met(self, figure: float, bound: float) -> bool:
+            return figure >= bound if self.is_floor else figure <= bound
+
+
+    LIMITS = {
+        limit.key: limit
+        for limit in (
+            Limit(
+                "min_accepted_length",
+                "accepted_length",
+                "acceptance",
+                "Check that the drafter was trained for this target and such prompts.",
+                floor_under=lambda low: 1 + 0.85 * (low - 1),
+                written_unasked=True,
+                needs_speculation=True,
+            ),
+            Limit(
+                "min_acceptance_rate",
+                "acceptance_rate",
+                "acceptance",
+                "Shorten speculation.proposal_length, or try another drafter.",
+                floor_under=lambda low: 0.85 * low,
+                needs_speculation=True,
+            ),
+            Limit(
+                "min_tokens_per_second",
+                "tokens_per_second",
+                "speed",
+                "Run `specrecipe tune`, and check the GPUs and attention backend.",
+                floor_under=lambda low: 0.8 * low,
+                written_unasked=True,
+            ),
+            Limit(
+                "min_speedup",
+                "speedup",
+                "speed",
+                "Run `specrecipe tune`: a shorter proposal, or none, may win at this load.",
+                floor_under=lambda low: max(0.85 * low, 1) if low > 1.1 else 0.85 * low,
+                needs_speculation=True,
+            ),
+            Limit(
+                "max_time_to_first_token_ms",
+                "time_to_first_token_ms",
+                "latency",
+                "Look for queueing: raise max-num-seqs, or add replicas.",
+            ),
+            Limit(
+                "max_time_per_token_ms",
+                "time_per_token_ms",
+                "speed",
+                "Run `specrecipe tune`, or lower the load on each replica.",
+            ),
+        )
+    }
+    SPEEDUP = LIMITS["min_speedup"]
+  methods.py: |
+    """The speculative methods, and what sets them apart. Which releases have a method is among each release's facts."""
+
+    from dataclasses import dataclass
+    from typing import Literal
+
+
+    @dataclass(frozen=True)
+    class Method:
+        name: str
+        # What it drafts from: earlier text, with no weights; or the target's tokens, last hidden state or inner layers.
+        reads: Literal["text", "tokens", "last layer", "inner layers"] | None = None
+        common: bool = False  # offered in messages and in editors
+        in_blocks: bool = False  # drafts a whole proposal in one pass
+        built_in: bool = False  # the target's own checkpoint may hold the drafter
+        class_prefix: str = ""  # vLLM puts it before the drafter's architecture to find the class
+        name_hint: str = ""  # vLLM infers the method from this word in a drafter's name
+        inherits_backend: bool = False  # its drafter takes the target's attention backend
+        may_stay_on_one_gpu: bool = False  # otherwise its drafter is always split as the target is
+        matches_ngrams: bool = False
+        remembers_answers: bool = False  # so a repeated prompt is accepted whole
+        default_length: int | None = None  # vLLM's, where no checkpoint suggests one
+        own_options: tuple[str, ...] = ()  # speculative keys that vLLM refuses with methods that do not list them
+
+        def __str__(self) -> str:
+            return self.name
+
+        @property
+        def looks_up(self) -> bool:
+            """On new text it may propose nothing."""
+            return self.reads == "text"
+
+        @property
+        def loads_weights(self) -> bool:
+            return self.reads not in (None, "text")
+
+        @property
+        def reads_hidden_states(self) -> bool:
+            return self.reads in ("last layer", "inner layers")
+
+        @property
+        def reads_inner_layers(self) -> bool:
+            return self.reads == "inner layers"
+
+
+    METHODS: dict[str, Method] = {}
+
+
+    def _row(method: Method) -> Method:
+        return METHODS.setdefault(method.name, method)
+
+
+    def method_named(name: str) -> Method:
+        """A plugin's method has no known traits."""
+        return METHODS.get(name) or Method(name)
+
+
+    _HEAD = "draft_lm_head_quantization"
+
+    # fmt: off
+    MTP = _row(Method("mtp", "last layer", common=True, built_in=True, default_length=1,
+                      own_options=(_HEAD, "index_share_for_mtp_iteration")))
+    EAGLE = _row(Method("eagle", "last layer", class_prefix="Eagle", name_hint="eagle-", inherits_backend=True,
+                        own_options=(_HEAD,)))
+    EAGLE3 = _row(Method("eagle3", "inner layers", common=True, class_prefix="Eagle3", name_hint="eagle3",
+                         inherits_backend=True, own_options=(_HEAD,)))
+    DFLASH = _row(Method("dflash", "inner layers", common=True, in_blocks=True, class_prefix="DFlash", name_hint="dflash",
+                         own_options=("xpress_topc",)))
+    DSPARK = _row(Method("dspark", "inner layers", common=True, in_blocks=True, built_in=True, name_hint="dspark",
+                         may_stay_on_one_gpu=True, own_options=(_HEAD, "dspark_draft_topk")))
+    DFLY = _row(Method("dfly", "inner layers", in_blocks=True, built_in=True))
+    DRAFT_MODEL = _row(Method("draft_model", "tokens", common=True, may_stay_on_one_gpu=True))
+    NGRAM = _row(Method("ngram", "text", common=True, matches_ngrams=True))
+    _row(Method("ngram_gpu", "text", matches_ngrams=True))
+    SUFFIX = _row(Method("suffix", "text", common=True, remembers_answers=True, default_length=8))
+    NONE = _row(Method("none", common=True))
+    # fmt: on
+  record.py: |
+    """The base of everything that is saved or sent as JSON."""
+
+    from pydantic import BaseModel, ConfigDict
+
+
+    class Record(BaseModel):
+        model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+  result.py: |
+    """The saved result. Fields may be added to format 1, but none changes its meaning."""
+
+    import json
+    from pathlib import Path
+    from typing import Literal
+
+    from pydantic import Field, ValidationError
+
+    from .errors import FAILED, INTERRUPTED, NO_VERDICT, PASSED, FaultError, InputError
+    from .intervals import Estimate
+    from .limits import LIMITS, Limit
+    from .record import Record
+    from .settings import Deployment, Load, Settings
+    from .text import decode_text
+
+    FORMAT = 1
+    LOG_PREFIX = "SPECRECIPE_RESULT "
+    EXIT_CODES = {"pass": PASSED, "fail": FAILED, "undecided": NO_VERDICT, "interrupted": INTERRUPTED}
+    OUTPUT_CHECKS = ("audit", "text", "unchanged-output", "known-answers", "structured-output", "tool-call")
+
+    Verdict = Literal["pass", "fail", "undecided", "interrupted"]
+    Status = Literal["pass", "fail", "undecided", "warn", "skip"]
+
+
+    class Drafts(Record):
+        """Whole numbers from vLLM's per-request statistics; fractions where shared out of counters."""
+
+        steps: float
+        proposed: float
+        accepted: float
+        by_position: list[float]
+
+
+    class Sample(Record):
+        """One timed request. A level's throughput is Σ counted_tokens / Σ counted_seconds."""
+
+        prompt: str
+        prompt_tokens: int
+        output_tokens: int
+        seconds: float
+        first_token_seconds: float
+        counted_tokens: float
+        counted_seconds: float
+        drafts: Drafts | None = None
+        flaw: str | None = None
+
+
+    class Level(Record):
+        concurrency: int
+        requests: int = 0
+        proposal_length: int = 0
+        tokens_per_second: Estimate | None = None
+        baseline_tokens_per_second: Estimate | None = None
+        speedup: Estimate | None = None
+        time_to_first_token_ms: Estimate | None = None
+        time_per_token_ms: Estimate | None = None
+        accepted_length: Estimate | None = None
+        acceptance_rate: Estimate | None = None
+        acceptance_by_position: list[float] = Field(default_factory=list)
+        acceptance_source: Literal["requests", "counters"] | None = None
+        flawed_share: float = 0
+        other_traffic: bool = False
+        client_bound: bool = False
+        samples: list[Sample] = Field(default_factory=list)
+
+        @property
+        def disturbed(self) -> bool:
+            """Something other than the server held its speed back."""
+            return self.other_traffic or self.client_bound
+
+        def figure_for(self, limit: Limit) -> Estimate | None:
+            figure: Estimate | None = getattr(self, limit.figure)
+            return figure
+
+
+    class Answer(Record):
+        """Greedy output. `rivals` gives, for each token, the runners-up and their distance in nats."""
+
+        prompt: str
+        concurrency: int
+        text: str
+        tokens: list[str]
+        logprobs: list[float]
+        rivals: list[dict[str, float]]
+
+
+    class Server(Record):
+        """What the server said of itself; None where it did not say."""
+
+        url: str
+        version: str | None = None
+        model: str | None = None
+        max_model_len: int | None = None
+        proposal_length: int | None = None
+
+
+    class Check(Record):
+        name: str
+        status: Status
+        message: str
+        remedy: str = ""
+        concurrency: int | None = None
+
+        @property
+        def title(self) -> str:
+            return f"{self.name} at concurrency {self.concurrency}" if self.concurrency else self.name
+
+
+    class AuditTally(Record):
+        """`requests` and `prompt_tokens` are what the audit itself sent."""
+
+        answers: int = 0
+        tokens: int = 0
+        audited_tokens: int = 0
+        departures: int = 0
+        requests: int = 0
+        prompt_tokens: int = 0
+
+
+    class Result(Record):
+        format: int = FORMAT
+        verdict: Verdict
+        deployment: Deployment
+        load: Load
+        started_at: str | None = None
+        server: Server | None = None
+        levels: list[Level] = Field(default_factory=list)
+        checks: list[Check] = Field(default_factory=list)
+        known_answers: float | None = None
+        answers: list[Answer] = Field(default_factory=list)
+        audit: AuditTally | None = None
+        cached_share: float | None = None  # of a prompt that was sent again
+        fault: str | None = None
+        log_tail: str = ""
+
+        @property
+        def exit_code(self) -> int:
+            return EXIT_CODES[self.verdict]
+
+        @property
+        def complete(self) -> bool:
+            """The run reached its end, whatever it found."""
+            return self.fault is None and self.verdict != "interrupted"
+
+        @property
+        def output_corrupt(self) -> bool:
+            return any(c.status == "fail" and c.name in OUTPUT_CHECKS for c in self.checks)
+
+        @property
+        def problems(self) -> list[Check]:
+            """Failures first, then what could not be decided."""
+            return [c for status in ("fail", "undecided") for c in self.checks if c.status == status]
+
+        @property
+        def faults(self) -> list[Check]:
+            """The problems other than a missed floor or ceiling."""
+            return [check for check in self.problems if check.name not in LIMITS]
+
+        @property
+        def unjudged(self) -> list[Check]:
+            """The declared limits that were skipped, and the checks that a verdict otherwise rests on."""
+            essential = {*LIMITS, "audit", *(["speculation"] if self.deployment.speculation else [])}
+            return [check for check in self.checks if check.status == "skip" and check.name in essential]
+
+        def strictly(self) -> "Result":
+            """With no verdict where a declared limit was skipped."""
+            skipped = [check for check in self.unjudged if check.name in LIMITS]
+            checks = [c.model_copy(update={"status": "undecided"}) if c in skipped else c for c in self.checks]
+            return self.model_copy(
+                update={"checks": checks, "verdict": verdict_of(checks) if self.complete else self.verdict}
+            )
+
+        def level(self, concurrency: int) -> Level | None:
+            return next((level for level in self.levels if level.concurrency == concurrency), None)
+
+        def with_arguments(self, arguments: dict[str, str]) -> "Result":
+            return self.model_copy(update={"deployment": self.deployment.model_copy(update={"arguments": arguments})})
+
+        def to_json(self) -> str:
+            return self.model_dump_json() + "\n"
+
+
+    class Interrupted(KeyboardInterrupt):
+        """Ctrl-C, with what had been measured by then."""
+
+        def __init__(self, result: Result) -> None:
+            super().__init__()
+            self.result = result
+
+
+    def verdict_of(checks: list[Check]) -> Verdict:
+        statuses = {check.status for check in checks}
+        return "fail" if "fail" in statuses else "undecided" if "undecided" in statuses else "pass"
+
+
+    def fault_check(fault: FaultError) -> Check:
+        status: Status = "fail" if fault.failed else "undecided"
+        return Check(name=fault.kind, status=status, message=fault.message, remedy=fault.remedy)
+
+
+    def failed_launch(settings: Settings, message: str, remedy: str, log_tail: str = "") -> Result:
+        """The result of a server that died before it could be measured."""
+        return Result(
+            verdict="fail",
+            deployment=settings.deployment,
+            load=settings.load,
+            checks=[Check(name="launch", status="fail", message=message, remedy=remedy)],
+            fault="launch",
+            log_tail=log_tail,
+        )
+
+
+    def results_in_log(log: str) -> list[Result]:
+        """What `--print-result` left in a pod's log: one result for each replica."""
+        lines = [line for line in log.split("\n") if line.startswith(LOG_PREFIX)]
+        return [parse_result(line.removeprefix(LOG_PREFIX), "the Job's log") for line in lines]
+
+
+    def read_result(path: Path) -> Result:
+        try:
+            text = decode_text(path.read_bytes())
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise InputError(f"{path} cannot be read: {reason}.", _HOW_TO_SAVE) from None
+        return parse_result(text, str(path))
+
+
+    def parse_result(text: str, origin: str) -> Result:
+        try:
+            document = json.loads(text)
+        except (ValueError, RecursionError):
+            document = None
+        if not isinstance(document, dict) or "format" not in document:
+            raise InputError(f"{origin} is not a saved smoke result.", _HOW_TO_SAVE)
+        if document["format"] != FORMAT:
+            message = f"{origin} has format {document['format']!r}; this release reads {FORMAT}."
+            raise InputError(message, "Upgrade specrecipe.")
+        try:
+            return Result.model_validate(document)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(str(part) for part in first["loc"])
+            message = f"{origin} is not a valid smoke result: {field}: {first['msg']}."
+            raise InputError(message, _HOW_TO_SAVE) from None
+
+
+    _HOW_TO_SAVE = "Name a file that `specrecipe smoke` saved with --out or --save-baseline."
+  secrets.py: |
+    """Telling secrets from settings, so that none is stored or printed. A secret is known by its form, or by its name."""
+
+    import json
+    import os
+    import re
+    from collections.abc import Collection, Iterator
+    from contextlib import suppress
+    from functools import lru_cache
+    from typing import Any
+
+    MASK = "***"
+    _MOST_BRACKETS = 200  # JSON that may be nested deeper is searched as text
+
+    _FORMS = re.compile(
+        r"""\bhf_[A-Za-z0-9]{20,}
+          | \bsk-(?=[\w-]{0,200}?(?:[A-Z\d]|[a-z]{16}))[\w-]{16,}
+          | \b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|nvapi-|AIza)[\w-]{20,}
+          | \bA[KS]IA[A-Z0-9]{16}
+          | (?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+
+          | -----BEGIN\ [A-Z\ ]{0,20}PRIVATE\ KEY-----[^-]*
+          | (?<![\w+/-])[A-Za-z0-9+/]{86}==                                     # an Azure storage key
+          | (?:(?<=AccountKey=)|(?<=SharedAccessKey=)|(?<=[?&;=]sig=)|(?<=-Signature=))[^\s;&"']+  # signed links
+          | (?<=://)[^/\s:@]{0,200}:(?!\d+(?:[/,\s]|$))[^\s"']{1,400}(?=@(?!sha256:))  # a password in a URL
+          | (?<=://)[A-Za-z0-9]{24,}(?=@)
+          | (?:^|(?<=[=:'"])|(?<=[=:]\ ))[Bb]earer(?:\ |%20)[\w.~+/=-]{6,}
+        """,
+        re.VERBOSE,
+    )
+    _KINDS_OF_KEY = "api|access|secret|private|account|storage|subscription|licen[cs]e|master|admin|auth|signing|encryption"
+    _VARIANT = r"(?:[-_](?:old|new|\d+))?"
+    _SECRET_NAME = re.compile(
+        rf"(?:(?:^|[-_.])(?:(?:{_KINDS_OF_KEY})[-_]?keys?|(?<!per[-_])token|secret|credentials)|pass(?:word|wd|phrase))"
+        rf"{_VARIANT}$|^azure_\w+_key$|(?:^|[-_])(?:authorization|cookie|rediscli_auth)$|(?-i:_PASS)$",
+        re.IGNORECASE,
+    )
+    _ANY_KEY = re.compile(r"(?<!public)[-_]key$", re.IGNORECASE)
+    _RANDOM = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])[A-Za-z0-9+/=]{24,}")
+    _NO_SECRET = re.compile(
+        r"(?![A-Za-z0-9+/]{40}$)[.~]{0,2}/\S*|[\w./-]+\.(?:pem|json)|[01]?|true|false|yes|no|on|off|none|null|empty",
+        re.IGNORECASE,
+    )
+    _UNGUESSABLE = re.compile(r"(?<![A-Za-z\d])(?:(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{8}|[A-Za-z]{20})")
+
+    # What models call tokens, as in bos_token or think_token.
+    _VOCABULARY_NAME = re.compile(
+        r"(?:^|[._-])(?:bos|eos|eot|pad|unk|sep|cls|mask|stop|start|end|begin|first|last|next|special|image|video|audio"
+        r"|think|thinking|reasoning|pard|ptd)[-_]token$",
+        re.IGNORECASE,
+    )
+    _VOCABULARY_VALUE = re.compile(r"<[^<>]*>|\[/?[A-Z_]+\]|\d{1,6}")
+
+    _HEADERS_NAME = re.compile(r"(?:^|[-_])headers?$", re.IGNORECASE)
+    _HEADER = re.compile(r"(?<![\w-])([\w-]+) ?[=:] ?([^,\n]+)")
+    _CREDENTIAL = re.compile(r"^\S*(?:auth|key|token|secret|password|cookie)|^\S+ (?:bearer|basic)", re.IGNORECASE)
+    # OTLP headers exist to sign in, under names such as x-honeycomb-team, so only these and short words pass there.
+    _SHORT_WORD = re.compile(r"[a-z][a-z._-]{0,11}")
+    _PLAIN_HEADER = re.compile(
+        r"content-\w+|accept[\w-]*|user-agent|[\w-]*(?:orgid|tenant|tenant-id|dataset)", re.IGNORECASE
+    )
+
+    _ENDING = (
+        rf"(?:keys?|token|pass(?:word|wd|phrase)?|secret|credentials|auth(?:orization)?|cookie|headers?|proxy){_VARIANT}"
+    )
+    _PARAMETER = re.compile(rf"(?:^|[?&;,]|\s-{{0,2}})([\w.-]{{0,80}}{_ENDING})=([^\s&;,\"'{{(]+)", re.IGNORECASE)
+    _SETTING = re.compile(
+        rf"""(?<![\w.-])(?P<name>[\w.-]{{0,80}}{_ENDING})(?P<between>["']?\s*[:=]\s*|\s+)
+            (?P<scheme>["']?(?:bearer|basic)(?:\s+|%20))?
+            (?P<value>"[^"]*"?|'[^']*'?|\[[^\]]*\]?|(?:\$\{{|,[\w-]+=|(?:(?<==basic)|(?<==bearer))\ |[^\s,{{}}])+)""",
+        re.IGNORECASE | re.VERBOSE,
+    )
+
+
+    def holds_secret(text: str) -> bool:
+        """By its form alone, whatever it is called."""
+        return bool(_FORMS.search(text))
+
+
+    def prose_holds_secret(text: str) -> bool:
+        """Prompts talk about keys and passwords, so in prose only a value that is no ordinary word counts."""
+        named = [match["value"] for match in _SETTING.finditer(text) if is_secret(match["name"], match["value"])]
+        return any(map(_UNGUESSABLE.search, [*_FORMS.findall(text), *named]))
+
+
+    @lru_cache(maxsize=256)
+    def is_secret(name: str, text: str) -> bool:
+        """Whether a flag, a variable or a key of this name holds a secret."""
+        if holds_secret(text) or _is_named_secret(name, text):
+            return True
+        return any(_is_named_secret(*parameter) for parameter in _PARAMETER.findall(text))
+
+
+    def secrets_in(name: str, value: Any) -> Iterator[tuple[str, ...]]:
+        """The keys that lead from `value` to each secret in it. JSON that is written as text is looked into."""
+        if isinstance(value, str) and value.lstrip().startswith("{") and sum(map(value.count, "{[")) < _MOST_BRACKETS:
+            with suppress(ValueError):
+                value = json.loads(value)
+        if isinstance(value, dict):
+            for key, item in value.items():
+                if _HEADERS_NAME.search(name) and isinstance(item, str) and is_secret(name, f"{key}={item}"):
+                    yield (key,)
+                else:
+                    yield from ((key, *below) for below in secrets_in(str(key), item))
+        elif isinstance(value, list | tuple):
+            yield from {below: None for item in value for below in secrets_in(name, item)}
+        elif not isinstance(value, bool | None) and is_secret(name, str(value)):
+            yield ()
+
+
+    def has_secret(name: str, value: Any) -> bool:
+        return next(secrets_in(name, value), None) is not None
+
+
+    def redact(text: str, *, by_name: bool = True, spared: Collection[str] = ()) -> str:
+        """Mask what has the form of a secret and, in a user's own text, what a secret's name is set to.
+
+        `spared` are values that only refer to a secret, such as the names of Kubernetes Secrets.
+        """
+
+        def masked(match: "re.Match[str]") -> str:
+            name, between, scheme, value = match.groups("")
+            plain = scheme + value.strip("\"'")
+            is_prose = between.isspace() and not re.search("[-_]", name)
+            if is_prose or plain in spared or not _is_named_secret(name, plain):
+                return name + between + scheme + _SETTING.sub(masked, value)
+            return name + between + scheme + MASK
+
+        return _without_forms(_SETTING.sub(masked, text) if by_name else text)
+
+
+    @lru_cache(maxsize=256)
+    def _without_forms(text: str) -> str:
+        return _FORMS.sub(MASK, text)
+
+
+    def api_key() -> str:
+        return os.environ.get("VLLM_API_KEY", "").strip()
+
+
+    def hide_api_key(text: str) -> str:
+        """A short key may be part of an ordinary word, and is masked only where it stands alone."""
+        key = re.escape(api_key())
+        return re.sub(key if len(api_key()) >= 12 else rf"(?<![\w-]){key}(?![\w-])", MASK, text) if key else text
+
+
+    def safe_to_log(text: str) -> str:
+        return redact(hide_api_key(text))
+
+
+    def _is_named_secret(name: str, text: str) -> bool:
+        if _NO_SECRET.fullmatch(text):
+            return False
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+        if name.lower().endswith("_proxy"):
+            return bool(re.match(r"[^\s:/@]*:[^\s/]+@", text))
+        if _HEADERS_NAME.search(name):
+            return any(_is_credential(name, *header) for header in _HEADER.findall(text))
+        if name.lower().endswith("token") and (_VOCABULARY_NAME.search(name) or _VOCABULARY_VALUE.fullmatch(text)):
+            return False
+        return bool(_SECRET_NAME.search(name) or (_ANY_KEY.search(name) and _RANDOM.fullmatch(text)))
+
+
+    def _is_credential(setting: str, header: str, value: str) -> bool:
+        if _CREDENTIAL.search(f"{header} {value}") or _RANDOM.fullmatch(value):
+            return True
+        return setting.upper().startswith("OTEL_") and not (_PLAIN_HEADER.fullmatch(header) or _SHORT_WORD.fullmatch(value))
+  settings.py: |
+    """What the probe is told: the deployment to expect, the load to send and the limits to hold."""
+
+    from collections.abc import Collection
+    from typing import Any
+
+    from . import defaults
+    from .limits import LIMITS, Limit
+    from .methods import Method, method_named
+    from .record import Record
+    from .workload import Workload
+
+    JOB_FILE = "job.json"
+
+
+    class Drafting(Record):
+        method: str
+        proposal_length: int
+        drafter: str | None = None
+        revision: str | None = None
+        schedule: list[tuple[int, int, int]] = []
+        options: dict[str, Any] = {}
+
+        @property
+        def traits(self) -> Method:
+            return method_named(self.method)
+
+        @property
+        def is_lossy(self) -> bool:
+            """FLy accepts drafts that the target would reject. Lint lets it through only where the recipe opts in."""
+            return self.options.get("rejection_sample_method") == "fly"
+
+        def length_at(self, batch_size: int) -> int:
+            """As in vLLM, a batch size that no range covers takes the length of the range below."""
+            below = [length for start, _, length in sorted(self.schedule) if start <= batch_size]
+            return min([self.proposal_length, *below[-1:]])
+
+
+    class Deployment(Record):
+        name: str
+        model: str
+        version: str
+        gpu: str
+        revision: str | None = None
+        image: str | None = None
+        layout: dict[str, int] = {}
+        arguments: dict[str, str] = {}
+        env: dict[str, str] = {}
+        speculation: Drafting | None = None
+
+
+    class Load(Record):
+        workload: str = defaults.WORKLOAD
+        workload_digest: str | None = None
+        workload_reading: int = 1
+        requests: int = defaults.REQUESTS
+        max_tokens: int = defaults.MAX_TOKENS
+        concurrency: list[int] = list(defaults.CONCURRENCY)
+        request: dict[str, Any] = {}
+
+        def of(self, workload: Workload) -> "Load":
+            return self.model_copy(update={"workload_digest": workload.digest, "workload_reading": workload.reading})
+
+        def requests_at(self, concurrency: int) -> int:
+            """Enough to fill the level, and the two that an interval needs."""
+            return max(self.requests, concurrency, 2)
+
+
+    class ServerTraits(Record):
+        """What follows from the server's flags."""
+
+        scored_at_once: int = 0  # the longest sequence that it has the memory to score in one request
+        parses_tools: bool = False
+
+
+    class Settings(Record):
+        deployment: Deployment
+        served_name: str
+        traits: ServerTraits = ServerTraits()
+        load: Load = Load()
+        limits: dict[str, dict[int, float]] = {}
+        unjudged: dict[str, str] = {}  # declared limits that this run cannot judge, each with the reason
+        min_known_answers: float | None = None
+        max_model_len: int | None = None
+        max_batch_size: int | None = None
+        max_rounds: int = defaults.MAX_ROUNDS
+        skip: list[str] = []
+        long_prompt_tokens: int = defaults.LONG_PROMPT_TOKENS
+        tie_margin: float = defaults.TIE_MARGIN
+        stall_timeout: float = defaults.STALL_TIMEOUT
+
+        @property
+        def remembers_answers(self) -> bool:
+            speculation = self.deployment.speculation
+            return speculation is not None and speculation.traits.remembers_answers
+
+        def bounds_at(self, concurrency: int) -> dict[Limit, float]:
+            return {LIMITS[key]: bounds[concurrency] for key, bounds in self.limits.items() if concurrency in bounds}
+
+        def without_limits(self, keys: Collection[str], reason: str) -> "Settings":
+            kept = {key: bounds for key, bounds in self.limits.items() if key not in keys}
+            unjudged = self.unjudged | {key: reason for key in self.limits if key in keys}
+            return self.model_copy(update={"limits": kept, "unjudged": unjudged})
+
+        def batch_size_at(self, concurrency: int) -> int:
+            per_engine = -(-concurrency // self.deployment.layout.get("data_parallel", 1))
+            return min(per_engine, self.max_batch_size or per_engine)
+
+        def proposal_length_at(self, concurrency: int) -> int:
+            """0 where nothing is drafted: speculation is off, or its schedule stops it."""
+            speculation = self.deployment.speculation
+            return speculation.length_at(self.batch_size_at(concurrency)) if speculation else 0
+
+
+    class JobSpec(Record):
+        """The paths start from this folder, unless they are absolute."""
+
+        settings: Settings
+        workload: str
+        baseline: str | None = None
+        # How an earlier release recorded the flags, for a baseline that only the pod can read.
+        arguments_as_written: dict[str, str] | None = None
+        notes: list[str] = []
+  signals.py: |
+    """Signals that end a run."""
+
+    import signal
+    from collections.abc import Iterator
+    from contextlib import contextmanager
+
+
+    @contextmanager
+    def interruptible() -> Iterator[None]:
+        """SIGTERM, from a CI runner or a Job's deadline, ends a run as Ctrl-C does."""
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+  sizes.py: |
+    """How large an input may be. Each cap lies far above real use, and keeps a broken file from stalling a run."""
+
+    from typing import Any
+
+    # Recipes, and what import reads.
+    MAX_FILE_BYTES = 2**20
+    MAX_VALUES = 20_000
+    MAX_DEPTH = 32
+    MAX_EXTENDS_DEPTH = 16
+    MAX_EXPANDED_BYTES = 4 * MAX_FILE_BYTES
+    MAX_NESTED_SHELLS = 8
+
+    MAX_WORKLOAD_BYTES = 64 * 2**20
+    MAX_ROWS = 200_000
+    MAX_ROW_DEPTH = 64
+
+
+    def depth_of(data: Any) -> int:
+        depth, layer = 0, [data]
+        while nested := [value for value in layer if isinstance(value, dict | list)]:
+            depth += 1
+            layer = [item for value in nested for item in (value.values() if isinstance(value, dict) else value)]
+        return depth
+  summary.py: |
+    """A result in plain text: in full for a log, in short for a termination message."""
+
+    from collections.abc import Iterator
+
+    from .intervals import Estimate
+    from .result import Level, Result
+
+    HEADLINES = {
+        "pass": "PASSED",
+        "fail": "FAILED",
+        "undecided": "NO VERDICT",
+        "interrupted": "INTERRUPTED",
+    }
+    FIGURES = {
+        "tokens_per_second": "Output tokens/s",
+        "baseline_tokens_per_second": "Without speculation",
+        "speedup": "Speedup",
+        "accepted_length": "Accepted length",
+        "acceptance_rate": "Acceptance rate",
+        "time_to_first_token_ms": "Time to first token, ms",
+        "time_per_token_ms": "Time per token, ms",
+    }
+    _HEADLINE_FIGURES = ("tokens_per_second", "speedup", "accepted_length")
+    TERMINATION_BYTES = 4096
+
+
+    def show(figure: Estimate) -> str:
+        digits = 0 if figure.value >= 100 else 1 if figure.value >= 10 else 2
+        return f"{figure.value:.{digits}f} ({figure.low:.{digits}f} to {figure.high:.{digits}f})"
+
+
+    def headline(result: Result) -> str:
+        problems, unjudged = (
+            ", ".join(dict.fromkeys(c.name for c in checks)) for checks in (result.problems, result.unjudged)
+        )
+        details = "; ".join(filter(None, (problems, unjudged and f"not judged: {unjudged}")))
+        return f"{HEADLINES[result.verdict]}: {result.deployment.name}" + (f" ({details})" if details else "")
+
+
+    def figure_rows(levels: list[Level]) -> list[list[str]]:
+        """A header, then a row for each figure that any level has; a column for each level."""
+        rows = [["Concurrency", *(str(level.concurrency) for level in levels)]]
+        rows.append(["Requests", *(str(level.requests) for level in levels)])
+        for name, label in FIGURES.items():
+            figures: list[Estimate | None] = [getattr(level, name) for level in levels]
+            if any(figures):
+                rows.append([label, *(show(figure) if figure else "-" for figure in figures)])
+        return rows
+
+
+    def remarks(result: Result) -> Iterator[str]:
+        for level in result.levels:
+            at = f"concurrency {level.concurrency}"
+            if rates := level.acceptance_by_position[: level.proposal_length]:
+                yield f"Accepted by position at {at}: " + " ".join(f"{rate:.0%}" for rate in rates)
+            if level.other_traffic:
+                mixed = ", and acceptance includes it" if level.acceptance_source == "counters" else ""
+                yield f"The server had other traffic at {at}: speed is understated{mixed}."
+            if level.client_bound:
+                yield f"The client was the bottleneck at {at}: the server may be faster."
+
+
+    def full_text(result: Result) -> str:
+        rows = figure_rows(result.levels) if result.levels else []
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines += [*remarks(result), ""]
+        for check in result.checks:
+            lines.append(f"{check.status:<9} {check.title}: {check.message}")
+            lines += [f"{'':<9} {check.remedy}"] if check.remedy else []
+        return "\n".join([*lines, "", headline(result)]).lstrip("\n")
+
+
+    def short_text(results: list[Result]) -> str:
+        """Problems come first, since Kubernetes keeps only 4 KiB."""
+        lines = []
+        for result in sorted(results, key=lambda result: (result.verdict != "fail", result.verdict == "pass")):
+            where = f" at {result.server.url}" if result.server and len(results) > 1 else ""
+            lines.append(headline(result) + where)
+            lines += [f"{c.title}: {c.message} {c.remedy}" for c in (*result.problems, *result.unjudged)]
+            for level in result.levels:
+                figures = ((FIGURES[name], getattr(level, name)) for name in _HEADLINE_FIGURES)
+                shown = ", ".join(f"{label.lower()} {f.value:.2f}" for label, f in figures if f)
+                lines.append(f"concurrency {level.concurrency}: {shown}")
+        return "\n".join(lines).encode()[:TERMINATION_BYTES].decode(errors="ignore")
+  text.py: |
+    """Text as editors save it: UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and any line ending."""
+
+    import json
+
+    from .errors import InputError
+
+
+    class UndecodableTextError(InputError, ValueError):
+        def __init__(self, line: int, encoding: str) -> None:
+            super().__init__(f"line {line} is not valid {encoding.removesuffix('-sig').upper()} text", "Save it as UTF-8.")
+            self.line = line
+
+
+    def encoding_of(data: bytes) -> str:
+        # JSON and YAML specify the same detection: a byte-order mark, else the zero bytes around the first character.
+        return json.detect_encoding(data)
+
+
+    def decode_text(data: bytes) -> str:
+        """Raises UndecodableTextError, a ValueError, rather than guess at a legacy code page."""
+        encoding = encoding_of(data)
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError as error:
+            raise UndecodableTextError(data.count(b"\n", 0, error.start) + 1, encoding) from None
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+  workload.py: |
+    """A workload: prompts in a fixed, mixed order, so that any first few are a fair sample."""
+
+    import gzip
+    import hashlib
+    import io
+    import json
+    import zlib
+    from dataclasses import dataclass, field
+    from functools import cached_property
+    from itertools import islice
+    from pathlib import Path
+    from typing import Any
+
+    from .defaults import BUILT_IN_WORKLOADS
+    from .errors import InputError
+    from .secrets import has_secret
+    from .sizes import MAX_ROWS, MAX_WORKLOAD_BYTES
+    from .workload_formats import rows_of
+    from .workload_notes import Notes, counted
+    from .workload_rows import FORMS, REQUEST_FIELDS, request_of
+
+    _SAMPLE_IT = "Take a sample of it: a few hundred prompts are plenty."
+
+
+    @dataclass(frozen=True)
+    class Prompt:
+        """`fields` are the row's own request fields, such as `tools`; `where` names the row."""
+
+        messages: list[dict[str, Any]]
+        fields: dict[str, Any] = field(default_factory=dict)
+        where: str = "a built-in prompt"
+
+        @classmethod
+        def asking(cls, text: str, where: str = "a built-in prompt") -> "Prompt":
+            return cls([{"role": "user", "content": text}], where=where)
+
+        @cached_property
+        def id(self) -> str:
+            return _digest(json.dumps([self.messages, self.fields], sort_keys=True, allow_nan=False))
+
+
+    @dataclass(frozen=True)
+    class Workload:
+        prompts: list[Prompt]
+        summary: str
+        notes: list[str]
+        reading: int  # the first way of reading that gives these prompts; each correction to the reader adds a number
+
+        @cached_property
+        def digest(self) -> str:
+            """The same for the same prompts, whatever the file's format or order."""
+            return _digest("".join(prompt.id for prompt in self.prompts))
+
+
+    def load_workload(source: str | Path) -> Workload:
+        """Read a built-in workload by its name, or a file. Repeated prompts count once."""
+        path = Path(__file__).parent / "prompts" / f"{source}.txt" if source in BUILT_IN_WORKLOADS else source
+        return parse_workload(_read(Path(path)), Path(path).name)
+
+
+    def parse_workload(data: bytes, name: str) -> Workload:
+        notes, repeats = Notes(), 0
+        prompts: dict[str, Prompt] = {}
+        rows = list(islice(rows_of(_unpacked(data, name), name, notes), MAX_ROWS + 1))
+        if len(rows) > MAX_ROWS:
+            raise InputError(f"{name} has more than {MAX_ROWS:,} rows.", _SAMPLE_IT)
+        for where, row in rows:
+            if not (request := request_of(row, where, notes)):
+                continue
+            messages, fields = request
+            if secret := [key for key, value in fields.items() if key not in REQUEST_FIELDS and has_secret(key, value)]:
+                notes.add(where, "fields that hold a secret are left out: {}", *secret)
+                notes.reading = 2
+            prompt = Prompt(messages, {key: value for key, value in fields.items() if key not in secret}, where)
+            try:
+                repeats += prompts.setdefault(prompt.id, prompt) is not prompt
+            except ValueError:
+                raise InputError(f"{where} holds NaN or Infinity.", "Write null for a missing value.") from None
+        said = notes.sentences()
+        if not prompts:
+            raise InputError(" ".join([f"{name} holds no prompts.", *said]), FORMS)
+        if len(prompts) == 1 < len(rows):
+            said.append(f"The {len(rows):,} rows of {name} hold one distinct prompt, so intervals understate the spread.")
+        summary = f"Read {counted(len(prompts), 'distinct prompt')} from {name}"
+        summary += f", not counting {counted(repeats, 'repeat')}." if repeats else "."
+        return Workload([prompts[key] for key in sorted(prompts)], summary, said, notes.reading)
+
+
+    def _unpacked(data: bytes, name: str) -> bytes:
+        if data.startswith(b"\x1f\x8b"):
+            try:
+                data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_WORKLOAD_BYTES + 1)
+            except (OSError, EOFError, zlib.error):
+                raise InputError(f"{name} is a damaged gzip file.", "Download or compress it again.") from None
+            if len(data) > MAX_WORKLOAD_BYTES:
+                raise InputError(f"{name} is larger than {MAX_WORKLOAD_BYTES >> 20} MiB once unpacked.", _SAMPLE_IT)
+        return data
+
+
+    def _read(path: Path) -> bytes:
+        try:
+            with path.open("rb") as file:
+                too_large = path.stat().st_size > MAX_WORKLOAD_BYTES
+                data = b"" if too_large else file.read(MAX_WORKLOAD_BYTES + 1)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"The workload {path} cannot be read: {getattr(error, 'strerror', error)}.",
+                f"Name a file of prompts, or one of {', '.join(BUILT_IN_WORKLOADS)}.",
+            ) from None
+        if too_large or len(data) > MAX_WORKLOAD_BYTES:
+            raise InputError(f"The workload {path} is larger than {MAX_WORKLOAD_BYTES >> 20} MiB.", _SAMPLE_IT)
+        return data
+
+
+    def _digest(text: str) -> str:
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
+  workload_anthropic.py: |
+    """Anthropic's messages and tools, in the form of chat completions."""
+
+    import json
+    from typing import Any
+
+    Json = dict[str, Any]
+
+
+    def system_text(system: Any) -> str:
+        if isinstance(system, list) and all(isinstance(block, dict) and "text" in block for block in system):
+            return "\n".join(str(block["text"]) for block in system)
+        return system if isinstance(system, str) else ""
+
+
+    def chat_field(value: Any) -> Any:
+        match value:
+            case [*tools]:
+                return list(map(chat_field, tools))
+            case {"name": name, "input_schema": schema}:
+                return _function(name=name, description=value.get("description", ""), parameters=schema)
+            case {"type": "tool", "name": name}:
+                return _function(name=name)
+            case {"type": "auto" | "none" | "any" as choice}:
+                return choice.replace("any", "required")
+        return value
+
+
+    def chat_messages(message: Json, left_out: set[str]) -> list[Json]:
+        blocks = message["content"] if isinstance(message.get("content"), list) else []
+        kept, calls, results = [], [], []
+        for block in blocks:
+            match block:
+                case {"type": "tool_use", "id": call, "name": name, "input": given}:
+                    calls.append({"id": call, **_function(name=name, arguments=json.dumps(given, ensure_ascii=False))})
+                case {"type": "tool_result", "tool_use_id": call}:
+                    answer = {"role": "tool", "tool_call_id": call, "content": block.get("content", "")}
+                    results += chat_messages(answer, left_out)
+                case {"source": _} | {"signature": _} | {"type": "redacted_thinking"}:
+                    left_out.add(f"content.{block.get('type')}")
+                case _:
+                    kept.append(block)
+        if kept == blocks:
+            return [message]
+        rest = {**message, "content": kept or ""} | ({"tool_calls": calls} if calls else {})
+        return [*results, rest] if kept or not results else results
+
+
+    def _function(**function: Any) -> Json:
+        return {"type": "function", "function": function}
+  workload_formats.py: |
+    """The file formats that people keep prompts in."""
+
+    import csv
+    import json
+    import re
+    from collections.abc import Iterator
+    from contextlib import suppress
+    from itertools import dropwhile, islice
+    from pathlib import PurePath
+    from typing import Any
+
+    from . import workload_rows as shapes
+    from .errors import InputError
+    from .sizes import MAX_ROWS
+    from .text import decode_text
+    from .workload_notes import Notes
+
+    _EXPORT = "Export it as JSONL, JSON, CSV or plain text."
+    _BINARY = {b"PAR1\x15": "a Parquet file", b"PK\3\4": "an Excel or zip file", b"\xd0\xcf\x11\xe0": "an Excel file"}
+
+    Rows = Iterator[tuple[str, Any]]
+
+
+    def rows_of(data: bytes, name: str, notes: Notes) -> Rows:
+        """Each row with the words that locate it."""
+        text, suffix = _text(data, name), PurePath(name.lower().removesuffix(".gz")).suffix
+        if suffix in (".yaml", ".yml", ".xml", ".html"):
+            raise InputError(f"{name} is not a format for prompts.", _EXPORT)
+        if suffix in (".csv", ".tsv"):
+            return _table_rows(text, name, "\t,;|" if suffix == ".tsv" else ",;\t|", notes)
+        looks_like_json = re.match(r'\s*(\{\s*"|\[\s*["{\[])', text)
+        if suffix in (".json", ".jsonl", ".ndjson") or (looks_like_json and suffix != ".txt"):
+            return _json_rows(text, name, notes)
+        if looks_like_json and _holds_rows(text):
+            raise InputError(f"{name} holds JSON rows, not lines of text.", "Rename it to end in .jsonl.")
+        if re.match(r"(?i)(\w*[\t,;])*(prompt|question)([\t,;]\w*)*\n", text[:200]):
+            notes.add(f"{name}, line 1", "a header is sent as a prompt; to read a table, name the file .csv")
+        lines = enumerate(_lines(text), start=1)
+        return ((f"{name}, line {number}", line.strip()) for number, line in lines if line.strip())
+
+
+    def _text(data: bytes, name: str) -> str:
+        for start, kind in _BINARY.items():
+            if data.startswith(start):
+                raise InputError(f"{name} is {kind}.", _EXPORT)
+        if data.startswith(b"version https://git-lfs"):
+            raise InputError(f"{name} is a Git LFS pointer, not the file itself.", "Fetch it with git lfs pull.")
+        try:
+            text = decode_text(data)
+        except ValueError as error:
+            raise InputError(f"{name} is not text: {error}.", _EXPORT if b"\0" in data else "Save it as UTF-8.") from None
+        if "\0" in text:
+            raise InputError(f"{name} is not text.", _EXPORT)
+        return text
+
+
+    def _lines(text: str) -> Iterator[str]:
+        """One at a time, so that a file with too many is refused before they are all in memory."""
+        return (line[0] for line in re.finditer(r".*\n|.+", text))
+
+
+    def _holds_rows(text: str) -> bool:
+        with suppress(InputError):
+            return any(isinstance(row, str) or _is_row(row) for _, row in islice(_json_rows(text, "", Notes()), 1))
+        return False
+
+
+    def _is_row(row: Any) -> bool:
+        if isinstance(row, dict):
+            return bool(shapes.prompt_key(shapes.flattened(shapes.lowered(row))))
+        return shapes.is_conversation(row)
+
+
+    def _json_rows(text: str, name: str, notes: Notes) -> Rows:
+        """JSON values one after another, so JSONL and JSON are read alike, whatever the suffix."""
+        values = list(islice(_json_values(text, name), MAX_ROWS + 1))
+        rows = _wrapped_rows(values[0][1], name, notes) if len(values) == 1 else None
+        if rows is None:
+            return ((f"{name}, line {line}", value) for line, value in values)
+        return ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1))
+
+
+    def _json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
+        decoder, content = json.JSONDecoder(), re.compile(r"\S")
+        line, counted, end = 1, 0, 0
+        while start := content.search(text, end):
+            line, counted = line + text.count("\n", counted, start.start()), start.start()
+            try:
+                value, end = decoder.raw_decode(text, counted)
+            except json.JSONDecodeError as error:
+                # An unfinished JSONL row is only noticed on the next line.
+                at = line if error.colno == 1 and error.lineno == line + 1 else error.lineno
+                message = f"{name}, line {at} is not valid JSON: {error.msg}."
+                raise InputError(message, "Mend or remove that row.") from None
+            except RecursionError:
+                raise shapes.too_deep(f"{name}, line {line}") from None
+            except ValueError:
+                raise InputError(f"{name}, line {line} has a number that is too long.") from None
+            yield line, value
+
+
+    def _wrapped_rows(document: Any, name: str, notes: Notes) -> list[Any] | None:
+        """The rows of a JSON array, bare or as the one array in an object that is no request itself."""
+        if not isinstance(document, dict):
+            return document if isinstance(document, list) and not shapes.is_conversation(document) else None
+        document = shapes.lowered(document)
+        arrays = [key for key, value in document.items() if isinstance(value, list)]
+        if len(arrays) != 1 or {"body", *shapes.PLAIN_KEYS} & set(document):
+            return None
+        rows: list[Any] = document[arrays[0]]
+        if not re.search("prompt|question|quer|data|rows", arrays[0]) and not any(map(_is_row, rows)):
+            if _is_row(document) and (arrays != ["input"] or shapes.is_conversation(rows)):
+                notes.reading = 2
+                return None
+            notes.add(f"{name}, row 1", "the list named {} is taken for the prompts", *arrays)
+        if beside := shapes.unsent(document) - {*arrays}:
+            notes.add(f"{name}, row 1", "what stands beside the list of prompts is left out: {}", *beside)
+        return rows
+
+
+    def _table_rows(text: str, name: str, delimiters: str, notes: Notes) -> Rows:
+        csv.field_size_limit(max(len(text), csv.field_size_limit()))
+        delimiter, header_line, header = _find_header(text, name, delimiters, notes)
+        reader = csv.reader(islice(_lines(text), header_line, None), delimiter=delimiter, strict=True)
+        where = f"{name}, line {header_line + 1}"
+        try:
+            for cells in reader:
+                if any(cell.strip() for cell in cells[len(header) :]):
+                    raise InputError(
+                        f"{where} has more cells than the header.",
+                        f"Put double quotes around a prompt that contains {delimiter!r}.",
+                    )
+                row = {key: cell.strip() for key, cell in zip(header, cells, strict=False)}
+                if any(row.values()) and [cell.lower() for cell in row.values()] != header:
+                    values = {key: _cell_value(key, row[key]) if row.get(key) else None for key in header}
+                    key = shapes.prompt_key(values)
+                    if key in ("prompt", "question") and shapes.is_conversation(shapes.decoded(values[key])):
+                        values["messages"] = values[key]
+                    yield where, values
+                where = f"{name}, line {header_line + reader.line_num + 1}"
+        except csv.Error as error:
+            raise InputError(f"{where} is not valid CSV: {error}.", "Check its quotes.") from None
+
+
+    def _find_header(text: str, name: str, delimiters: str, notes: Notes) -> tuple[str, int, list[str]]:
+        """Spreadsheets put titles above the header, and choose the delimiter by locale."""
+        lines, found = list(islice(_lines(text), 20)), []
+        for number, line in enumerate(lines, start=1):
+            for delimiter in delimiters:
+                cells = next(csv.reader([line], delimiter=delimiter))
+                header = [cell.strip().strip('"').strip().lower() for cell in cells]
+                if set(header) & set(shapes.PROMPT_KEYS):
+                    found.append((delimiter, number, header))
+        if not found:
+            raise InputError(
+                f"{name} has no `prompt`, `question`, `messages`, `instruction` or `input` column.",
+                "Name the column in a header row, or use a .txt file with one prompt on each line.",
+            )
+        plain = [one for one in found if set(one[2]) & set(shapes.PLAIN_KEYS)]
+        # A title may be the one word "Prompt".
+        best = max(plain + found, key=lambda one: sum(map(bool, one[2])) > 1)
+        delimiter, header_line, header = best
+        # Reading 1 took the first match, and miscounted the columns after a quoted delimiter.
+        moved = dropwhile(lambda cell: delimiter not in cell, header)
+        if [best] != plain[:1] or set(moved) & {*shapes.PLAIN_KEYS, *shapes.REQUEST_FIELDS, "system"}:
+            notes.reading = 2
+        for number, line in enumerate(lines[: header_line - 1], start=1):
+            if re.match(r"(?!sep=).*\w", line):
+                notes.add(f"{name}, line {number}", "text above the header is skipped")
+        return best
+
+
+    def _cell_value(key: str, cell: str) -> Any:
+        if key in (*shapes.REQUEST_FIELDS, "messages", "conversations"):
+            with suppress(ValueError, RecursionError):
+                return json.loads(cell)
+        return cell
+  workload_notes.py: |
+    """What the reader of a workload skipped, left out or doubts."""
+
+    import re
+
+    from .secrets import holds_secret
+
+    _FIELD = re.compile(r"[\w.-]{1,40}( \w{1,12}){0,2}")  # any other key may be a prompt's text
+
+
+    class Notes:
+        def __init__(self) -> None:
+            self.reading = 1  # raised where an earlier reader gave other prompts
+            self._found: dict[str, tuple[dict[str, None], set[str]]] = {}
+
+        def add(self, where: str, what: str, *names: str) -> None:
+            rows, named = self._found.setdefault(what, ({}, set()))
+            rows[where] = None
+            named.update(name if _FIELD.fullmatch(name) and not holds_secret(name) else "others" for name in names)
+
+        def sentences(self) -> list[str]:
+            return [
+                f"In {counted(len(rows), 'row')} (first at {next(iter(rows))}), {what.format(', '.join(sorted(names)))}."
+                for what, (rows, names) in self._found.items()
+            ]
+
+
+    def counted(count: int, noun: str) -> str:
+        return f"{count:,} {noun}{'s' * (count != 1)}"
+  workload_rows.py: |
+    """The shapes of row that people keep a request in."""
+
+    import ast
+    import json
+    import re
+    from contextlib import suppress
+    from math import inf
+    from typing import Any
+
+    from .errors import InputError
+    from .sizes import MAX_ROW_DEPTH, depth_of
+    from .workload_anthropic import Json, chat_field, chat_messages, system_text
+    from .workload_notes import Notes
+
+    FORMS = (
+        "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
+    )
+    _NUMBER_FIELDS = (
+        *("temperature", "top_p", "top_k", "min_p", "seed", "min_tokens", "max_tokens", "max_completion_tokens"),
+        *("presence_penalty", "frequency_penalty", "repetition_penalty"),
+    )
+    REQUEST_FIELDS = (
+        *_NUMBER_FIELDS,
+        *("tools", "tool_choice", "parallel_tool_calls", "response_format", "structured_outputs", "documents", "stop"),
+        *("chat_template_kwargs", "continue_final_message", "add_generation_prompt", "reasoning_effort"),
+        *("logit_bias", "ignore_eos"),
+    )
+    PLAIN_KEYS = ("messages", "conversations", "prompt", "question")
+    PROMPT_KEYS = (*PLAIN_KEYS, "instruction", "input")
+    _HOLDER = re.compile(r"(\w+_)?(body|request|kwargs|params)|model_?parameters|input")
+    # Any other field of a row is the data set's own (an id, an answer), not the request's.
+    _OF_A_REQUEST = re.compile(
+        "|".join(REQUEST_FIELDS).replace("_", ".?")
+        + "|system(.?(prompt|message|instruction))?|instructions?|input|context|history|choices|options|images?"
+        "|functions|thinking|stop_sequences|max_.+_tokens|guided_.+|generation.?config|parameters"
+    )
+    _SPEAKERS = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant"}
+
+
+    def request_of(row: Any, where: str, notes: Notes) -> tuple[list[Json], Json] | None:
+        """A row's messages and its own request fields, unless it asks nothing."""
+        if depth_of(row) > MAX_ROW_DEPTH:
+            raise too_deep(where)
+        row = lowered(row) if isinstance(row, dict) else {"prompt": row}
+        if isinstance(body := row.get("body"), dict) and prompt_key(body) in PLAIN_KEYS:
+            # Rendering writes prompts out in this form, so nothing in it is translated.
+            messages, system = _messages(body, prompt_key(body), where, notes), body.get("system")
+            fields = {key: value for key, value in body.items() if key not in (*PLAIN_KEYS, "model")}
+            if isinstance(system, list) or chat_field(body.get("tools")) != body.get("tools"):
+                notes.add(where, "a `body` in Anthropic's form is sent as it is; name it `request` to have it translated")
+        else:
+            messages, fields, system = _exported(row, where, notes)
+        fields |= {key: _number(key, fields[key], where) for key in _NUMBER_FIELDS if fields.get(key) is not None}
+        _drop_answer(messages, fields)
+        if all(message["role"] == "system" for message in messages):
+            notes.add(where, "there is no message from the user, so the row is skipped")
+            return None
+        if isinstance(system, str) and system and messages[0]["role"] != "system":
+            messages.insert(0, {"role": "system", "content": system})
+        if any(message["role"] not in ("system", "developer", "user", "assistant", "tool") for message in messages):
+            notes.add(where, "a message has an unusual role, which is sent as it is")
+        if not messages[-1].get("content"):
+            notes.add(where, "the last message is empty")
+        if any(key.endswith("_tokens") and isinstance(fields.get(key), float) for key in _NUMBER_FIELDS):
+            notes.add(where, "a count of tokens has a decimal point; write it as digits alone")
+        return messages, fields
+
+
+    def _drop_answer(messages: list[Json], fields: Json) -> None:
+        """A recorded conversation ends with the answer, which the model should write itself."""
+        while messages and messages[-1]["role"] == "assistant" and not fields.get("continue_final_message"):
+            messages.pop()
+
+
+    def _exported(row: Json, where: str, notes: Notes) -> tuple[list[Json], Json, str]:
+        if not any(name in PROMPT_KEYS or _HOLDER.fullmatch(name) for name in row):
+            raise InputError(f"{where} has no prompt.", FORMS)
+        flat, left_out = flattened(row), set[str]()
+        key = prompt_key(row if prompt_key(row) in PLAIN_KEYS else flat)
+        if key == "instruction":
+            flat[key] = "\n\n".join(str(part) for name in (key, "input", "context") if (part := flat.pop(name, "")))
+        recorded = _messages(flat, key, where, notes)
+        _drop_answer(recorded, flat)
+        if not recorded:
+            return [], {}, ""
+        messages = [one for message in recorded for one in chat_messages(message, left_out)]
+        messages = [{**one, "role": "assistant"} if one["role"] in ("bing", "ai", "model") else one for one in messages]
+        fields = {name: decoded(flat[name]) for name in REQUEST_FIELDS if name in flat}
+        if fields.get("stop") in ([], {}):  # as text, these are stop strings
+            fields["stop"] = flat["stop"]
+        fields |= {name: chat_field(fields[name]) for name in ("tools", "tool_choice") if name in fields}
+        if system := "" if messages[0]["role"] == "system" else system_text(flat.get("system")):
+            del flat["system"]
+        own = {name: row[name] for name in REQUEST_FIELDS if row.get(name) is not None}
+        if key != prompt_key(row) or (messages, fields) != (recorded, own) or system not in ("", row.get("system")):
+            notes.reading = 2
+        if left_out := (left_out | unsent(flat) | (flat.keys() - row)) - {key, *REQUEST_FIELDS, "model", "stream"}:
+            notes.add(where, "these parts of the request are left out: {}", *left_out)
+        return messages, fields, system
+
+
+    def flattened(row: Json) -> Json:
+        """Logs keep the request, or its settings, in an object of their own. The outer fields win."""
+        inner: Json = {}
+        outer: Json = {}
+        for key, value in row.items():
+            holds = _HOLDER.fullmatch(key) and (key != "input" or prompt_key(row) == key)
+            if holds and isinstance(held := decoded(value), dict):
+                held = {"messages": [held]} if _is_turn(held) else lowered(held)
+                # Langfuse writes infinity for no limit.
+                inner |= flattened({name: one for name, one in held.items() if one not in ("inf", "Infinity", inf)})
+            elif value is not None and (value or key not in (*PROMPT_KEYS, "args")):
+                outer[key] = value
+        return inner | outer
+
+
+    def prompt_key(row: Json) -> str:
+        return next((key for key in PROMPT_KEYS if row.get(key)), "")
+
+
+    def unsent(row: Json) -> set[str]:
+        return {key for key in row if row[key] and _OF_A_REQUEST.fullmatch(key.rpartition(".")[2])}
+
+
+    def decoded(value: Any) -> Any:
+        """The list or object that a text spells, as JSON or as Python prints it. NumPy prints no commas."""
+        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+            for parse in (json.loads, lambda text: json.loads(json.dumps(ast.literal_eval(text.replace("}\n {", "},{"))))):
+                with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                    if depth_of(found := parse(value.strip())) < MAX_ROW_DEPTH - 2:
+                        return found
+        return value
+
+
+    def _messages(row: Json, key: str, where: str, notes: Notes) -> list[Json]:
+        content = row.get(key, "")
+        if key == "input" and row.get("type") in ("SPAN", "EVENT", "CHAIN", "AGENT", "TOOL", "RETRIEVER", "EMBEDDING"):
+            return []
+        if isinstance(content, str) and re.match(r"""(?s)\s*[\[{]\s*[{"'].*\b(role|from|prompt)["']:""", content):
+            if key not in ("messages", "conversations", "input"):
+                notes.add(where, "the prompt looks like an exported request, and is sent as text")
+            elif isinstance(content := decoded(content), list):
+                notes.reading = 2
+            else:
+                raise InputError(f"{where} has a conversation that cannot be read.", "Check that it is not cut short.")
+        if isinstance(content, str):
+            return [{"role": "user", "content": content}] if content.strip() else []
+        if key == "input" and not is_conversation(content):
+            return []
+        if not isinstance(content, list):
+            raise InputError(f"{where} has no prompt.", FORMS)
+        return [_message(turn, where) for turn in content]
+
+
+    def _number(key: str, value: Any, where: str) -> float:
+        """Spreadsheets write numbers as text, some with a decimal comma."""
+        if isinstance(value, int | float):
+            return value
+        if not re.fullmatch(r"[-+]?(\d{1,18}(\.\d*)?|\.\d+|\d,\d{1,2})", written := str(value).strip()):
+            raise InputError(f"{where} has {written[:40]!r} for {key}.", "Write a number, or leave it empty.")
+        number = float(written.replace(",", "."))
+        return int(number) if number.is_integer() else number
+
+
+    def is_conversation(value: Any) -> bool:
+        return isinstance(value, list) and any(map(_is_turn, value[:1]))
+
+
+    def _is_turn(turn: Any) -> bool:
+        return isinstance(turn, dict) and (
+            (isinstance(turn.get("role"), str) and ("content" in turn or "tool_calls" in turn))
+            or (isinstance(turn.get("from"), str) and isinstance(turn.get("value"), str))
+        )
+
+
+    def _message(turn: Any, where: str) -> Json:
+        if not _is_turn(turn):
+            raise InputError(f"{where} has a message without a role and content.", FORMS)
+        if isinstance(turn.get("from"), str) and "value" in turn:
+            turn = {"role": turn["from"], "content": turn["value"]}
+        role = turn["role"].strip().lower()
+        return {**turn, "role": _SPEAKERS.get(role, role)}
+
+
+    def lowered(row: Json) -> Json:
+        return {key.strip().lower(): value for key, value in row.items()}
+
+
+    def too_deep(where: str) -> InputError:
+        return InputError(f"{where} is nested more than {MAX_ROW_DEPTH} deep.", "Flatten or remove it.")
+  "__main__.py": |
+    import sys
+
+    from .job import main
+
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    raise SystemExit(main())
+  audit.py: |
+    """The target audits every answer: would it have chosen these tokens itself? docs/audit.md has the method."""
+
+    import random
+    from collections import Counter
+    from collections.abc import Iterator
+    from contextlib import suppress
+    from typing import Any
+
+    from .events import OnEvent, Progress
+    from .result import AuditTally, Check, Status
+    from .settings import Settings
+    from .audited import Audited, unauditable_because
+    from .evidence import SIGNIFICANCE, Tier, unexplained
+    from .flaws import is_beyond_excuse, loop_start
+    from .output import CORRUPT
+    from .replies import Reply
+    from .scoring import Scorer, UnscoredError
+
+    MOST_TOKENS = 65_536
+    MOST_SPOT_CHECKS, MOST_SPOT_TOKENS = 1024, 2_000_000
+    _CONFIRMED_TO_BLAME, _MOST_CONFIRMATIONS, _MOST_STRAYS = 12, 256, 16
+    _REFUSALS_TO_GIVE_UP = 3
+
+    Suspect = tuple[Audited, int]
+
+
+    class Audit:
+        def __init__(self, scorer: Scorer, settings: Settings) -> None:
+            self._scorer, self._settings = scorer, settings
+            self._answers: dict[tuple[object, ...], list[Audited]] = {}
+            self._done: list[Audited] = []
+            self._waiting: list[Audited] = []
+            self._passed_over: Counter[str] = Counter()
+            self._tokens = 0
+            self._refusal = ""
+            self._penalised: bool | None = None
+            self._blamed: list[Suspect] = []
+            self._chance = random.Random(0)
+
+        def take(self, request: dict[str, Any], reply: Reply, where: str, group: str) -> None:
+            """Answers of one `group`, such as a level of load, are also judged apart from the rest."""
+            self._tokens += reply.tokens
+            if reason := unauditable_because(request, reply):
+                self._passed_over[reason] += 1
+                return
+            new = Audited.of(request, reply, where, group)
+            earlier = self._answers.setdefault((new.temperature, new.first, *reply.prompt_ids), [])
+            for other in earlier:
+                pairs = zip(other.reply.token_ids, reply.token_ids, strict=False)
+                common = next((at for at, (theirs, ours) in enumerate(pairs) if theirs != ours), None)
+                if common is None and other.reply.tokens >= reply.tokens:
+                    other.replies.append(reply)
+                    return
+                new.shared = max(new.shared, other.reply.tokens if common is None else common)
+            earlier.append(new)
+            self._waiting.append(new)
+
+        async def run(self, on_event: OnEvent, *, context: int | None, caches: bool) -> None:
+            """Audit what was taken since the last run. `caches` says that a repeated prefix costs little."""
+            answers = self._within_budget()
+            self._done += answers
+            await self._screen(answers, min(self._settings.traits.scored_at_once, (context or 2**31) - 1), on_event)
+            try:
+                await self._confirm(context)
+                if not self._blamed:
+                    await self._spot_check(answers, context, caches, on_event)
+                    await self._confirm(context)
+                for answer, at in self._unconfirmed(self._strays())[: 1 if self._blamed else _MOST_STRAYS]:
+                    await self._score_alone(answer, at)
+            except UnscoredError as error:
+                self._refusal = error.message
+
+        def excuse_flaws(self) -> None:
+            """A text may look wrong and still be what the target writes."""
+            for answer in () if self._blamed else self._done:
+                seen = answer.scores and set(_loop_opening(answer)) <= answer.scores.keys()
+                if answer.reply.flaw and seen and not answer.suspects and not is_beyond_excuse(answer.reply.text):
+                    for reply in answer.replies:
+                        reply.excused = True
+
+        def _within_budget(self) -> list[Audited]:
+            """Past the budget, a random sample; answers that look wrong come first."""
+            waiting, self._waiting = self._waiting, []
+            kept: set[Audited] = set()
+            room = MOST_TOKENS
+            for answer in sorted(waiting, key=lambda each: (not each.reply.flaw, self._chance.random())):
+                if answer.reply.tokens <= room or not kept:
+                    kept.add(answer)
+                    room -= answer.reply.tokens
+            return [answer for answer in waiting if answer in kept]
+
+        async def _screen(self, answers: list[Audited], longest: int, on_event: OnEvent) -> None:
+            refusals = 0
+            for done, answer in enumerate(answers, start=1):
+                ids, start = answer.prefix(answer.reply.tokens)[:longest], answer.reply.prompt_tokens + answer.first
+                if len(ids) > start and refusals < _REFUSALS_TO_GIVE_UP:
+                    try:
+                        scores = await self._scorer.sequence(ids, start, sampled=bool(answer.temperature))
+                        answer.scores, refusals = dict(enumerate(scores, start=answer.first)), 0
+                    except UnscoredError:
+                        refusals += 1
+                    self._weigh(answer)
+                on_event(Progress(done, len(answers), "Answers"))
+
+        async def _spot_check(self, answers: list[Audited], context: int | None, caches: bool, on_event: OnEvent) -> None:
+            """What is too long to score at once. A hit earns its answer as many checks again."""
+            unscored = {answer: left for answer in answers if (left := answer.unscored)}
+            count = sum(map(len, unscored.values()))
+            cost = sum(
+                len(left) * (each.reply.tokens + (0 if caches else each.reply.prompt_tokens))
+                for each, left in unscored.items()
+            )
+            share = min(1, MOST_SPOT_CHECKS / max(count, 1), MOST_SPOT_TOKENS / max(cost, 1))
+            for done, (answer, left) in enumerate(unscored.items(), start=1):
+                order = self._chance.sample(left, len(left))
+                spots = max(1, round(share * len(left)))
+                for at in sorted({*order[:spots], *(at for at in _loop_opening(answer) if at not in answer.scores)}):
+                    await self._score_alone(answer, at)
+                for at in sorted(order[spots : 2 * spots]) if answer.suspects else ():
+                    await self._score_alone(answer, at)
+                on_event(Progress(done, len(unscored), "Spot-checked answers"))
+                if answer.suspects:
+                    await self._confirm(context)
+                if self._blamed:
+                    return
+
+        async def _confirm(self, context: int | None) -> None:
+            """Ask about single suspects until enough hold to blame the server, or too few are left."""
+            held = 0
+            for _ in range(_MOST_CONFIRMATIONS):
+                if self._blamed or not (suspects := self._excess()):
+                    return
+                if self._penalised is None:
+                    await self._look_for_penalties(suspects, context)
+                elif held >= _CONFIRMED_TO_BLAME or not (waiting := self._unconfirmed(suspects)):
+                    self._blamed = suspects
+                else:
+                    answer, at = self._chance.choice(waiting)
+                    held = held + 1 if await self._score_alone(answer, at) else 0
+            # The screen keeps disagreeing with the single requests, so only those count.
+            for answer in self._done:
+                self._distrust_screen(answer)
+            self._blamed = self._excess()
+
+        async def _look_for_penalties(self, suspects: list[Suspect], context: int | None) -> None:
+            self._penalised, reply = False, suspects[0][0].reply
+            if sum(answer.repeats(at) for answer, at in suspects) >= 0.8 * len(suspects):
+                with suppress(UnscoredError):
+                    room = (context or 2**31) - reply.prompt_tokens
+                    self._penalised = await self._scorer.applies_penalties(reply.prompt_ids, room)
+            for answer in self._done if self._penalised else ():
+                self._weigh(answer)
+
+        async def _score_alone(self, answer: Audited, at: int) -> bool:
+            """Returns whether it bears out what was thought of the token."""
+            screened = answer.scores.get(at)
+            alone = await self._scorer.next_token(answer.prefix(at), answer.reply.token_ids[at], answer.salt)
+            margin = self._settings.tie_margin
+            if screened and not alone.exact and alone.gap > margin and screened.gap > alone.gap:
+                alone = alone._replace(gap=screened.gap, exact=True)
+            answer.scores[at] = alone
+            agrees = screened is None or not alone.exact or screened.gap - alone.gap <= max(margin, screened.gap / 2)
+            if not agrees:
+                self._distrust_screen(answer)
+            self._weigh(answer)
+            return agrees and at in answer.scores and any(at in tier.positions for tier in answer.events.values())
+
+        def _distrust_screen(self, answer: Audited) -> None:
+            answer.scores = {at: score for at, score in answer.scores.items() if score.confirmed}
+            self._weigh(answer)
+
+        def _weigh(self, answer: Audited) -> None:
+            answer.weigh(self._settings.tie_margin, bool(self._penalised))
+
+        def _excess(self) -> list[Suspect]:
+            """The suspects of the first set of answers that has more than chance explains."""
+            for answers, significance in self._sets():
+                if tier := unexplained((answer.events for answer in answers), significance):
+                    return _suspects(answers, tier)
+            return []
+
+        def _sets(self) -> Iterator[tuple[list[Audited], float]]:
+            yield self._done, SIGNIFICANCE
+            for group in dict.fromkeys(answer.group for answer in self._done):
+                yield [answer for answer in self._done if answer.group == group], SIGNIFICANCE
+            yield from (([answer], SIGNIFICANCE / len(self._done)) for answer in self._done)
+
+        def _strays(self) -> list[Suspect]:
+            return [(answer, at) for answer in self._done if not answer.temperature for at in answer.suspects]
+
+        def _unconfirmed(self, suspects: list[Suspect]) -> list[Suspect]:
+            return [(answer, at) for answer, at in suspects if not answer.scores[at].confirmed]
+
+        def tally(self) -> AuditTally:
+            scored = [answer for answer in self._done if answer.scores]
+            return AuditTally(
+                answers=sum(len(answer.replies) for answer in scored),
+                tokens=self._tokens,
+                audited_tokens=sum(min(len(answer.scores), reply.tokens) for answer in scored for reply in answer.replies),
+                departures=len({*self._strays(), *self._blamed}),
+                requests=self._scorer.requests,
+                prompt_tokens=self._scorer.prompt_tokens,
+            )
+
+        def check(self) -> Check:
+            tally = self.tally()
+            gaps = [f"{count} answers cannot be audited, since {reason}." for reason, count in self._passed_over.items()]
+            gaps += [f"{self._refusal}."] if self._refusal else []
+            gaps += (
+                ["The server adds penalties, so tokens that they could explain are left out."] if self._penalised else []
+            )
+            audited = f"{tally.audited_tokens:,} of {tally.tokens:,} tokens were audited, in {tally.answers} answers."
+
+            def check(status: Status, message: str, remedy: str = "") -> Check:
+                return Check(name="audit", status=status, message=" ".join([message, *gaps]), remedy=remedy)
+
+            confirmed = [(a, at) for a, at in (*self._strays(), *self._blamed) if at in a.scores and a.scores[at].confirmed]
+            first = f" The first is {confirmed[0][0].in_context(confirmed[0][1])}." if confirmed else ""
+            if self._blamed:
+                sampled = self._blamed[0][0].temperature
+                what = "are less likely than sampling explains" if sampled else "are not the target's choice"
+                return check(
+                    "fail", f"{audited} {tally.departures:,} {what}; {len(set(confirmed))} were confirmed.{first}", CORRUPT
+                )
+            if not tally.audited_tokens or (self._refusal and self._excess()):
+                return check("skip", "Not checked.", "Name vLLM itself, or compare the output with a baseline.")
+            if confirmed:
+                message = (
+                    f"{audited} {len(confirmed)} are not the target's choice, few enough for rounding to explain.{first}"
+                )
+                return check("warn", message, "Raise smoke.requests to tell.")
+            return check("pass", f"{audited} The target agrees with them.")
+
+
+    def _suspects(answers: list[Audited], tier: Tier) -> list[Suspect]:
+        return [(answer, at) for answer in answers if tier in answer.events for at in sorted(answer.events[tier].positions)]
+
+
+    def _loop_opening(answer: Audited) -> range:
+        """Once a loop has begun, the target too would go on with it, so only its first tokens can tell."""
+        start = loop_start(answer.reply.token_ids) if answer.reply.flaw == "looping" else answer.reply.tokens
+        return range(max(start, answer.first), min(start + 4, answer.reply.tokens))
+  audited.py: |
+    """An answer under audit, and why some cannot be."""
+
+    import math
+    import uuid
+    from bisect import bisect_right
+    from dataclasses import dataclass, field
+    from typing import Any
+
+    from .evidence import Events, Score, Tier, greedy_events, sampled_events
+    from .replies import Reply
+    from .scoring import NO_PENALTIES
+
+    _STEERING = (
+        *("structured_outputs", "logit_bias", "bad_words", "allowed_token_ids", "thinking_token_budget"),
+        *("guided_json", "guided_regex", "guided_choice", "guided_grammar", "use_beam_search"),
+    )
+    _SHOWN = 40
+
+
+    def unauditable_because(request: dict[str, Any], reply: Reply) -> str | None:
+        """Whatever chooses tokens beside the target, and whatever token ids do not carry."""
+        steering = [name for name in _STEERING if request.get(name)]
+        steering += [name for name, neutral in NO_PENALTIES.items() if request.get(name) not in (None, neutral)]
+        if request.get("response_format") not in (None, {"type": "text"}):
+            steering.append("response_format")
+        if request.get("tool_choice") not in (None, "none", "auto"):
+            steering.append("tool_choice")
+        if steering:
+            return f"{steering[0]} chooses their tokens too"
+        contents = (message.get("content") for message in request["messages"])
+        if any(
+            not isinstance(part, dict) or "text" not in part for each in contents if isinstance(each, list) for part in each
+        ):
+            return "their prompts hold more than text"
+        if not 0 <= _number(request.get("temperature")) <= 1:
+            return "their temperature is above 1"
+        return None if reply.has_ids else "the server did not return their token ids"
+
+
+    def _number(value: Any) -> float:
+        """An unset temperature is the model's own, which is taken to be at most 1."""
+        return float(value) if isinstance(value, int | float) else 1
+
+
+    @dataclass(eq=False)
+    class Audited:
+        replies: list[Reply]  # with the same tokens
+        where: str
+        group: str
+        temperature: float
+        first: int  # tokens before it were steered by min_tokens
+        shared: int = 0  # tokens before it are also another answer's, and must not count against the server twice
+        scores: dict[int, Score] = field(default_factory=dict)
+        events: dict[Tier, Events] = field(default_factory=dict)
+        salt: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+        @classmethod
+        def of(cls, request: dict[str, Any], reply: Reply, where: str, group: str) -> "Audited":
+            least, temperature = request.get("min_tokens"), _number(request.get("temperature"))
+            # vLLM raises a temperature between 0 and 0.01 to 0.01.
+            return cls(
+                [reply], where, group, temperature and max(temperature, 0.01), least if isinstance(least, int) else 0
+            )
+
+        @property
+        def reply(self) -> Reply:
+            return self.replies[0]
+
+        @property
+        def unscored(self) -> list[int]:
+            return [at for at in range(self.first, self.reply.tokens) if at not in self.scores]
+
+        @property
+        def suspects(self) -> list[int]:
+            """Single tokens that look wrong. Of a sampled answer, only those in the thinnest tail."""
+            tiers = list(self.events.values())
+            return sorted(tiers[-1 if self.temperature else 0].positions) if tiers else []
+
+        def prefix(self, position: int) -> list[int]:
+            return [*self.reply.prompt_ids, *self.reply.token_ids[:position]]
+
+        def repeats(self, position: int) -> bool:
+            """Whether the likeliest token there had already appeared, so that a penalty would hold it back."""
+            token = self.scores[position].likeliest
+            return token in self.reply.token_ids[:position] or token in self.reply.prompt_ids
+
+        def weigh(self, margin: float, penalised: bool) -> None:
+            scores = {at: score for at, score in self.scores.items() if not self.repeats(at)} if penalised else self.scores
+            if self.temperature:
+                # A server with --logprobs-mode raw_logits gives no probabilities.
+                scores = {at: s for at, s in scores.items() if s.top[0] <= 0 and sum(map(math.exp, s.top)) <= 1.01}
+            self.events = sampled_events(scores, self.temperature) if self.temperature else greedy_events(scores, margin)
+            for tier in self.events.values():
+                tier.positions = [at for at in tier.positions if at >= self.shared]
+
+        def in_context(self, position: int) -> str:
+            """A step brings several tokens at once, so the whole step is marked."""
+            parts, score = self.reply.parts, self.scores[position]
+            step = bisect_right(self.reply.part_ends, position)
+            before, marked, after = map("".join, (parts[:step], parts[step : step + 1], parts[step + 1 :]))
+            text = f"{before[-_SHOWN:]}[[{marked}]]{after[:_SHOWN]}"
+            preference = f"the target prefers {score.choice!r} by {'' if score.exact else 'over '}{score.gap:.1f} nats"
+            return f"token {position + 1} of the answer to {self.where} {self.group}: {text!r}, where {preference}"
   client.py: |
     """HTTP to the one server that was named. Every way it can go wrong becomes a `FaultError`."""
 
@@ -114,22 +2333,24 @@ data:
     import errno
     import json
     import uuid
+    from collections.abc import Sequence
     from typing import Any
     from urllib.parse import urlsplit
 
     import aiohttp
+    from pydantic_core import from_json
 
     from .errors import FaultError, InputError, UsageError
     from .secrets import api_key, hide_api_key, redact
     from .settings import Settings
     from .workload import Prompt
-    from .replies import READ_THE_LOG, Reply, error_text
+    from .replies import READ_THE_LOG, Reply, bad_request, error_text
 
     _BUSY = (429, 502, 503, 504)
     _RETRY_PAUSES = (0.25, 0.5, 1.0)
     _LONGEST_PAUSE = 10
     _QUERY_SECONDS = 30
-    _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt")
+    _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room")
 
 
     def server_root(url: str) -> str:
@@ -178,19 +2399,19 @@ data:
             timeout = aiohttp.ClientTimeout(total=min(seconds, self.settings.stall_timeout))
             try:
                 async with self._session.get(self.url + path, timeout=timeout, allow_redirects=False) as response:
-                    return response.status, hide_api_key(await response.text(errors="replace"))
+                    return response.status, await response.text(errors="replace")
             except (asyncio.TimeoutError, aiohttp.ClientError, OSError) as error:
                 return 0, _reason(error)
 
         async def chat(self, prompt: Prompt, reply: Reply | None = None, **fields: Any) -> Reply:
             """Fills `reply` as the answer streams in. `fields` outrank the recipe's and the row's."""
             reply = reply or Reply()
-            body = json.dumps(self._body(prompt, fields)).encode()
+            body = self.request_for(prompt, fields)
             try:
-                async with await self._post(body, prompt) as response:
+                async with await self._post("/v1/chat/completions", body, prompt.where) as response:
                     async for data in response.content.iter_any():
                         reply.feed(data)
-                        if reply.chunks > 4 * self.settings.load.max_tokens + 16:
+                        if reply.chunks > 4 * body["max_tokens"] + 16:
                             message = "An answer ran far past max_tokens."
                             raise FaultError("stream", message, READ_THE_LOG, failed=True)
             except (aiohttp.ClientError, OSError) as error:
@@ -203,11 +2424,29 @@ data:
             reply.finish()
             return reply
 
-        def _body(self, prompt: Prompt, fields: dict[str, Any]) -> dict[str, Any]:
+        async def complete(self, ids: Sequence[int], **fields: Any) -> Any:
+            """The first choice of a greedy completion of these tokens: one more token, unless `fields` ask for others."""
+            body = {"model": self.settings.served_name, "prompt": list(ids), "max_tokens": 1, "temperature": 0, **fields}
+
+            async def ask() -> bytes:
+                async with await self._post("/v1/completions", body, "/v1/completions") as response:
+                    return await response.read()
+
+            try:
+                answer = await asyncio.wait_for(ask(), self.settings.stall_timeout)
+            except asyncio.TimeoutError:
+                raise hang(self.settings.stall_timeout) from None
+            except (aiohttp.ClientError, OSError) as error:
+                message = f"The server stopped answering: {_reason(error)}."
+                raise FaultError("connection", message, READ_THE_LOG, failed=True) from None
+            return from_json(answer)["choices"][0]
+
+        def request_for(self, prompt: Prompt, fields: dict[str, Any]) -> dict[str, Any]:
+            """In `fields`, `room` takes the place of smoke.max_tokens, which otherwise caps every answer."""
             load = self.settings.load
             body = {"temperature": 0, **load.request, **prompt.fields, **fields}
             caps = [body.pop(key, None) for key in ("max_tokens", "max_completion_tokens")]
-            cap = min([load.max_tokens, *(cap for cap in caps if isinstance(cap, int) and cap > 0)])
+            cap = fields.get("room") or min([load.max_tokens, *(cap for cap in caps if isinstance(cap, int) and cap > 0)])
             if isinstance(body.get("min_tokens"), int):
                 body["min_tokens"] = min(body["min_tokens"], cap)
             return {
@@ -218,25 +2457,27 @@ data:
                 "stream": True,
                 "stream_options": {"include_usage": True, "continuous_usage_stats": True},
                 # No request may find another's prefix in the cache.
-                "cache_salt": uuid.uuid4().hex,
+                "cache_salt": fields.get("cache_salt") or uuid.uuid4().hex,
+                # For the audit. Before vLLM 0.31 it also keeps a reasoning parser from swallowing chunks.
+                "return_token_ids": True,
             }
 
-        async def _post(self, body: bytes, prompt: Prompt) -> aiohttp.ClientResponse:
+        async def _post(self, path: str, body: dict[str, Any], what: str) -> aiohttp.ClientResponse:
             pauses = iter(_RETRY_PAUSES)
             while True:
                 response = await self._session.post(
-                    f"{self.url}/v1/chat/completions",
-                    data=body,
+                    self.url + path,
+                    data=json.dumps(body).encode(),
                     headers={"Content-Type": "application/json"},
                     allow_redirects=False,
                 )
                 if response.status == 200:
                     return response
                 async with response:
-                    text = hide_api_key(await response.text(errors="replace"))
+                    text = await response.text(errors="replace")
                 pause = next(pauses, None)
                 if response.status not in _BUSY or pause is None:
-                    raise refusal(response.status, text, prompt.where)
+                    raise refusal(response.status, text, what)
                 self.retries += 1
                 asked = response.headers.get("Retry-After", "")
                 await asyncio.sleep(min(float(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause)
@@ -255,12 +2496,16 @@ data:
         if status in _BUSY:
             return FaultError("unavailable", message, READ_THE_LOG, failed=False)
         if status in (400, 413, 422):
-            remedy = "Mend that prompt or smoke.request, or raise target.max_model_len if the prompt is too long."
-            return FaultError("bad-request", message, remedy, failed=True)
+            return bad_request(message)
         if status >= 500:
             return FaultError("server-error", message, READ_THE_LOG, failed=True)
         remedy = "Give the root URL of a vLLM server. Redirects are not followed."
         return FaultError("address", message, remedy, failed=False)
+
+
+    def hang(seconds: float) -> FaultError:
+        remedy = "Read the server's log. If it is only slow, raise smoke.stall_timeout."
+        return FaultError("hang", f"The server sent no token for {seconds:g} s.", remedy, failed=True)
 
 
     def _reason(error: BaseException) -> str:
@@ -288,7 +2533,22 @@ data:
     _ACCEPTED = "vllm:spec_decode_num_accepted_tokens_total"
     _BY_POSITION = "vllm:spec_decode_num_accepted_tokens_per_pos_total"
     _STARTED = "process_start_time_seconds"
-    METRICS = (_GENERATED, _PROMPTED, _STEPS, _PROPOSED, _ACCEPTED, _BY_POSITION, _STARTED)
+    _CACHE_QUERIES = "vllm:prefix_cache_queries_total"
+    _CACHE_HITS = "vllm:prefix_cache_hits_total"
+    _CACHE_CONFIG = "vllm:cache_config_info"
+    METRICS = (
+        *(_GENERATED, _PROMPTED, _STEPS, _PROPOSED, _ACCEPTED, _BY_POSITION, _STARTED),
+        *(_CACHE_QUERIES, _CACHE_HITS, _CACHE_CONFIG),
+    )
+
+
+    @dataclass(frozen=True)
+    class CacheCounters:
+        """In tokens."""
+
+        queries: float
+        hits: float
+        block_size: int | None
 
 
     @dataclass(frozen=True)
@@ -299,6 +2559,7 @@ data:
         prompted: float
         drafts: Drafts | None
         started: float | None
+        cache: CacheCounters | None = None
 
         def follows(self, earlier: "Counters") -> bool:
             """Whether one process could have given both readings, in this order."""
@@ -330,6 +2591,7 @@ data:
         """None where the page lacks vLLM's counters, as with --disable-log-stats."""
         totals: dict[str, float] = defaultdict(float)
         positions: dict[int, float] = defaultdict(float)
+        block_size = None
         # Most of the page is histograms, and the parser is slow enough to hold up the streams.
         wanted = "\n".join(line for line in text.splitlines() if line.startswith(METRICS))
         try:
@@ -338,6 +2600,8 @@ data:
                     totals[sample.name] += sample.value
                     if sample.name == _BY_POSITION:
                         positions[int(sample.labels["position"])] += sample.value
+                    elif sample.name == _CACHE_CONFIG and sample.labels.get("block_size", "").isdecimal():
+                        block_size = int(sample.labels["block_size"])
             if _GENERATED not in totals and _STEPS not in totals:
                 return None
             speculating = _STEPS in totals
@@ -349,26 +2613,10 @@ data:
             )
         except (ValueError, KeyError):
             return None
-        return Counters(totals[_GENERATED], totals[_PROMPTED], drafts if speculating else None, totals.get(_STARTED))
-  defaults.py: |
-    """What a smoke test does unless its recipe says otherwise, and the names that a recipe can choose from."""
-
-    from typing import Literal
-
-    BUILT_IN_WORKLOADS = ("math", "code", "chat")
-    OptionalCheck = Literal["text", "unchanged-output", "known-answers", "long-prompt", "batching", "decay"]
-
-    WORKLOAD = "chat"
-    REQUESTS = 64
-    MAX_ROUNDS = 4
-    MAX_TOKENS = 256
-    CONCURRENCY = (1, 16)
-    LONG_PROMPT_TOKENS = 32768
-    TIE_MARGIN = 1.0
-    STALL_TIMEOUT = 300
-    WAIT_SECONDS = 60
+        cache = CacheCounters(totals[_CACHE_QUERIES], totals[_CACHE_HITS], block_size) if _CACHE_HITS in totals else None
+        return Counters(totals[_GENERATED], totals[_PROMPTED], drafts if speculating else None, totals.get(_STARTED), cache)
   drafting.py: |
-    """Is speculation on, and does it hold up under batching, over time and on a long prompt?"""
+    """Does drafting hold up under batching, over time and on a long prompt?"""
 
     import math
     from collections.abc import Iterator
@@ -384,48 +2632,6 @@ data:
     _FEWEST_FOR_DECAY = 8
     _USELESS_POSITION = 0.02
     _FEWEST_STEPS_FOR_ADVICE = 200
-
-
-    def speculation_check(settings: Settings, levels: list[Level], observable: bool) -> Check:
-        """`observable`: the server's counters were read, so it is known if there were no drafts."""
-
-        def check(status: Status, message: str, remedy: str = "") -> Check:
-            return Check(name="speculation", status=status, message=message, remedy=remedy)
-
-        drafts = [each for level in levels for each in drafts_of(level.samples)]
-        drafting = [level for level in levels if level.proposal_length]
-        if settings.deployment.speculation is None:
-            if drafts:
-                remedy = "Start the server from the recipe with `method: none`."
-                return check("fail", "The server speculates, though it should not.", remedy)
-            return check("pass" if observable else "skip", "Speculation is off in the recipe.")
-        if not drafting:
-            return check("skip", "The schedule drafts nothing at these levels.")
-        if not drafts and not observable:
-            message = "Neither the answers nor one replica's /metrics give speculation statistics."
-            return check("undecided", message, "Name a single replica, without --disable-log-stats.")
-        for level in drafting:
-            if problem := _silent(level, settings, observable):
-                return check(*problem)
-        proposed, accepted = sum(d.proposed for d in drafts), sum(d.accepted for d in drafts)
-        return check("pass", f"{accepted:.0f} of {proposed:.0f} drafted tokens were accepted.")
-
-
-    def _silent(level: Level, settings: Settings, observable: bool) -> tuple[Status, str, str] | None:
-        drafts = drafts_of(level.samples)
-        where = f"at concurrency {level.concurrency}"
-        if drafts and not any(each.accepted for each in drafts):
-            proposed = sum(each.proposed for each in drafts)
-            remedy = "Check that the drafter's weights loaded and belong to this target."
-            return "fail", f"{proposed:.0f} tokens were drafted {where} and none accepted.", remedy
-        if drafts:
-            return None
-        speculation = settings.deployment.speculation
-        stops = speculation and any(length == 0 for _, _, length in speculation.schedule)
-        if not observable or (stops and level.other_traffic):
-            return "undecided", f"No drafts could be counted {where}.", "Repeat on one idle replica."
-        remedy = "Check that --speculative-config reached vLLM, and read its start-up log."
-        return "fail", f"Speculation is off: the server drafted nothing {where}.", remedy
 
 
     def stability_checks(settings: Settings, levels: list[Level], repeats: dict[int, list[Sample]]) -> Iterator[Check]:
@@ -593,128 +2799,90 @@ data:
         if rate < usual[0] / 3 and drafts.steps >= 16:
             return check("warn", message, remedy)
         return check("pass", message)
-  errors.py: |
-    """Failures that the user can act on. Each carries its remedy and the command line's exit code."""
+  evidence.py: |
+    """From the target's scores of an answer's tokens to whether chance explains them.
 
-    PASSED, FAILED, WRONG_USAGE, NO_VERDICT, INTERRUPTED = 0, 1, 2, 3, 130
+    Each token may be an event at several tiers of surprise, with a known chance on a healthy server. A set of answers is
+    blamed when it holds far more events of some tier than those chances add up to.
+    """
 
+    import math
+    from collections.abc import Iterable
+    from dataclasses import dataclass, field
+    from typing import NamedTuple
 
-    class SpecrecipeError(Exception):
-        """The recipe or the server failed a check."""
+    from .intervals import chance_of_at_least
 
-        exit_code = FAILED
+    # For greedy tokens: nats beyond the margin of a near-tie, and the share that rounding may put there. Quantised
+    # mixtures of experts differ that much between a prefill and a decoding step.
+    GREEDY_TIERS = {0.0: 2e-3, 4.0: 2e-5}
+    # For sampled tokens: the most probability that the tail of a tier may hold.
+    SAMPLED_TIERS = (0.5, 0.05, 0.005)
+    _SAMPLING_SLACK = 1.1
+    SIGNIFICANCE = 1e-4
 
-        def __init__(self, message: str, remedy: str = "") -> None:
-            super().__init__(message)
-            self.message = message
-            self.remedy = remedy
-
-
-    class UsageError(SpecrecipeError):
-        """The command was called wrongly."""
-
-        exit_code = WRONG_USAGE
-
-
-    class NoVerdictError(SpecrecipeError):
-        """Something was out of reach, so nothing can be said either way."""
-
-        exit_code = NO_VERDICT
+    Tier = tuple[str, float]
 
 
-    class InputError(SpecrecipeError):
-        """A workload or a saved result that cannot be used."""
+    class Score(NamedTuple):
+        gap: float  # nats under the target's likeliest token
+        likeliest: int
+        top: tuple[float, ...]  # log-probabilities, falling
+        exact: bool = True  # otherwise the token is beyond `top`, and the gap is at least this
+        confirmed: bool = False  # from a request for this one token
+        choice: str = ""  # the likeliest token's text
 
 
-    class FaultError(SpecrecipeError):
-        """Ends a smoke test. `failed` blames the server or the recipe; without it there is no verdict."""
-
-        def __init__(self, kind: str, message: str, remedy: str, *, failed: bool) -> None:
-            super().__init__(message, remedy)
-            self.kind = kind
-            self.failed = failed
-            self.exit_code = FAILED if failed else NO_VERDICT
-  events.py: |
-    """What a run reports as it goes."""
-
-    import re
-    import time
-    from collections.abc import Callable
-    from dataclasses import dataclass
-    from datetime import timedelta
-    from typing import TextIO
+    @dataclass
+    class Events:
+        expected: float = 0
+        positions: list[int] = field(default_factory=list)
 
 
-    @dataclass(frozen=True)
-    class Stage:
-        """A step begins, such as starting the server or warming up."""
-
-        text: str
-
-
-    @dataclass(frozen=True)
-    class Progress:
-        """`done` of the current step's `total` have finished."""
-
-        done: int
-        total: int
-        what: str = "Requests"
-        detail: str = ""
+    def greedy_events(scores: dict[int, Score], margin: float) -> dict[Tier, Events]:
+        departures = [at for at, score in scores.items() if score.gap > margin]
+        return {
+            ("greedy", beyond): Events(share * len(scores), [at for at in departures if scores[at].gap > margin + beyond])
+            for beyond, share in GREEDY_TIERS.items()
+        }
 
 
-    @dataclass(frozen=True)
-    class Note:
-        """A line that should stay on the screen."""
-
-        text: str
-
-
-    Event = Stage | Progress | Note
-    OnEvent = Callable[[Event], None]
-    _SECONDS_BETWEEN_LINES = 5
-
-
-    def ignore(event: Event) -> None:
-        """The listener for callers that want no progress."""
+    def sampled_events(scores: dict[int, Score], temperature: float) -> dict[Tier, Events]:
+        """One-sided, since top-k and top-p, which the server may add by itself, only thin the tails."""
+        events = {("sampled", most): Events(GREEDY_TIERS[0] * len(scores)) for most in SAMPLED_TIERS}
+        for at, score in scores.items():
+            tails = _tails(score.top, temperature)
+            for (_, most), tier in events.items():
+                rank = next((rank for rank, tail in enumerate(tails) if tail <= most), None)
+                if rank is not None:
+                    tier.expected += _SAMPLING_SLACK * tails[rank]
+                    if score.gap > score.top[0] - score.top[rank] + 1e-6:
+                        tier.positions.append(at)
+        return events
 
 
-    class PlainLog:
-        """Prints events as lines, which read the same in a file and in a pod's log."""
-
-        def __init__(self, stream: TextIO) -> None:
-            self._stream = stream
-            self._printed: Event | None = None
-            self._printed_at = 0.0
-
-        def __call__(self, event: Event) -> None:
-            last, waited = self._printed, time.monotonic() - self._printed_at
-            left = ""
-            if isinstance(event, Progress) and isinstance(last, Progress) and last.what == event.what:
-                if event.done < event.total and waited < _SECONDS_BETWEEN_LINES:
-                    return
-                if last.done < event.done < event.total:
-                    seconds = waited / (event.done - last.done) * (event.total - event.done)
-                    left = f", {timedelta(seconds=round(seconds))} left"
-            elif isinstance(event, Progress) and isinstance(last, Stage) and waited < _SECONDS_BETWEEN_LINES:
-                return
-            self._printed, self._printed_at = event, time.monotonic()
-            print(line_of(event) + left, file=self._stream, flush=True)
+    def _tails(top: tuple[float, ...], temperature: float) -> list[float]:
+        """For each listed token, a bound on the chance of a less likely one. It holds for temperatures up to 1."""
+        weights = [math.exp((logprob - top[0]) / temperature) for logprob in top]
+        unlisted = max(1 - sum(map(math.exp, top)), 0) / math.exp(top[0])
+        rest = unlisted * math.exp((top[-1] - top[0]) * (1 / temperature - 1))
+        total = sum(weights) + rest
+        return [(sum(weights[rank + 1 :]) + rest) / total for rank in range(len(top))]
 
 
-    def line_of(event: Event) -> str:
-        """The event as a line of the Job's log, which `event_from_line` reads back."""
-        if isinstance(event, Progress):
-            return f"    {event.what}: {event.done} of {event.total}" + (f", {event.detail}" if event.detail else "")
-        return f"--- {event.text}" if isinstance(event, Stage) else f"note: {event.text}"
-
-
-    def event_from_line(line: str) -> Event | None:
-        line = line.rstrip()
-        if counts := re.match(r"    (\w[^:]*): (\d+) of (\d+)", line):
-            return Progress(int(counts[2]), int(counts[3]), counts[1])
-        if line.startswith("--- "):
-            return Stage(line.removeprefix("--- "))
-        return Note(line.removeprefix("note: ")) if line.startswith("note: ") else None
+    def unexplained(answers: Iterable[dict[Tier, Events]], significance: float) -> Tier | None:
+        """The rarest tier of which these answers hold too many events."""
+        totals: dict[Tier, tuple[int, float]] = {}
+        for events in answers:
+            for tier, own in events.items():
+                count, expected = totals.get(tier, (0, 0))
+                totals[tier] = count + len(own.positions), expected + own.expected
+        excessive = (
+            tier
+            for tier, (count, expected) in reversed(totals.items())
+            if count > max(expected, 1) and chance_of_at_least(count, expected) < significance
+        )
+        return next(excessive, None)
   findings.py: |
     """What a run has found so far. It makes a result at any point, so that a fault loses nothing."""
 
@@ -725,9 +2893,12 @@ data:
     from .result import Answer, Check, Level, Result, Sample, Server, fault_check, verdict_of
     from .settings import Settings
     from . import drafting, identity, output
+    from .audit import Audit
     from .client import printable
     from .levels import drafts_of, limit_checks, summarise
     from .rounds import Meter, Round
+    from .speculating import speculation_check
+    from .visit import skipped
 
 
     @dataclass
@@ -742,6 +2913,8 @@ data:
         finished: set[int] = field(default_factory=set)
         answers: list[Answer] = field(default_factory=list)
         known_answers: float | None = None
+        audit: Audit | None = None
+        cached_share: float | None = None
         late_checks: list[Check] = field(default_factory=list)
 
         def level(self, concurrency: int) -> Level:
@@ -772,7 +2945,7 @@ data:
             if server and self.meter:
                 checks += identity.server_checks(server, self.settings, self.baseline)
                 checks += [*self.meter.warnings(), *self._level_checks(levels, self.meter.sees_one_server)]
-            checks += self.late_checks
+            checks += [*self._audit_checks(), *self.late_checks]
             checks = [c.model_copy(update={"message": printable(c.message)}) for c in checks]
             return Result(
                 verdict=verdict_of(checks),
@@ -784,8 +2957,16 @@ data:
                 checks=checks,
                 known_answers=self.known_answers,
                 answers=self.answers,
+                audit=self.audit.tally() if self.audit else None,
+                cached_share=self.cached_share,
                 fault=fault and fault.kind,
             )
+
+        def _audit_checks(self) -> list[Check]:
+            speculation = self.settings.deployment.speculation
+            if speculation and speculation.is_lossy and "audit" not in self.settings.skip:
+                return [skipped("audit", "the recipe opts into lossy acceptance, which changes the output by design")]
+            return [self.audit.check()] if self.audit else []
 
         def _level_checks(self, levels: list[Level], observable: bool) -> list[Check]:
             """A level that was cut short keeps its figures, but is not judged."""
@@ -793,15 +2974,19 @@ data:
             whole = [level for level in levels if level.concurrency in self.finished]
             if not whole:
                 return []
-            checks = [drafting.speculation_check(settings, whole, observable)]
+            checks = [
+                speculation_check(
+                    settings, whole, observable, switched_on=bool(self.server and self.server.proposal_length)
+                )
+            ]
             for level in whole:
                 checks += limit_checks(level, settings, self._before(level.concurrency))
+            checks += [skipped(key, reason) for key, reason in settings.unjudged.items()]
             checks += drafting.stability_checks(settings, whole, self.repeats)
             if "text" not in settings.skip:
                 checks.append(output.text_check(whole, baseline))
             if settings.deployment.speculation and not baseline:
-                message = "Not checked: there is no baseline to compare with."
-                checks.append(Check(name="unchanged-output", status="skip", message=message))
+                checks.append(skipped("unchanged-output", "there is no baseline to compare with"))
             return checks
 
 
@@ -814,16 +2999,20 @@ data:
 
     import re
     import unicodedata
+    from collections.abc import Sequence
     from functools import cache
     from itertools import pairwise
 
-    _SHORTEST_LOOP = 48
-    _FEWEST_REPEATS = 5
-    _LONGEST_TAIL = 4000
+    _SHORTEST_LOOP, _SHORTEST_RULE = 48, 160
+    _FEWEST_REPEATS, _MANY_REPEATS = 5, 32
+    _LONGEST_PERIOD = 800
+    _RULES = set("-=_*#~.─━═|:+ ")
+    _ROWS_OF_NUMBERS = re.compile(r"[-\d\s,.;|&\\()\[\]]*")
+    _ROW = re.compile(r"\d[^\n\]]*?\d[^\n\]\d]*[\n\]]")
     _JUNK = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
-    # Scripts that are written together, or with Latin, inside one word.
-    _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "HANGUL", "THAI", "IDEOGRAPHIC")
-    _LATIN_LIKE = ("GREEK", "MODIFIER", "MATHEMATICAL", "DOUBLE-STRUCK", "MICRO", "FULLWIDTH")
+    # Scripts that are written together inside one word count as one. Symbols and Greek letters belong to none.
+    _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI")
+    _SPACED = "LATIN CYRILLIC ARABIC HEBREW DEVANAGARI BENGALI TAMIL TELUGU KANNADA MALAYALAM GUJARATI GEORGIAN ARMENIAN"
 
 
     def flaw_in(text: str) -> str | None:
@@ -835,16 +3024,42 @@ data:
         return "looping" if _loops(text) else None
 
 
+    def is_beyond_excuse(text: str) -> bool:
+        """What a model writes when its logits are NaN, in a prefill too: nothing, or one sign again and again."""
+        tail = set(text.strip()[-12:])
+        return not tail or (len(tail) == 1 and not any(sign.isalnum() or sign in _RULES for sign in tail))
+
+
+    def loop_start(items: Sequence[object]) -> int:
+        """Where the longest tail begins that is one phrase at least five times over; the length, if there is none."""
+        start = count = len(items)
+        for period in range(1, min(count // _FEWEST_REPEATS, _LONGEST_PERIOD) + 1):
+            if items[-period:] == items[-2 * period : -period] and (
+                start == count or count - start < _FEWEST_REPEATS * period
+            ):
+                at = count - 2 * period
+                while at and items[at - 1] == items[at - 1 + period]:
+                    at -= 1
+                start = min(start, at) if count - at >= _FEWEST_REPEATS * period else start
+        return start
+
+
     def _loops(text: str) -> bool:
-        """The second half of the text, or a long tail of it, is one phrase again and again."""
-        tail = text[-min(max(len(text) // 2, _SHORTEST_LOOP), _LONGEST_TAIL) :]
-        if len(tail) < _SHORTEST_LOOP:
-            return len(tail) >= 12 and len(set(tail)) == 1
-        periods = range(1, min(len(tail) // 2, len(text) // _FEWEST_REPEATS) + 1)
-        return any(
-            tail.startswith(tail[period:]) and text[-_FEWEST_REPEATS * period :] == text[-period:] * _FEWEST_REPEATS
-            for period in periods
-        )
+        if len(text) < _SHORTEST_LOOP:
+            return len(text) >= 12 and len(set(text)) == 1
+        tail = text[loop_start(text) :]
+        if len(tail) < (_SHORTEST_RULE if set(tail) <= _RULES and len(tail) < len(text) else _SHORTEST_LOOP) or _in_a_grid(
+            text, tail
+        ):
+            return False
+        return 3 * len(tail) >= len(text) or tail.count(tail[: len(tail) // _MANY_REPEATS]) >= _MANY_REPEATS // 2
+
+
+    def _in_a_grid(text: str, tail: str) -> bool:
+        """Rows of numbers repeat by right."""
+        match = _ROWS_OF_NUMBERS.match(text[::-1])
+        ending = text[len(text) - match.end() :] if match else ""
+        return len(ending) >= len(tail) and any(map(str.isdigit, tail)) and bool(_ROW.search(ending[:2000]))
 
 
     def _garbled(text: str) -> bool:
@@ -861,10 +3076,110 @@ data:
 
     @cache
     def _script(character: str) -> str:
-        if not character.isalpha():
-            return ""
-        name = unicodedata.name(character, "LATIN").split()[0]
-        return "CJK" if name in _UNSPACED else "LATIN" if name in _LATIN_LIKE else name
+        name = unicodedata.name(character, "?").split()[0] if character.isalpha() else ""
+        return "CJK" if name in _UNSPACED else name if name in _SPACED.split() else ""
+  formats.py: |
+    """Does output that must have a form still have it? Speculation has broken both grammars and tool parsers."""
+
+    import json
+    from typing import Any
+
+    from .errors import FaultError
+    from .result import Check
+    from .workload import Prompt
+    from .replies import Reply
+    from .visit import UNCONSTRAINED, Visit, skipped, skipped_if_refused
+
+    _CITIES = ("Paris", "Tokyo")
+    _SCHEMA = {
+        "type": "object",
+        "properties": {"city": {"type": "string", "enum": list(_CITIES)}, "capital": {"type": "boolean"}},
+        "required": ["city", "capital"],
+        "additionalProperties": False,
+    }
+    _TOOL = "get_weather"
+    _PARAMETERS = _SCHEMA | {"properties": {"city": {"type": "string"}}, "required": ["city"]}
+    _LONGEST_OBJECT = 200
+    _REMEDY = "Try another method or vLLM version. If no client asks for this, add the check to smoke.skip."
+    _NO_ROOM = "the answers ran out of tokens first", "Raise smoke.max_tokens, or turn reasoning off in smoke.request."
+
+
+    async def structured_output_check(visit: Visit) -> Check:
+        name = "structured-output"
+        texts = [f"Describe {city} as compact JSON, with the keys city and capital." for city in _CITIES]
+        form = {"type": "json_schema", "json_schema": {"name": "city", "schema": _SCHEMA}}
+        try:
+            replies = await _ask(visit, "Asking for JSON of a schema", texts, {"response_format": form})
+        except FaultError as fault:
+            return skipped_if_refused(name, fault, "On a request with a JSON schema")
+        ended = [reply for reply in replies if not _may_go_on(reply)]
+        for content in ("".join(reply.content) for reply in ended):
+            data = _object(content)
+            if data.keys() != {"city", "capital"} or data["city"] not in _CITIES or not isinstance(data["capital"], bool):
+                message = f"An answer does not follow its JSON schema: {content[:_LONGEST_OBJECT]!r}."
+                return Check(name=name, status="fail", message=message, remedy=_REMEDY)
+        if not ended:
+            return skipped(name, *_NO_ROOM)
+        return Check(name=name, status="pass", message=f"{len(ended)} answers follow their JSON schema.")
+
+
+    async def tool_call_check(visit: Visit) -> Check:
+        """The model is first left to choose, which is the parser's path. A model that calls nothing is then made to."""
+        name = "tool-call"
+        texts = [f"Call {_TOOL} for {city}." for city in _CITIES]
+        for choice in ("auto", "required"):
+            try:
+                replies = await _ask(visit, "Asking for a tool call", texts, _offering_the_tool(choice))
+            except FaultError as fault:
+                return skipped_if_refused(name, fault, "On a request with a tool")
+            ended = [reply for reply in replies if reply.finish_reason != "length"]
+            if wrong := next((reply for reply in ended if _is_broken_call(reply, choice)), None):
+                message = f"A tool call was not parsed into a name and its arguments: {wrong.text[-_LONGEST_OBJECT:]!r}."
+                return Check(name=name, status="fail", message=message, remedy=f"Check tool-call-parser. {_REMEDY}")
+            if calls := sum(bool(reply.calls) for reply in ended):
+                return Check(
+                    name=name, status="pass", message=f"{calls} tool calls were parsed, with tool_choice {choice}."
+                )
+        return skipped(name, *_NO_ROOM)
+
+
+    def _offering_the_tool(choice: str) -> dict[str, Any]:
+        """vLLM holds the arguments to their schema only for a strict tool, and a model that was made to call needs that."""
+        function = {"name": _TOOL, "description": "Today's weather.", "parameters": _PARAMETERS}
+        strict = {"strict": True} if choice == "required" else {}
+        return {"tools": [{"type": "function", "function": function | strict}], "tool_choice": choice}
+
+
+    async def _ask(visit: Visit, stage: str, texts: list[str], fields: dict[str, Any]) -> list[Reply]:
+        """With room for a model that reasons first."""
+        room = min(max(4 * visit.settings.load.max_tokens, 64), (visit.context or 2**31) // 2)
+        plain = {**UNCONSTRAINED, "tools": None, "tool_choice": None, "ignore_eos": False, "min_tokens": 0, "stop": None}
+        prompts = [Prompt.asking(text) for text in texts]
+        exchanges = await visit.send(stage, prompts, visit.drafting_concurrency, {**plain, "room": room, **fields})
+        return [reply for _, reply in exchanges]
+
+
+    def _may_go_on(reply: Reply) -> bool:
+        """A grammar lets a model write white space without end, so that is no fault of speculation's."""
+        content = "".join("".join(reply.content).split())
+        return reply.finish_reason == "length" and "{".startswith(content[:1]) and len(content) < _LONGEST_OBJECT
+
+
+    def _is_broken_call(reply: Reply, choice: str) -> bool:
+        if reply.calls:
+            return any(
+                name != _TOOL or not isinstance(_object(text).get("city"), str) for name, text in reply.calls.values()
+            )
+        content = "".join(reply.content)
+        return choice == "required" or (_TOOL in content and any(mark in content for mark in ("{", "</")))
+
+
+    def _object(text: str) -> dict[str, Any]:
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError):
+            return {}
+        return data if isinstance(data, dict) else {}
   identity.py: |
     """Is this the server that the recipe describes?"""
 
@@ -984,148 +3299,6 @@ data:
             return Version(Version(seen).public) == Version(Version(wanted).public)
         except InvalidVersion:
             return seen.partition("+")[0] == wanted.partition("+")[0]
-  intervals.py: |
-    """95% intervals from the jackknife: each request is left out in turn.
-
-    It needs no random numbers, so a saved result always gives the same interval again.
-    """
-
-    import math
-    import operator
-    from collections.abc import Callable, Iterable, Sequence
-
-    from .record import Record
-
-    _T_FOR_FEW_DEGREES = (12.706, 4.303, 3.182, 2.776)
-    _WIDEST_EXPONENT = 20
-
-
-    class Estimate(Record):
-        value: float
-        low: float
-        high: float
-        standard_error: float = 0
-        count: int = 0
-
-        def plus(self, offset: float) -> "Estimate":
-            moved = {name: getattr(self, name) + offset for name in ("value", "low", "high")}
-            return self.model_copy(update=moved)
-
-        def at_most(self, ceiling: float) -> "Estimate":
-            return self.model_copy(update={"high": max(self.value, min(self.high, ceiling))})
-
-
-    def jackknife(rows: Sequence[Sequence[float]], statistic: Callable[..., float]) -> tuple[float, float]:
-        """A function of the columns' sums, and its standard error."""
-        count = len(rows)
-        totals = [math.fsum(column) for column in zip(*rows, strict=True)]
-        left_out = [statistic(*map(operator.sub, totals, row)) for row in rows]
-        centre = math.fsum(left_out) / count
-        variance = math.fsum((value - centre) ** 2 for value in left_out) * (count - 1) / count
-        return statistic(*totals), math.sqrt(variance)
-
-
-    def ratio_of_sums(pairs: Iterable[tuple[float, float]]) -> Estimate | None:
-        """Σx / Σy over requests; None unless two of them have a positive y."""
-        used = [(x, y) for x, y in pairs if y > 0]
-        return estimate_from(*jackknife(used, operator.truediv), len(used)) if len(used) > 1 else None
-
-
-    def quotient(top: Estimate | None, bottom: Estimate | None) -> Estimate | None:
-        """The ratio of two independent estimates."""
-        if top is None or bottom is None or bottom.value <= 0:
-            return None
-        value = top.value / bottom.value
-        error = math.hypot(top.standard_error, value * bottom.standard_error) / bottom.value
-        return estimate_from(value, error, min(top.count, bottom.count))
-
-
-    def estimate_from(value: float, standard_error: float, count: int) -> Estimate:
-        # Symmetric on a log scale, since rates and times are positive and skewed.
-        spread = student_t(count - 1) * standard_error / value if value > 0 else 0
-        factor = math.exp(min(spread, _WIDEST_EXPONENT))
-        return Estimate(value=value, low=value / factor, high=value * factor, standard_error=standard_error, count=count)
-
-
-    def student_t(degrees: int) -> float:
-        """The 97.5th percentile; past the table, its Cornish-Fisher series."""
-        if degrees <= len(_T_FOR_FEW_DEGREES):
-            return _T_FOR_FEW_DEGREES[max(degrees, 1) - 1]
-        return 1.96 + 2.3723 / degrees + 2.8225 / degrees**2 + 2.556 / degrees**3
-  job.json: |
-    {
-      "settings": {
-        "deployment": {
-          "name": "gemma4-mtp",
-          "model": "google/gemma-4-26B-A4B-it",
-          "version": "0.35.0",
-          "gpu": "MI300X",
-          "revision": null,
-          "image": "vllm/vllm-openai-rocm:v0.35.0",
-          "layout": {
-            "tensor_parallel": 2,
-            "pipeline_parallel": 1,
-            "data_parallel": 1,
-            "nodes": 1
-          },
-          "arguments": {
-            "chat-template": "/app/vllm/examples/tool_chat_template_gemma4.jinja",
-            "enable-auto-tool-choice": "true",
-            "language-model-only": "true",
-            "max-model-len": "32768",
-            "max-num-batched-tokens": "16384",
-            "reasoning-parser": "gemma4",
-            "tool-call-parser": "gemma4"
-          },
-          "env": {},
-          "speculation": {
-            "method": "mtp",
-            "proposal_length": 5,
-            "drafter": "google/gemma-4-26B-A4B-it-assistant",
-            "revision": null,
-            "schedule": [],
-            "options": {}
-          }
-        },
-        "served_name": "google/gemma-4-26B-A4B-it",
-        "load": {
-          "workload": "math",
-          "workload_digest": "cb9d833b6fd1",
-          "workload_reading": 1,
-          "requests": 64,
-          "max_tokens": 256,
-          "concurrency": [
-            1,
-            16
-          ],
-          "request": {
-            "temperature": 0
-          }
-        },
-        "limits": {
-          "min_accepted_length": {
-            "1": 3.6,
-            "16": 3.6
-          },
-          "min_tokens_per_second": {
-            "1": 20.0,
-            "16": 160.0
-          }
-        },
-        "min_known_answers": null,
-        "max_model_len": 32768,
-        "max_batch_size": null,
-        "max_rounds": 4,
-        "skip": [],
-        "long_prompt_tokens": 32768,
-        "tie_margin": 1.0,
-        "stall_timeout": 300.0
-      },
-      "workload": "prompts.jsonl",
-      "baseline": null,
-      "arguments_as_written": null,
-      "notes": []
-    }
   job.py: |
     """The Job's command: test a server, or each replica, with the files that lie beside this one."""
 
@@ -1340,165 +3513,113 @@ data:
             remedy = "Use --launch, or name a saved baseline with --baseline or smoke.baseline."
             return "undecided", "There is no baseline to compare with.", remedy
         return "undecided", "Too few tokens came back to measure it.", "Ask for longer answers."
-  limits.py: |
-    """The floors and ceilings of `smoke.expect` that hold at each level of load."""
+  long_prompts.py: |
+    """Checks with a long prompt of our own: alone, beside short ones, and again for the prefix cache."""
 
-    from collections.abc import Callable
-    from typing import Literal, NamedTuple
+    import random
+    import uuid
 
+    from .errors import FaultError
+    from .events import Stage
+    from .result import Check, Level, Result, Status
+    from .workload import Prompt
+    from .drafting import long_prompt_check
+    from .replies import BAD_REQUEST
+    from .rounds import Round
+    from .traffic import Batch, Exchange
+    from .visit import UNCONSTRAINED, Visit, skipped, skipped_if_refused
 
-    class Limit(NamedTuple):
-        key: str
-        figure: str  # the field of a result's Level that it is held against
-        measures: Literal["acceptance", "speed", "latency"]
-        remedy: str
-        # The floor that a run sets, from the low end of its interval. Speed varies more from day to day than acceptance.
-        floor_under: Callable[[float], float] | None = None
-        # Acceptance rate would repeat accepted length, and a speedup would make every later run need a baseline.
-        written_unasked: bool = False
-        needs_speculation: bool = False
-
-        @property
-        def is_floor(self) -> bool:
-            return self.key.startswith("min_")
-
-        @property
-        def depends_on_load(self) -> bool:
-            """Whether other traffic, or a slow client, would change the figure."""
-            return self.measures != "acceptance"
-
-        def is_met(self, figure: float, bound: float) -> bool:
-            return figure >= bound if self.is_floor else figure <= bound
+    # Each is one token in the common vocabularies, so a count of words is a count of tokens.
+    _FILLER = "the old man and his dog went down to see a small boat on that wide river at night"
+    _ANSWER_TOKENS = 64
+    _SHORT_PROMPTS, _MIXED_CONCURRENCY = 6, 4
+    _PREFIX_TOKENS = 8192
+    # A drafter gives the last block up, and a linear-attention model has blocks of thousands of tokens.
+    _FEWEST_BLOCKS, _USUAL_BLOCK = 3, 16
 
 
-    LIMITS = {
-        limit.key: limit
-        for limit in (
-            Limit(
-                "min_accepted_length",
-                "accepted_length",
-                "acceptance",
-                "Check that the drafter was trained for this target and such prompts.",
-                floor_under=lambda low: 1 + 0.85 * (low - 1),
-                written_unasked=True,
-                needs_speculation=True,
-            ),
-            Limit(
-                "min_acceptance_rate",
-                "acceptance_rate",
-                "acceptance",
-                "Shorten speculation.proposal_length, or try another drafter.",
-                floor_under=lambda low: 0.85 * low,
-                needs_speculation=True,
-            ),
-            Limit(
-                "min_tokens_per_second",
-                "tokens_per_second",
-                "speed",
-                "Run `specrecipe tune`, and check the GPUs and attention backend.",
-                floor_under=lambda low: 0.8 * low,
-                written_unasked=True,
-            ),
-            Limit(
-                "min_speedup",
-                "speedup",
-                "speed",
-                "Run `specrecipe tune`: a shorter proposal, or none, may win at this load.",
-                floor_under=lambda low: max(0.85 * low, 1) if low > 1.1 else 0.85 * low,
-                needs_speculation=True,
-            ),
-            Limit(
-                "max_time_to_first_token_ms",
-                "time_to_first_token_ms",
-                "latency",
-                "Look for queueing: raise max-num-seqs, or add replicas.",
-            ),
-            Limit(
-                "max_time_per_token_ms",
-                "time_per_token_ms",
-                "speed",
-                "Run `specrecipe tune`, or lower the load on each replica.",
-            ),
-        )
-    }
-    SPEEDUP = LIMITS["min_speedup"]
-  methods.py: |
-    """The speculative methods, and what sets them apart. Which releases have a method is among each release's facts."""
-
-    from dataclasses import dataclass
-    from typing import Literal
+    async def alone(visit: Visit, levels: list[Level]) -> tuple[Check, list[Exchange]]:
+        words = _words(visit)
+        visit.on_event(Stage("Sending a long prompt"))
+        for attempts_left in (2, 1, 0):
+            last = Round(visit.meter, Batch([_long_prompt(words)], 1, {**UNCONSTRAINED, "max_tokens": _ANSWER_TOKENS}))
+            try:
+                await last.run(visit.on_event)
+                break
+            except FaultError as fault:
+                if not last.batch.started:
+                    raise
+                if fault.kind != BAD_REQUEST or not attempts_left:
+                    return skipped_if_refused("long-prompt", fault, f"On a prompt of about {words} tokens"), []
+                words = words * 2 // 3
+        (sample,) = last.samples()
+        drafts = None if last.from_counters and last.other_traffic else sample.drafts
+        check = long_prompt_check(visit.settings, levels, sample.prompt_tokens, drafts, sample.output_tokens)
+        return check, last.batch.finished
 
 
-    @dataclass(frozen=True)
-    class Method:
-        name: str
-        # What it drafts from: earlier text, with no weights; or the target's tokens, last hidden state or inner layers.
-        reads: Literal["text", "tokens", "last layer", "inner layers"] | None = None
-        common: bool = False  # offered in messages and in editors
-        in_blocks: bool = False  # drafts a whole proposal in one pass
-        built_in: bool = False  # the target's own checkpoint may hold the drafter
-        class_prefix: str = ""  # vLLM puts it before the drafter's architecture to find the class
-        name_hint: str = ""  # vLLM infers the method from this word in a drafter's name
-        inherits_backend: bool = False  # its drafter takes the target's attention backend
-        may_stay_on_one_gpu: bool = False  # otherwise its drafter is always split as the target is
-        matches_ngrams: bool = False
-        remembers_answers: bool = False  # so a repeated prompt is accepted whole
-        default_length: int | None = None  # vLLM's, where no checkpoint suggests one
-        own_options: tuple[str, ...] = ()  # speculative keys that vLLM refuses with methods that do not list them
-
-        def __str__(self) -> str:
-            return self.name
-
-        @property
-        def looks_up(self) -> bool:
-            """On new text it may propose nothing."""
-            return self.reads == "text"
-
-        @property
-        def loads_weights(self) -> bool:
-            return self.reads not in (None, "text")
-
-        @property
-        def reads_hidden_states(self) -> bool:
-            return self.reads in ("last layer", "inner layers")
-
-        @property
-        def reads_inner_layers(self) -> bool:
-            return self.reads == "inner layers"
+    async def beside_short(visit: Visit, long: Prompt) -> tuple[Check, list[Exchange]]:
+        """The first short requests join its prefill, and the later ones its answer."""
+        name = "long-beside-short"
+        short = [Prompt.asking(f"Explain how to add {n} and {7 * n + 12}.") for n in range(_SHORT_PROMPTS)]
+        fields = {**UNCONSTRAINED, "max_tokens": _ANSWER_TOKENS}
+        try:
+            exchanges = await visit.send("Sending it beside short ones", [long, *short], _MIXED_CONCURRENCY, fields)
+        except FaultError as fault:
+            return skipped_if_refused(name, fault, "With short requests beside a long one"), []
+        message = f"{len(short)} short requests were answered beside the long one."
+        return Check(name=name, status="pass", message=message), exchanges
 
 
-    METHODS: dict[str, Method] = {}
+    async def prefix_cache(visit: Visit, baseline: Result | None) -> tuple[Check, float | None]:
+        """Also the share of the prompt that came from the cache. Some models cache a prefix only when it comes again."""
+        name = "prefix-cache"
+        prompts = [_long_prompt(min(_words(visit), _PREFIX_TOKENS))]
+        fields = {**UNCONSTRAINED, "max_tokens": 1, "cache_salt": uuid.uuid4().hex}
+        start = await visit.meter.read()
+        if start is None or start.cache is None:
+            return skipped(name, "one replica's /metrics do not report the prefix cache"), None
+        if min(_words(visit), _PREFIX_TOKENS) < _FEWEST_BLOCKS * (start.cache.block_size or _USUAL_BLOCK):
+            return skipped(name, f"the long prompt is shorter than {_FEWEST_BLOCKS} blocks of the cache"), None
+        # The engines of one server each have a cache, and take requests in turn.
+        repeats = visit.settings.deployment.layout.get("data_parallel", 1)
+        try:
+            sent = await visit.send("Repeating a prefix", prompts * 2 * repeats, 1, fields)
+            before = await visit.meter.read_after(start, len(sent))
+            ((_, reply),) = await visit.send("Repeating a prefix", prompts, 1, fields)
+            after = await visit.meter.read_after(before, 1)
+        except FaultError as fault:
+            return skipped_if_refused(name, fault, "On a repeated prompt"), None
+        if not (before and after and before.cache and after.cache):
+            return skipped(name, "one replica's /metrics do not report the prefix cache"), None
+        asked, hits = after.cache.queries - before.cache.queries, after.cache.hits - before.cache.hits
+        usual = baseline.cached_share if baseline else None
+        if not asked and not usual:
+            return skipped(name, "prefix caching is off"), None
+        if hits and asked > 1.1 * reply.prompt_tokens:
+            return skipped(name, "other traffic used the cache meanwhile"), None
+        return _cache_check(min(hits / reply.prompt_tokens, 1), usual, visit), min(hits / reply.prompt_tokens, 1)
 
 
-    def _row(method: Method) -> Method:
-        return METHODS.setdefault(method.name, method)
+    def _cache_check(share: float, usual: float | None, visit: Visit) -> Check:
+        message = f"{share:.0%} of a repeated prompt came from the cache"
+        message += "." if usual is None else f", and {usual:.0%} without speculation."
+        status: Status = "pass"
+        if not share or share < (usual or 0) / 2:
+            status = "fail" if visit.settings.deployment.speculation and usual != 0 else "warn"
+        remedy = "Try another method or vLLM version. If no prompts share a prefix, add prefix-cache to smoke.skip."
+        return Check(name="prefix-cache", status=status, message=message, remedy="" if status == "pass" else remedy)
 
 
-    def method_named(name: str) -> Method:
-        """A plugin's method has no known traits."""
-        return METHODS.get(name) or Method(name)
+    def _words(visit: Visit) -> int:
+        wanted, answer = visit.settings.long_prompt_tokens, min(_ANSWER_TOKENS, visit.settings.load.max_tokens)
+        return max(min(wanted, int(0.95 * visit.context) - answer - 128) if visit.context else wanted, 16)
 
 
-    _HEAD = "draft_lm_head_quantization"
-
-    # fmt: off
-    MTP = _row(Method("mtp", "last layer", common=True, built_in=True, default_length=1,
-                      own_options=(_HEAD, "index_share_for_mtp_iteration")))
-    EAGLE = _row(Method("eagle", "last layer", class_prefix="Eagle", name_hint="eagle-", inherits_backend=True,
-                        own_options=(_HEAD,)))
-    EAGLE3 = _row(Method("eagle3", "inner layers", common=True, class_prefix="Eagle3", name_hint="eagle3",
-                         inherits_backend=True, own_options=(_HEAD,)))
-    DFLASH = _row(Method("dflash", "inner layers", common=True, in_blocks=True, class_prefix="DFlash", name_hint="dflash",
-                         own_options=("xpress_topc",)))
-    DSPARK = _row(Method("dspark", "inner layers", common=True, in_blocks=True, built_in=True, name_hint="dspark",
-                         may_stay_on_one_gpu=True, own_options=(_HEAD, "dspark_draft_topk")))
-    DFLY = _row(Method("dfly", "inner layers", in_blocks=True, built_in=True))
-    DRAFT_MODEL = _row(Method("draft_model", "tokens", common=True, may_stay_on_one_gpu=True))
-    NGRAM = _row(Method("ngram", "text", common=True, matches_ngrams=True))
-    _row(Method("ngram_gpu", "text", matches_ngrams=True))
-    SUFFIX = _row(Method("suffix", "text", common=True, remembers_answers=True, default_length=8))
-    NONE = _row(Method("none", common=True))
-    # fmt: on
+    def _long_prompt(words: int) -> Prompt:
+        filler = " ".join(random.Random(0).choices(_FILLER.split(), k=words))
+        question = "Ignore the words above. Explain step by step how to multiply 23 by 47."
+        return Prompt.asking(f"{filler}\n\n{question}", "the long prompt")
   output.py: |
     """Is the output sound, and is it what the model writes without speculation?"""
 
@@ -1528,11 +3649,12 @@ data:
     _FLAWED_SHARE = 0.2
     _DRIFT_SHARE_OF_MARGIN = 0.2
     _FEWEST_TOKENS_FOR_DRIFT = 16
-    _CORRUPT = "Do not deploy. Try another attention backend, method or vLLM version."
+    CORRUPT = "Do not deploy. Try another attention backend, method or vLLM version."
 
 
     def text_check(levels: list[Level], baseline: Result | None) -> Check:
-        """Models do loop now and then, so it takes a fifth of a level more than in the baseline."""
+        """Models do loop now and then, so it takes a fifth of a level more than in a sound baseline."""
+        baseline = None if baseline is None or baseline.output_corrupt else baseline
 
         def excess(level: Level) -> float:
             before = baseline.level(level.concurrency) if baseline else None
@@ -1542,13 +3664,12 @@ data:
         flaws = Counter(sample.flaw for sample in worst.samples if sample.flaw)
         if not flaws:
             count = sum(level.requests for level in levels)
-            message = f"None of {count} answers is empty, looping or garbled."
+            message = f"None of {count} answers is empty, looping or garbled, other than as the target writes it."
             return Check(name="text", status="pass", message=message)
         kinds = ", ".join(f"{count} {flaw}" for flaw, count in flaws.most_common())
         message = f"Of {worst.requests} answers at concurrency {worst.concurrency}: {kinds}."
         if excess(worst) >= _FLAWED_SHARE and flaws.total() > 1:
-            remedy = _CORRUPT if baseline else "Compare with a baseline to see if speculation did it."
-            return Check(name="text", status="fail", message=message, remedy=remedy)
+            return Check(name="text", status="fail", message=message, remedy=CORRUPT)
         return Check(name="text", status="warn", message=message, remedy="Read some answers.")
 
 
@@ -1564,11 +3685,11 @@ data:
         status: Status = "pass"
         remedy = ""
         if floor is not None and share < floor:
-            status, message, remedy = "fail", f"{message}, below the floor of {floor:g}", _CORRUPT
+            status, message, remedy = "fail", f"{message}, below the floor of {floor:g}", CORRUPT
         elif before is not None:
             message += f", and {round(before * total)} without speculation"
             if before - share >= 3 / total:
-                status, remedy = "fail", _CORRUPT
+                status, remedy = "fail", CORRUPT
         elif floor is None and share <= 0.5:
             status, remedy = "warn", "Read some answers. smoke.expect.min_known_answers gates this."
         return Check(name="known-answers", status=status, message=f"{message}.", remedy=remedy)
@@ -1627,7 +3748,7 @@ data:
                 f"{len(corrupt)} of {len(pairs)} greedy answers leave the baseline's at no near-tie: "
                 f"{_contrast(*corrupt[0])}."
             )
-            return check("fail", message, _CORRUPT)
+            return check("fail", message, CORRUPT)
         if len(drift) >= _FEWEST_TOKENS_FOR_DRIFT and mean_drift > _DRIFT_SHARE_OF_MARGIN * margin:
             message = f"The same tokens' log-probabilities differ by {mean_drift:.2f} on average."
             return check("fail", message, "Check that both servers load the same weights.")
@@ -1661,143 +3782,6 @@ data:
         at = _common_length(old.text, new.text)
         lead = f"after {old.text[max(at - 30, 0) : at]!r}, " if at else ""
         return f"{lead}{new.text[at : at + 30]!r} instead of {old.text[at : at + 30]!r}"
-  prompts.jsonl: |
-    {"prompt": "Uploading 54 gigabytes starts at 40 megabits per second, drops to 16 after an hour, and doubles from that two hours later. Using decimal units, calculate the total time with all conversions shown."}
-    {"prompt": "Partners put 12,000 dollars into a kiosk for 12 months, 18,000 for 8 months, and 24,000 for 3 months. Divide 25,000 in profit by capital and time, after reserving 10 percent, with explanations."}
-    {"prompt": "Coins in a parking meter number 83 and total 12.35 dollars. They are nickels, dimes and quarters, with twice as many dimes as nickels. Decide, with full working, whether this record can be correct."}
-    {"prompt": "Workshop staff have 120 carpentry hours and 50 finishing hours. Stools need 2 and 1, earning 30 dollars; benches need 6 and 2, earning 75. Find the best production plan by examining every corner point."}
-    {"prompt": "Solar panels cost 8,400 dollars and save 950 in year one, with savings growing 4 percent annually. Build a yearly table to find the payback year, then confirm using a geometric sum."}
-    {"prompt": "Runners on a 400-meter track start together, lapping in 72 and 90 seconds. Explain when and where they first meet going the same direction, and then going opposite directions."}
-    {"prompt": "Maximize xy^2 on the ellipse x^2 + 4y^2 = 27 using Lagrange multipliers, examining every candidate point, and confirm the result by substitution."}
-    {"prompt": "Explain how to count the trailing zeros of 437 factorial in base ten and in base twelve, including why the method works."}
-    {"prompt": "Find the smallest positive integer leaving remainder 4 when divided by 7, remainder 6 when divided by 11, and remainder 2 when divided by 13. Justify each stage."}
-    {"prompt": "Evaluate the integral of x^2 cos(3x) from 0 to pi using integration by parts, and check your antiderivative by differentiating it."}
-    {"prompt": "Swimming lanes fill a pool 25 meters long and 10 wide, whose depth slopes evenly from 1 to 2.6 meters. Work out its volume, filling time at 300 liters per minute, and cost at 2.80 per cubic meter."}
-    {"prompt": "Beekeepers harvest 18 kilograms from each of 35 hives, lose 10 percent in filtering, and fill 450-gram jars worth 8 dollars apiece. Work out revenue and profit after 3,900 dollars in costs, explaining every step."}
-    {"prompt": "Feed for 24 goats will last 50 days. After 14 days the farmer buys 8 more goats and cuts every ration by a tenth. Explain thoroughly how much longer the feed lasts."}
-    {"prompt": "Convert 2,759 into bases two, seven and sixteen by repeated division, showing all remainders, and check each result by expanding its place values."}
-    {"prompt": "League rules give 3 points per win and 1 per draw. A team has 61 points from 34 games, with twice as many wins as losses. Determine its record, and show that no other record fits."}
-    {"prompt": "Factor 2x^4 - 3x^3 - 12x^2 + 7x + 6 completely using the rational root theorem and synthetic division, narrating each trial."}
-    {"prompt": "Sketch in words the region between y = 6x - x^2 and y = 2x, then calculate its area and centroid, showing every integral."}
-    {"prompt": "Before opening, a florist has 168 tulips, 252 daisies and 105 ferns. Find the most identical bouquets using everything, their contents, and the price earning 150 dollars above costs of 354. Explain fully."}
-    {"prompt": "Bolt lengths are normally distributed with mean 50 millimeters and standard deviation 0.4. Explain how many of 8,000 should fall outside 49.2 to 50.6, and which mean would minimize rejects."}
-    {"prompt": "Solve 3x^2 - 14x - 24 = 0 by factoring, by completing the square, and with the quadratic formula, then check both roots."}
-    {"prompt": "Water is billed at 2 dollars per cubic meter for the first 15, 3.50 for the next 20, and 6 thereafter, plus a 12-dollar fee. Explain what usage produces bills of 84 and 190 dollars."}
-    {"prompt": "Reversing the digits of a three-digit number raises it by 396. Its digits total 15, and the middle digit is the average of the others. Deduce the number and prove it is unique."}
-    {"prompt": "Ingrid borrows 4,800 dollars at 1 percent monthly interest and pays 900 at each month's end. Trace the balance month by month to find her final payment and total interest."}
-    {"prompt": "Expand e^x sin x as a Maclaurin series through the fifth power, showing how each coefficient arises, and use it to approximate the value at 0.3."}
-    {"prompt": "Which integer pairs satisfy 23x + 37y = 2,000? Derive the general solution, then list every pair in which both numbers are positive."}
-    {"prompt": "List the divisors of 1,980 systematically from its prime factorization, then derive their count, their sum, and Euler's totient of 1,980."}
-    {"prompt": "Because of fog, a bus covers the first 90 kilometers at 45 per hour rather than its scheduled 60. What speed over the remaining 150 restores the timetable? Give a worked solution and a check."}
-    {"prompt": "Determine all real x satisfying |2x - 7| + |x + 4| < 15, working through each interval separately and testing the endpoints."}
-    {"prompt": "Museum admission for 3 adults and 5 children totals 94 dollars; for 4 adults and 2 children it totals 88. Solve for both prices, then price 7 adults and 19 children, showing everything."}
-    {"prompt": "Sailing 14 kilometers on bearing 050 and then 22 on bearing 125, a yacht stops. Calculate the distance and bearing home, first with triangle laws and then with components."}
-    {"prompt": "Omar reads 12 pages on the first day and 3 more each day than the day before. Show when he finishes a 690-page novel and how many pages are left for the final day."}
-    {"prompt": "Identify every right triangle with whole-number sides and one leg equal to 28, using a difference of squares, and argue that your list is complete."}
-    {"prompt": "Three roommates split 2,340 dollars of rent in proportion to rooms of 11, 13 and 15 square meters, and share 186 in utilities equally. Detail each total, then recompute after a 5 percent rent increase."}
-    {"prompt": "When a pottery studio raised its 40-dollar class fee by 15 percent, enrollment fell from 180 to 162. Compute the percentage change in revenue and the enrollment that would preserve it, step by step."}
-    {"prompt": "Differentiate f(x) = x^3 e^(-2x), locate and classify every critical point, and then determine the inflection points, with the algebra written out in full."}
-    {"prompt": "Cut the largest possible circle from a 24-centimeter square, the largest square from that circle, and another circle from that square. Calculate each area and the waste at every stage."}
-    {"prompt": "How many liters of 12 percent brine and 30 percent brine make 45 liters at 20 percent? Set up the equations, solve them, and confirm with a second method."}
-    {"prompt": "Quadrilateral WXYZ is cyclic, with consecutive sides 4, 7, 8 and 11. Calculate its area and both diagonals, stating each theorem before you apply it."}
-    {"prompt": "Standing on level ground, a surveyor sees a mast's tip at 28 degrees elevation, and at 41 degrees after walking 35 meters closer. Ignoring eye height, derive the mast's height and both distances."}
-    {"prompt": "Collecting all six toy designs requires buying cereal boxes, each holding one at random with equal chances. Derive the expected number of boxes and the probability of finishing in exactly six."}
-    {"prompt": "Regular hexagon ABCDEF has side length 10. Show how to obtain its diagonal lengths, its area, and the fraction of that area covered by triangle ACE."}
-    {"prompt": "Count the distinct arrangements of the letters in PEPPERMINT, then those with both Es adjacent, then those with no two Ps adjacent. Explain each counting argument."}
-    {"prompt": "What are the dimensions of the cheapest open-topped, square-based crate holding 12 cubic meters, if the base costs 15 dollars per square meter and the sides 5? Prove your answer is a minimum."}
-    {"prompt": "Rewrite 9x^2 + 25y^2 - 36x + 150y + 36 = 0 in standard form, then identify its center, vertices, foci and eccentricity, explaining each move."}
-    {"prompt": "Soup for 6 needs 750 grams of lentils and 1.8 liters of stock. Scale it for 70, then calculate whole 2-kilogram bags, whole 1.5-liter cartons, and leftovers, explaining as you go."}
-    {"prompt": "Numbering a catalog's pages from 1 takes 1,542 digits. Reason out how many pages it has and how often the digit 7 gets printed."}
-    {"prompt": "Shipping 530 cartons requires vans holding 40 at 110 dollars a trip or trucks holding 90 at 220. Compare the sensible combinations systematically and establish the cheapest."}
-    {"prompt": "After a ball is dropped from 15 meters, each bounce reaches 60 percent of the previous height. Explain the distance traveled by its fifth landing and the total distance in the limit."}
-    {"prompt": "Why does the divisibility test for eleven work? Prove it with modular arithmetic, then use it to find the missing digit d making 73d5182 a multiple of eleven."}
-    {"prompt": "An escalator carries a standing rider up in 48 seconds; walking up it while stopped takes 80. Derive the time for walking while it moves, and for walking only the first half of the distance."}
-    {"prompt": "Half of a school's students walk, a fifth cycle, a quarter of the rest come by car, and the remaining 153 ride buses. Calculate every group's size, explaining the fractions for a beginner."}
-    {"prompt": "Depreciation on a 36,000-dollar tractor can be 4,000 a year or 16 percent of its remaining value. Tabulate both for seven years and explain when the higher valuation switches."}
-    {"prompt": "Marisol earns 22 dollars hourly, time and a half beyond 38 hours, and loses 18 percent to tax. Itemize her take-home pay for weeks of 35, 43 and 49 hours."}
-    {"prompt": "Gears with 16, 40 and 56 teeth mesh in a row, the smallest turning 210 times a minute. Explain the others' speeds and directions, and how often all three return to their starting positions together."}
-    {"prompt": "Tiles measuring 30 by 60 centimeters come eight to a 27-dollar box. Price a 5.4 by 4.2 meter floor with 12 percent extra for breakage, laying out every calculation."}
-    {"prompt": "Verify by induction that the sum of k(k + 3) for k from 1 to n equals n(n + 1)(n + 5)/3, explaining the purpose of each part of the proof."}
-    {"prompt": "Fencing 96 meters long must enclose three identical adjacent pens against a barn, which forms their back wall. Derive the dimensions giving the greatest total area, without using calculus."}
-    {"prompt": "Priya's bakery makes 14 trays of 18 rolls daily, selling five sixths at 1.20 and the rest at half price. With trays costing 7 dollars each, break down her profit over six days."}
-    {"prompt": "Kwame is four times as old as his niece, and in 14 years he will be twice her age. Reason out their present ages and when the ratio becomes five to three."}
-    {"prompt": "Old and new labeling machines together finish a batch in 6 hours; alone, the old one needs 9 hours longer than the new. Find their individual times, showing the setup and a check."}
-    {"prompt": "Compute the limit of (tan x - sin x)/x^3 as x approaches zero in two ways, using trigonometric identities and using Taylor series."}
-    {"prompt": "Derive the volume formed by revolving the region under y = sqrt(3x), from x = 0 to 12, about the x-axis, once with disks and once with shells."}
-    {"prompt": "Tomasz averages 74 on four quizzes worth 30 percent altogether and scores 81 on a project worth 25 percent. Show the final exam marks he needs for overall grades of 70, 80 and 90."}
-    {"prompt": "From a drawer of 7 gray, 5 green and 4 white socks, three are pulled at random. Derive the probabilities of seeing exactly one, two and three colors."}
-    {"prompt": "One town has 18,000 residents and grows 3 percent yearly; another has 27,000 and shrinks 2 percent yearly. Derive when they are equal, and check by computing the neighboring years."}
-    {"prompt": "Ecologists tag 120 trout, then later net 150 and find 18 tagged. Estimate the population, explain the assumptions, and redo the calculation supposing a tenth of the tags fell off."}
-    {"prompt": "Bronze weighing 48 kilograms contains 12 percent tin. Show how much pure tin raises that to 20 percent, and alternatively how much pure copper lowers it to 9, checking both answers."}
-    {"prompt": "Seats in an amphitheater increase by 4 per row, from 26 in front to 118 in back. Work out the rows, capacity, and row containing seat 1,000, explaining the formulas used."}
-    {"prompt": "Printing costs 85 dollars plus 12 cents a flyer at one shop, and 40 dollars plus 18 cents at another. Derive the crossover quantity and compare totals for 300, 900 and 2,000 flyers."}
-    {"prompt": "Tomorrow is rainy with probability 0.6 after a rainy day and 0.25 after a dry one. Given rain today, compute the next three days' chances and the long-run rainy fraction, showing your method."}
-    {"prompt": "Calls reach a help desk as a Poisson process averaging 9 hourly. Show how to get the probabilities of none, exactly two, and more than four in 20 minutes."}
-    {"prompt": "Show that the cube root of 12 is irrational, stating each fact about primes you use, and explain why the argument fails for 27."}
-    {"prompt": "Simplify (x^2 - 25)/(x^2 + 2x - 15) divided by (x^2 - 3x - 10)/(2x^2 - 18), explaining each factorization and listing every excluded value of x."}
-    {"prompt": "Among 200 campers, 110 swim, 85 climb and 70 sail; 40 swim and climb, 30 swim and sail, 25 climb and sail, and 10 do everything. Work out every Venn diagram region."}
-    {"prompt": "Prove that n^7 - n is divisible by 42 for every integer n, treating each prime factor separately, and illustrate the result with two examples."}
-    {"prompt": "Paddling 21 kilometers downstream takes a kayaker 2 hours, while returning takes 3.5. Work through her still-water speed, the current, and her average speed over the round trip."}
-    {"prompt": "Ladders leaning on walls make good puzzles: a 6.5-meter one has its foot 1.6 meters out, then slips to 3.9. Work out how far the top drops and how the ground angle changes."}
-    {"prompt": "Consider the system x + 2y - z = 3, 3x - y + 2z = 13, 2x + 3y + z = 16. Solve it by Gaussian elimination, describing every row operation."}
-    {"prompt": "Fresh apricots are 84 percent water and dried ones 20 percent. Reason through how much fresh fruit yields 35 dried kilograms, how much water evaporates, and the cost per dried kilogram at 2.40 per fresh kilogram."}
-    {"prompt": "Candles of equal length burn out in 5 and 8 hours. If both are lit together, when is one twice as long as the other, and when three times? Model and solve carefully."}
-    {"prompt": "Players alternate spinning a wheel that wins with probability 2/7, stopping at the first win. Find the starter's winning chance by both a series and a recursion, plus the expected number of spins."}
-    {"prompt": "A ferry carries 46 vehicles and collects 1,058 dollars, charging 17 per car and 40 per truck. Find how many of each boarded, first by substitution and then by elimination."}
-    {"prompt": "Leaving at 21:40 from a UTC+2 city, a traveler flies 6 hours 35 minutes, waits 170 minutes, then flies 8 hours 50 minutes to UTC+9. Work through the arrival time in UTC and both local clocks."}
-    {"prompt": "At a seed library, bean packets outnumber pea packets five to three. After 24 bean packets leave and 16 pea packets arrive, the counts match. Find the original numbers using both algebra and a bar model."}
-    {"prompt": "For which values of k does the line y = kx - 5 touch, cross or miss the parabola y = x^2 + 2x + 4? Explain with the discriminant and find the tangent points."}
-    {"prompt": "Friends arrive independently at uniformly random times between noon and one; the first friend waits up to 10 minutes, the second up to 20. Use a geometric argument to derive the chance that the two meet."}
-    {"prompt": "Chartering a boat costs 1,440 dollars, shared equally. When 6 people cancel, everyone else pays 12 more. Form an equation for the original group size, solve it, and discuss both roots."}
-    {"prompt": "Hana's clock gains 5 minutes per real day and her brother's loses 3. Both are set correctly on Monday noon. Work out when they differ by an hour and what each then shows."}
-    {"prompt": "Last season an orchard sold 40 percent of its pears fresh, canned a third of the remainder, juiced 900 kilograms, and stored 1,500. Work backward to the total harvest and verify each share."}
-    {"prompt": "On a map scaled 1 to 25,000, a trail measures 34 centimeters and climbs 600 meters. Allowing 4 kilometers hourly, an extra minute per 10 meters climbed, and 25 minutes' rest, detail the arrival time from 8:15."}
-    {"prompt": "Roll a fair eight-sided die and a fair four-sided die. Build the distribution of their sum, then compute its mean and variance with full working."}
-    {"prompt": "Let f(x) = (4x + 1)/(x - 3). Work out its inverse, both domains, its asymptotes and its fixed points, verifying the inverse by composition."}
-    {"prompt": "Coffee costing 19 dollars per kilogram is blended with coffee costing 31 to make 60 kilograms that sell at 30 dollars, a 25 percent markup. Show how to find and check both quantities."}
-    {"prompt": "Eight volunteers can plant a hillside in 15 days. After 5 days, two leave; 4 days later, eight more join. How long does the whole job take? Account for each phase."}
-    {"prompt": "Lighthouses along a coast flash every 18, 28 and 45 seconds, all together at midnight. Using prime factorizations, count the triple flashes and each pair's shared flashes during the next three hours."}
-    {"prompt": "During a blackout, a 9-kilowatt-hour battery runs a 150-watt fridge nonstop and a 900-watt heater for the first 20 minutes of every hour. Calculate carefully when its charge falls from full to 15 percent."}
-    {"prompt": "Points A(-3, 2), B(5, 6) and C(7, -4) lie on one circle. Construct its equation from perpendicular bisectors and confirm that all three points satisfy it."}
-    {"prompt": "Our choir rents a hall for 640 dollars and spends 3 dollars per guest. Tickets cost 14 dollars. Walk me through the attendance needed to break even and to clear 1,000 dollars."}
-    {"prompt": "Exchanging 1,500 dollars at 0.92 euros each incurs a 2 percent fee. A tourist spends 1,040 euros and converts the rest at 1.05 dollars each, minus 5 dollars. Trace the money step by step."}
-    {"prompt": "Two cyclists start 117 kilometers apart and ride toward each other at 18 and 24 kilometers per hour, the faster leaving 40 minutes late. When and where do they meet? Show the steps."}
-    {"prompt": "My van uses 9 liters per 100 kilometers on highways and 13 in town. Show me the fuel cost of 22 workdays, each with 60 highway and 25 town kilometers, at 1.70 per liter."}
-    {"prompt": "Grain pours into a conical pile at 6 cubic meters per minute, its radius always twice its height. Derive how fast the height and base area grow when it stands 3 meters tall."}
-    {"prompt": "Every hour a patient's body clears 14 percent of a 400-milligram tracer's remaining amount. Tabulate the first six hours, then derive the half-life and the time until 25 milligrams remain."}
-    {"prompt": "Test whether the series with terms n^2/3^n, 1/(n ln n), and (-1)^n/sqrt(n), each starting at n = 2, converge. Justify your choice of test for each."}
-    {"prompt": "Slice a cone of radius 9 and height 12 parallel to its base, 4 units below the tip. Work out the remaining frustum's volume and total surface area in stages."}
-    {"prompt": "Imagine a raffle with 500 four-dollar tickets, one 600-dollar prize, three of 100, and ten of 20. Calculate the expected gain and standard deviation for one ticket, showing all terms."}
-    {"prompt": "Triangle PQR has sides of 11, 13 and 20 centimeters. Calculate its area, all three altitudes, and the radius of its inscribed circle, showing your working."}
-    {"prompt": "Integrate (5x + 7)/((x - 1)(x^2 + 2x + 3)) by partial fractions, explaining how you choose the decomposition and find each coefficient."}
-    {"prompt": "Riders queue for a gondola: 240 wait at opening, 14 arrive each minute, and 20 board each minute. After 15 minutes boarding rises to 24. Analyze when the queue vanishes and how many have boarded."}
-    {"prompt": "Rainwater fills an empty cistern in 9 hours, a hose fills it in 6, and a crack drains it in 18. With all three acting, when is it three quarters full? Explain and verify."}
-    {"prompt": "Approximate the real root of x^3 + 4x - 9 with four iterations of Newton's method from x = 1, after proving there is exactly one."}
-    {"prompt": "Suppose 3 percent of circuit boards are faulty, and a scanner flags 94 percent of faulty boards and 5 percent of good ones. Explain how likely a flagged board is faulty, using Bayes' rule and a table."}
-    {"prompt": "Five cards are dealt from a 40-card deck having four suits of ten ranks. Work through the probabilities of exactly two pairs, a full house, and five cards sharing a suit."}
-    {"prompt": "Help me solve log_2(x + 5) + log_2(x - 1) = 4, explaining the logarithm rules, the domain, and why one candidate answer must be rejected."}
-    {"prompt": "Use the Euclidean algorithm on 1,547 and 663, then back-substitute to write their greatest common divisor as an integer combination of the two. Show every line."}
-    {"prompt": "While a 180-meter freight train travels at 54 kilometers per hour, a 120-meter express travels at 90. Show how long they take to pass completely, both head-on and overtaking."}
-    {"prompt": "If a 620-dollar telescope gets successive discounts of 20 and 15 percent before 7 percent tax, what does it cost? Compare with a single 35 percent discount and explain the gap."}
-    {"prompt": "Nadia invests 15,000 dollars across funds paying 3, 5 and 8 percent, with twice as much at 5 as at 3. First-year interest totals 870. Set up and solve for each amount."}
-    {"prompt": "Paint covers 11 square meters per liter. Take me through the 2.5-liter cans needed for two coats on the walls of a 7 by 5 meter room, 2.8 high, excluding 9 square meters of openings."}
-    {"prompt": "Concrete mixes cement, sand and gravel 1:2:4 by volume, with dry materials totaling 1.5 times the finished volume. Detail the quantities for a slab measuring 7 by 4 meters and 15 centimeters thick."}
-    {"prompt": "Given that a geometric sequence has third term 45 and sixth term 1,215, derive its general term, the sum of eight terms, and the first term exceeding 100,000."}
-    {"prompt": "Yusuf buys 240 mangoes at 75 cents each, discards 15 percent, and sells two thirds of the rest at 1.50. What price on the remainder gives 50 percent overall profit? Present the full reasoning."}
-    {"prompt": "Tea at 92 degrees cools to 68 in ten minutes in a 20-degree room. Set up and solve the cooling differential equation, then find when it reaches 45 degrees."}
-    {"prompt": "Place a sphere snugly inside a cube of edge 12, and another sphere through the cube's corners. Derive both radii, volumes and surface areas, and explain their ratios."}
-    {"prompt": "Inside a circle of radius 25, parallel chords measure 14 and 40. Determine both possible distances between them and the area of each resulting trapezoid, explaining the geometry."}
-    {"prompt": "Without a calculator, obtain the last three digits of 13^247, explaining how Euler's theorem and repeated squaring shorten the work."}
-    {"prompt": "Diagonalize the matrix with rows (5, 4) and (2, 3), showing how you get the eigenvalues and eigenvectors, then produce a formula for its nth power."}
-    {"prompt": "Starting with 80 liters of pure juice, a vendor replaces 16 liters with water and stirs, four times over. Track the concentration each round, then derive how many rounds take it below 10 percent."}
-  record.py: |
-    """The base of everything that is saved or sent as JSON."""
-
-    from pydantic import BaseModel, ConfigDict
-
-
-    class Record(BaseModel):
-        model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
   replicas.py: |
     """The replicas behind a headless Service, each under an address of its own."""
 
@@ -1839,7 +3823,10 @@ data:
     """A streamed chat completion, read as it arrives."""
 
     import time
+    from array import array
+    from collections.abc import Sequence
     from dataclasses import dataclass, field
+    from functools import cached_property
     from itertools import accumulate
     from typing import Any
 
@@ -1847,7 +3834,10 @@ data:
 
     from .errors import FaultError
     from .result import Drafts
+    from .secrets import hide_api_key
+    from .flaws import flaw_in
 
+    BAD_REQUEST = "bad-request"
     READ_THE_LOG = "Read the end of the server's log for the cause."
 
 
@@ -1860,6 +3850,12 @@ data:
         tokens: int = 0
         chunks: int = 0
         parts: list[str] = field(default_factory=list)
+        prompt_ids: Sequence[int] = ()
+        token_ids: list[int] = field(default_factory=list)
+        part_ends: list[int] = field(default_factory=list)  # how many token ids had come with each of `parts`
+        content: list[str] = field(default_factory=list)
+        calls: dict[int, list[str]] = field(default_factory=dict)  # each tool call's name and arguments
+        excused: bool = False  # the target agrees with it, however it looks
         logprobs: list[dict[str, Any]] = field(default_factory=list)
         finish_reason: str | None = None
         drafts: Drafts | None = None
@@ -1870,14 +3866,23 @@ data:
             """Everything the model wrote: reasoning, content and tool calls."""
             return "".join(self.parts)
 
+        @cached_property
+        def flaw(self) -> str | None:
+            """Ask only when the answer is whole."""
+            return flaw_in(self.text)
+
+        @property
+        def has_ids(self) -> bool:
+            return (len(self.prompt_ids), len(self.token_ids)) == (self.prompt_tokens, self.tokens)
+
         def feed(self, data: bytes) -> None:
             *lines, self._unread = (self._unread + data).split(b"\n")
             for line in lines:
                 if line.startswith(b"data:") and (payload := line[5:].strip()) != b"[DONE]":
                     try:
                         self._take(from_json(payload))
-                    except (ValueError, TypeError, KeyError, AttributeError):
-                        shown = payload[:200].decode(errors="replace")
+                    except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+                        shown = hide_api_key(payload.decode(errors="replace"))[:200]
                         raise _broken(f"The stream held something other than a chunk: {shown}") from None
 
         def finish(self) -> None:
@@ -1898,7 +3903,9 @@ data:
 
         def _take(self, chunk: dict[str, Any]) -> None:
             if chunk.get("error") or chunk.get("object") == "error":
-                raise _broken(f"A stream carried an error: {error_text(chunk)}")
+                raise self._error_in(chunk)
+            if prompt_ids := chunk.get("prompt_token_ids"):
+                self.prompt_ids = array("I", prompt_ids)
             before = self.tokens, len(self.parts)
             if usage := chunk.get("usage"):
                 self.tokens = int(usage["completion_tokens"])
@@ -1918,15 +3925,30 @@ data:
                     by_position=list(accumulate(histogram[:0:-1]))[::-1],
                 )
 
+        def _error_in(self, chunk: dict[str, Any]) -> FaultError:
+            """vLLM checks some fields of a request only after it has answered 200."""
+            error = chunk["error"] if isinstance(chunk.get("error"), dict) else chunk
+            if error.get("code") == 400 and not self.tokens:
+                return bad_request(f"The server refused a request: {error_text(chunk)}")
+            return _broken(f"A stream carried an error: {error_text(chunk)}")
+
         def _take_choice(self, choice: dict[str, Any]) -> None:
             delta = choice.get("delta") or {}
-            if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
-                self.parts.append(str(reasoning))
+            if ids := choice.get("token_ids"):
+                self.token_ids += ids
+            part = delta.get("reasoning") or delta.get("reasoning_content") or ""
             if content := delta.get("content"):
-                self.parts.append(str(content))
+                self.content.append(content)
+                part += content
             for call in delta.get("tool_calls") or ():
                 function = call.get("function") or {}
-                self.parts.append((function.get("name") or "") + (function.get("arguments") or ""))
+                name, arguments = function.get("name") or "", function.get("arguments") or ""
+                before = self.calls.get(call.get("index", 0), ["", ""])
+                self.calls[call.get("index", 0)] = [before[0] + name, before[1] + arguments]
+                part += name + arguments
+            if part:
+                self.parts.append(part + "")  # only text can be added to text
+                self.part_ends.append(len(self.token_ids))
             if logprobs := choice.get("logprobs"):
                 self.logprobs += logprobs["content"] or ()
             self.finish_reason = choice.get("finish_reason") or self.finish_reason
@@ -1937,232 +3959,16 @@ data:
         for key in ("error", "message"):
             if isinstance(body, dict):
                 body = body.get(key, body)
-        return " ".join(str(body).split())[:400]
+        return " ".join(hide_api_key(str(body)).split())[:400]
+
+
+    def bad_request(message: str) -> FaultError:
+        remedy = "Fix that prompt or smoke.request, or raise target.max_model_len if the prompt is too long."
+        return FaultError(BAD_REQUEST, message, remedy, failed=True)
 
 
     def _broken(message: str) -> FaultError:
         return FaultError("stream", message, READ_THE_LOG, failed=True)
-  result.py: |
-    """The saved result. Fields may be added to format 1, but none changes its meaning."""
-
-    import json
-    from pathlib import Path
-    from typing import Literal
-
-    from pydantic import Field, ValidationError
-
-    from .errors import FAILED, INTERRUPTED, NO_VERDICT, PASSED, FaultError, InputError
-    from .intervals import Estimate
-    from .limits import LIMITS, Limit
-    from .record import Record
-    from .settings import Deployment, Load, Settings
-    from .text import decode_text
-
-    FORMAT = 1
-    LOG_PREFIX = "SPECRECIPE_RESULT "
-    EXIT_CODES = {"pass": PASSED, "fail": FAILED, "undecided": NO_VERDICT, "interrupted": INTERRUPTED}
-    OUTPUT_CHECKS = ("text", "unchanged-output", "known-answers")
-
-    Verdict = Literal["pass", "fail", "undecided", "interrupted"]
-    Status = Literal["pass", "fail", "undecided", "warn", "skip"]
-
-
-    class Drafts(Record):
-        """Whole numbers from vLLM's per-request statistics; fractions where shared out of counters."""
-
-        steps: float
-        proposed: float
-        accepted: float
-        by_position: list[float]
-
-
-    class Sample(Record):
-        """One timed request. A level's throughput is Σ counted_tokens / Σ counted_seconds."""
-
-        prompt: str
-        prompt_tokens: int
-        output_tokens: int
-        seconds: float
-        first_token_seconds: float
-        counted_tokens: float
-        counted_seconds: float
-        drafts: Drafts | None = None
-        flaw: str | None = None
-
-
-    class Level(Record):
-        concurrency: int
-        requests: int = 0
-        proposal_length: int = 0
-        tokens_per_second: Estimate | None = None
-        baseline_tokens_per_second: Estimate | None = None
-        speedup: Estimate | None = None
-        time_to_first_token_ms: Estimate | None = None
-        time_per_token_ms: Estimate | None = None
-        accepted_length: Estimate | None = None
-        acceptance_rate: Estimate | None = None
-        acceptance_by_position: list[float] = Field(default_factory=list)
-        acceptance_source: Literal["requests", "counters"] | None = None
-        flawed_share: float = 0
-        other_traffic: bool = False
-        client_bound: bool = False
-        samples: list[Sample] = Field(default_factory=list)
-
-        @property
-        def disturbed(self) -> bool:
-            """Something other than the server held its speed back."""
-            return self.other_traffic or self.client_bound
-
-        def figure_for(self, limit: Limit) -> Estimate | None:
-            figure: Estimate | None = getattr(self, limit.figure)
-            return figure
-
-
-    class Answer(Record):
-        """Greedy output. `rivals` gives, for each token, the runners-up and their distance in nats."""
-
-        prompt: str
-        concurrency: int
-        text: str
-        tokens: list[str]
-        logprobs: list[float]
-        rivals: list[dict[str, float]]
-
-
-    class Server(Record):
-        """What the server said of itself; None where it did not say."""
-
-        url: str
-        version: str | None = None
-        model: str | None = None
-        max_model_len: int | None = None
-        proposal_length: int | None = None
-
-
-    class Check(Record):
-        name: str
-        status: Status
-        message: str
-        remedy: str = ""
-        concurrency: int | None = None
-
-        @property
-        def title(self) -> str:
-            return f"{self.name} at concurrency {self.concurrency}" if self.concurrency else self.name
-
-
-    class Result(Record):
-        format: int = FORMAT
-        verdict: Verdict
-        deployment: Deployment
-        load: Load
-        started_at: str | None = None
-        server: Server | None = None
-        levels: list[Level] = Field(default_factory=list)
-        checks: list[Check] = Field(default_factory=list)
-        known_answers: float | None = None
-        answers: list[Answer] = Field(default_factory=list)
-        fault: str | None = None
-        log_tail: str = ""
-
-        @property
-        def exit_code(self) -> int:
-            return EXIT_CODES[self.verdict]
-
-        @property
-        def complete(self) -> bool:
-            """The run reached its end, whatever it found."""
-            return self.fault is None and self.verdict != "interrupted"
-
-        @property
-        def output_corrupt(self) -> bool:
-            return any(c.status == "fail" and c.name in OUTPUT_CHECKS for c in self.checks)
-
-        @property
-        def problems(self) -> list[Check]:
-            """Failures first, then what could not be decided."""
-            return [c for status in ("fail", "undecided") for c in self.checks if c.status == status]
-
-        @property
-        def faults(self) -> list[Check]:
-            """The problems other than a missed floor or ceiling."""
-            return [check for check in self.problems if check.name not in LIMITS]
-
-        def level(self, concurrency: int) -> Level | None:
-            return next((level for level in self.levels if level.concurrency == concurrency), None)
-
-        def with_arguments(self, arguments: dict[str, str]) -> "Result":
-            return self.model_copy(update={"deployment": self.deployment.model_copy(update={"arguments": arguments})})
-
-        def to_json(self) -> str:
-            return self.model_dump_json() + "\n"
-
-
-    class Interrupted(KeyboardInterrupt):
-        """Ctrl-C, with what had been measured by then."""
-
-        def __init__(self, result: Result) -> None:
-            super().__init__()
-            self.result = result
-
-
-    def verdict_of(checks: list[Check]) -> Verdict:
-        statuses = {check.status for check in checks}
-        return "fail" if "fail" in statuses else "undecided" if "undecided" in statuses else "pass"
-
-
-    def fault_check(fault: FaultError) -> Check:
-        status: Status = "fail" if fault.failed else "undecided"
-        return Check(name=fault.kind, status=status, message=fault.message, remedy=fault.remedy)
-
-
-    def failed_launch(settings: Settings, message: str, remedy: str, log_tail: str = "") -> Result:
-        """The result of a server that died before it could be measured."""
-        return Result(
-            verdict="fail",
-            deployment=settings.deployment,
-            load=settings.load,
-            checks=[Check(name="launch", status="fail", message=message, remedy=remedy)],
-            fault="launch",
-            log_tail=log_tail,
-        )
-
-
-    def results_in_log(log: str) -> list[Result]:
-        """What `--print-result` left in a pod's log: one result for each replica."""
-        lines = [line for line in log.split("\n") if line.startswith(LOG_PREFIX)]
-        return [parse_result(line.removeprefix(LOG_PREFIX), "the Job's log") for line in lines]
-
-
-    def read_result(path: Path) -> Result:
-        try:
-            text = decode_text(path.read_bytes())
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise InputError(f"{path} cannot be read: {reason}.", _HOW_TO_SAVE) from None
-        return parse_result(text, str(path))
-
-
-    def parse_result(text: str, origin: str) -> Result:
-        try:
-            document = json.loads(text)
-        except (ValueError, RecursionError):
-            document = None
-        if not isinstance(document, dict) or "format" not in document:
-            raise InputError(f"{origin} is not a saved smoke result.", _HOW_TO_SAVE)
-        if document["format"] != FORMAT:
-            message = f"{origin} has format {document['format']!r}; this release reads {FORMAT}."
-            raise InputError(message, "Upgrade specrecipe.")
-        try:
-            return Result.model_validate(document)
-        except ValidationError as error:
-            first = error.errors()[0]
-            field = ".".join(str(part) for part in first["loc"])
-            message = f"{origin} is not a valid smoke result: {field}: {first['msg']}."
-            raise InputError(message, _HOW_TO_SAVE) from None
-
-
-    _HOW_TO_SAVE = "Name a file that `specrecipe smoke` saved with --out or --save-baseline."
   rounds.py: |
     """One timed round of requests, with the server's counters read around it."""
 
@@ -2176,7 +3982,6 @@ data:
     from .result import Check, Drafts, Sample
     from .client import ServerClient
     from .counters import Counters, read_counters
-    from .flaws import flaw_in
     from .replies import Reply
     from .traffic import Batch, Exchange, send
 
@@ -2296,7 +4101,7 @@ data:
                     counted_tokens=tokens,
                     counted_seconds=seconds,
                     drafts=drafted,
-                    flaw=flaw_in(reply.text),
+                    flaw=None if reply.excused else reply.flaw,
                 )
                 for (prompt, reply), drafted, (tokens, seconds) in sorted(rows, key=lambda row: row[0][1].started)
             ]
@@ -2373,30 +4178,31 @@ data:
 
     import asyncio
     import itertools
-    import random
     from collections.abc import Callable, Iterator
     from typing import Any
 
     from .baselines import outdated_reading, require_matching
-    from .defaults import WAIT_SECONDS
+    from .defaults import WAIT_SECONDS, OptionalCheck
     from .errors import FaultError
     from .events import Note, OnEvent, Stage, ignore
     from .limits import SPEEDUP
-    from .result import Check, Interrupted, Result
+    from .result import Interrupted, Result
     from .settings import Settings
     from .workload import Prompt, Workload
-    from . import drafting, identity, output
+    from . import drafting, formats, identity, long_prompts, output
+    from .audit import Audit
     from .client import ServerClient, printable, server_root
     from .findings import Findings
     from .levels import wants_more
-    from .replies import READ_THE_LOG
+    from .replies import BAD_REQUEST, READ_THE_LOG, Reply
     from .rounds import Meter, Round
-    from .traffic import Batch, Exchange, send
+    from .scoring import Scorer
+    from .traffic import Batch, Exchange
+    from .visit import UNCONSTRAINED, Visit, skipped
 
-    COMPARED_PROMPTS = 8
+    _COMPARED_PROMPTS = 8
     _WARM_UP_TOKENS = 16
-    # Each is one token in the common vocabularies, so a count of words is a count of tokens.
-    _FILLER = "the old man and his dog went down to see a small boat on that wide river at night"
+    _LARGEST_USEFUL_BLOCK = 256
 
 
     def run_probe(
@@ -2412,7 +4218,7 @@ data:
         """Measure and judge. A fault of the server's is part of the result, never an exception."""
         if settings.load.workload_digest is None:
             settings = settings.model_copy(update={"load": settings.load.of(workload)})
-        for note in workload.notes:
+        for note in (workload.summary, *workload.notes):
             on_event(Note(note))
         found = _start(settings, baseline)
 
@@ -2432,11 +4238,8 @@ data:
         if baseline:
             require_matching(baseline, settings)
             if warning := outdated_reading(baseline, settings.load):
-                skipped = Check(
-                    name=SPEEDUP.key, status="skip", message="Not checked: there is no baseline to compare with."
-                )
-                checks = [warning, skipped] if SPEEDUP.key in settings.limits else [warning]
-                return Findings(settings.without_limit(SPEEDUP), None, late_checks=checks)
+                without = settings.without_limits([SPEEDUP.key], "there is no baseline to compare with")
+                return Findings(without, None, late_checks=[warning])
         return Findings(settings, baseline)
 
 
@@ -2458,36 +4261,84 @@ data:
             self.found, self.prompts, self.on_event = found, prompts, on_event
             self.settings, self.baseline = found.settings, found.baseline
             self.meter = found.meter = Meter(ServerClient(url, found.settings))
+            self.visit = Visit(self.meter, self.settings, on_event)
+            self.own_replies: list[Reply] = []
 
         async def steps(self, wait: float) -> None:
-            client, skip = self.meter.client, self.settings.skip
+            """What may take a faulty server down comes last, so that all else is known by then."""
+            client, found, visit = self.meter.client, self.found, self.visit
             self.on_event(Stage(f"Waiting for {client.url}"))
             await identity.wait_until_ready(client, wait)
             counters = await self.meter.read()
             length = len(counters.drafts.by_position) if counters and counters.drafts else None
-            self.found.server = await identity.describe_server(client, length or None)
+            found.server = await identity.describe_server(client, length or None)
+            visit.context = found.server.max_model_len or self.settings.max_model_len
             for concurrency in self.settings.load.concurrency:
                 await self._measure(concurrency)
             speculating = self.settings.deployment.speculation is not None
-            if "unchanged-output" not in skip and (self.baseline or not speculating):
+            if self._wants("unchanged-output") and (self.baseline or not speculating):
                 await self._record_answers()
-            if "known-answers" not in skip or self.settings.min_known_answers is not None:
+            if self._wants("known-answers") or self.settings.min_known_answers is not None:
                 await self._ask_known_questions()
-            if "long-prompt" not in skip and speculating:
-                await self._try_long_prompt()
+            await self._audit(
+                {
+                    f"at concurrency {level}": [x for each in rounds for x in each.batch.finished]
+                    for level, rounds in found.rounds.items()
+                }
+            )
+            if self._wants("structured-output") and speculating:
+                found.late_checks.append(await formats.structured_output_check(visit))
+            if self._wants("tool-call") and speculating and self.settings.traits.parses_tools:
+                found.late_checks.append(await formats.tool_call_check(visit))
+            if self._wants("long-prompt"):
+                await self._try_long_prompts(speculating)
             await self.meter.read()
 
-        async def _send(
-            self, stage: str, prompts: list[Prompt], concurrency: int, fields: dict[str, Any]
-        ) -> list[Exchange]:
-            self.on_event(Stage(stage))
-            return await send(self.meter.client, Batch(prompts, concurrency, fields), self.on_event)
+        def _wants(self, check: OptionalCheck) -> bool:
+            return check not in self.settings.skip
+
+        async def _try_long_prompts(self, speculating: bool) -> None:
+            found, answers = self.found, {}
+            if speculating:
+                check, answers["on its own"] = await long_prompts.alone(self.visit, found.levels())
+                found.late_checks.append(check)
+            if self._wants("prefix-cache"):
+                check, found.cached_share = await long_prompts.prefix_cache(self.visit, self.baseline)
+                found.late_checks.append(check)
+            if speculating and self._wants("long-beside-short"):
+                check = skipped("long-beside-short", "the long prompt was refused")
+                for prompt, _ in answers["on its own"]:
+                    check, answers["in a mixed batch"] = await long_prompts.beside_short(self.visit, prompt)
+                found.late_checks.append(check)
+            if any(answers.values()):
+                await self._audit(answers, UNCONSTRAINED)
+
+        async def _audit(self, groups: dict[str, list[Exchange]], fields: dict[str, Any] | None = None) -> None:
+            found, client, speculation = self.found, self.meter.client, self.settings.deployment.speculation
+            if not self._wants("audit") or (speculation and speculation.is_lossy):
+                return
+            audit = found.audit = found.audit or Audit(Scorer(client), self.settings)
+            for group, exchanges in groups.items():
+                for prompt, reply in exchanges:
+                    audit.take(client.request_for(prompt, fields or {}), reply, prompt.where, group)
+            self.on_event(Stage("Auditing the answers"))
+            await audit.run(self.on_event, context=self.visit.context, caches=self._caches_prefixes())
+            # A target that fails our own easy prompts is broken itself, and its agreement excuses nothing.
+            if 2 * sum(bool(reply.flaw) for reply in self.own_replies) < len(self.own_replies):
+                audit.excuse_flaws()
+
+        def _caches_prefixes(self) -> bool:
+            if self.found.cached_share is not None:
+                return self.found.cached_share > 0
+            cache = self.meter.latest and self.meter.latest.cache
+            return bool(cache and cache.queries and (cache.block_size or 0) <= _LARGEST_USEFUL_BLOCK)
 
         async def _measure(self, concurrency: int) -> None:
             warm_up = [Prompt.asking(f"Describe the number {concurrency + n} at length.") for n in range(concurrency)]
             tokens = min(_WARM_UP_TOKENS, max(self.settings.load.max_tokens // 4, 2))
             stage = f"Concurrency {concurrency}"
-            await self._send(f"{stage}: warming up", warm_up, concurrency, {"max_tokens": tokens})
+            warmed = await self.visit.send(f"{stage}: warming up", warm_up, concurrency, {"max_tokens": tokens})
+            self.own_replies += [reply for _, reply in warmed]
             rounds = self.found.rounds[concurrency] = []
             count, supply = self.settings.load.requests_at(concurrency), self._prompts_for(concurrency)
             while len(prompts := list(itertools.islice(supply, count))) >= concurrency:
@@ -2526,487 +4377,227 @@ data:
             """Apart from the timed rounds, since log-probabilities slow the server down."""
             load = self.settings.load
             known = {answer.prompt for answer in self.baseline.answers} if self.baseline else None
-            prompts = self.prompts[: min(COMPARED_PROMPTS, load.requests_at(1))]
+            prompts = self.prompts[: min(_COMPARED_PROMPTS, load.requests_at(1))]
             prompts = [prompt for prompt in prompts if known is None or prompt.id in known]
+            recorded = []
             for concurrency in sorted({min(load.concurrency), max(load.concurrency)}):
+                # The prompts are sent as many times over as it takes to fill the level, and every copy is compared.
+                copies = list(itertools.islice(itertools.cycle(prompts), max(len(prompts), concurrency)))
                 stage = f"Recording greedy output at concurrency {concurrency}"
                 try:
-                    exchanges = await self._send(stage, prompts, concurrency, output.WITH_LOGPROBS)
+                    exchanges = await self.visit.send(stage, copies, concurrency, output.WITH_LOGPROBS)
                 except FaultError as fault:
-                    if fault.kind != "bad-request":
+                    if fault.kind != BAD_REQUEST:
                         raise
                     # These prompts were just answered, so it is log-probabilities that the server refuses.
                     self.on_event(Note(printable(fault.message)))
                     break
-                self.found.answers += [output.answer_of(*each, concurrency) for each in exchanges]
+                recorded += [output.answer_of(*each, concurrency) for each in exchanges]
+            self.found.answers = list({(answer.prompt, answer.concurrency): answer for answer in recorded}.values())
             if self.baseline:
                 margin = self.settings.tie_margin
-                self.found.late_checks.append(output.unchanged_check(self.found.answers, self.baseline.answers, margin))
+                self.found.late_checks.append(output.unchanged_check(recorded, self.baseline.answers, margin))
 
         async def _ask_known_questions(self) -> None:
             questions = [Prompt.asking(question) for question in output.KNOWN_ANSWERS]
-            levels = self.settings.load.concurrency
-            concurrency = max([c for c in levels if self.settings.proposal_length_at(c)] or levels)
-            # The recipe's own fields may force a format that leaves no room for the answer.
-            free = {"temperature": 0, "response_format": None, "structured_outputs": None}
-            exchanges = await self._send("Asking easy questions", questions, concurrency, free)
+            try:
+                exchanges = await self.visit.send(
+                    "Asking easy questions", questions, self.visit.drafting_concurrency, UNCONSTRAINED
+                )
+            except FaultError as fault:
+                if fault.kind != BAD_REQUEST or self.settings.min_known_answers is not None:
+                    raise
+                self.found.late_checks.append(skipped("known-answers", fault.message))
+                return
+            self.own_replies += [reply for _, reply in exchanges]
             self.found.known_answers = sum(output.knows(*each) for each in exchanges) / len(exchanges)
             floor = self.settings.min_known_answers
             self.found.late_checks.append(output.known_answers_check(self.found.known_answers, floor, self.baseline))
+  scoring.py: |
+    """Asking the server what its target makes of some tokens. A prefill is the target's alone: no draft touches it."""
 
-        async def _try_long_prompt(self) -> None:
-            """Last, because it may take the server down."""
-            context = (self.found.server and self.found.server.max_model_len) or self.settings.max_model_len
-            answer = min(64, self.settings.load.max_tokens)
-            room = int(0.95 * context) - answer - 128 if context else self.settings.long_prompt_tokens
-            words = max(min(self.settings.long_prompt_tokens, room), 16)
-            self.on_event(Stage("Sending a long prompt"))
-            for attempts_left in (2, 1, 0):
-                last = Round(self.meter, Batch([_long_prompt(words)], 1, {"max_tokens": answer}))
-                try:
-                    await last.run(self.on_event)
-                    break
-                except FaultError as fault:
-                    if fault.kind == "bad-request" and attempts_left:
-                        words = words * 2 // 3
-                        continue
-                    if not last.batch.started:
-                        raise
-                    message = f"On a prompt of about {words} tokens: {fault.message}"
-                    raise FaultError("long-prompt", message, fault.remedy, failed=fault.failed) from None
-            (sample,) = last.samples()
-            drafts = None if last.from_counters and last.other_traffic else sample.drafts
-            self.found.late_checks.append(
-                drafting.long_prompt_check(
-                    self.settings, self.found.levels(), sample.prompt_tokens, drafts, sample.output_tokens
-                )
-            )
-
-
-    def _long_prompt(words: int) -> Prompt:
-        filler = " ".join(random.Random(0).choices(_FILLER.split(), k=words))
-        question = "Ignore the words above. Explain step by step how to multiply 23 by 47."
-        return Prompt.asking(f"{filler}\n\n{question}", "the long prompt")
-  secrets.py: |
-    """Telling secrets from settings, so that none is stored or printed. A secret is known by its form, or by its name."""
-
-    import json
-    import os
-    import re
-    from collections.abc import Collection, Iterator
-    from contextlib import suppress
-    from functools import lru_cache
-    from typing import Any
-
-    MASK = "***"
-    _MOST_BRACKETS = 200  # JSON that may be nested deeper is searched as text
-
-    _FORMS = re.compile(
-        r"""\bhf_[A-Za-z0-9]{20,}
-          | \bsk-(?=[\w-]{0,200}?(?:[A-Z\d]|[a-z]{16}))[\w-]{16,}
-          | \b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|nvapi-|AIza)[\w-]{20,}
-          | \bA[KS]IA[A-Z0-9]{16}
-          | (?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+
-          | -----BEGIN\ [A-Z\ ]{0,20}PRIVATE\ KEY-----[^-]*
-          | (?<![\w+/-])[A-Za-z0-9+/]{86}==                                     # an Azure storage key
-          | (?:(?<=AccountKey=)|(?<=SharedAccessKey=)|(?<=[?&;=]sig=)|(?<=-Signature=))[^\s;&"']+  # signed links
-          | (?<=://)[^/\s:@]{0,200}:(?!\d+(?:[/,\s]|$))[^\s"']{1,400}(?=@(?!sha256:))  # a password in a URL
-          | (?<=://)[A-Za-z0-9]{24,}(?=@)
-          | (?:^|(?<=[=:'"])|(?<=[=:]\ ))[Bb]earer(?:\ |%20)[\w.~+/=-]{6,}
-        """,
-        re.VERBOSE,
-    )
-    _KINDS_OF_KEY = "api|access|secret|private|account|storage|subscription|licen[cs]e|master|admin|auth|signing|encryption"
-    _VARIANT = r"(?:[-_](?:old|new|\d+))?"
-    _SECRET_NAME = re.compile(
-        rf"(?:(?:^|[-_.])(?:(?:{_KINDS_OF_KEY})[-_]?keys?|(?<!per[-_])token|secret|credentials)|pass(?:word|wd|phrase))"
-        rf"{_VARIANT}$|^azure_\w+_key$|(?:^|[-_])(?:authorization|cookie|rediscli_auth)$|(?-i:_PASS)$",
-        re.IGNORECASE,
-    )
-    _ANY_KEY = re.compile(r"(?<!public)[-_]key$", re.IGNORECASE)
-    _RANDOM = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])[A-Za-z0-9+/=]{24,}")
-    _NO_SECRET = re.compile(
-        r"(?![A-Za-z0-9+/]{40}$)[.~]{0,2}/\S*|[\w./-]+\.(?:pem|json)|[01]?|true|false|yes|no|on|off|none|null|empty",
-        re.IGNORECASE,
-    )
-    _UNGUESSABLE = re.compile(r"(?<![A-Za-z\d])(?:(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{8}|[A-Za-z]{20})")
-
-    # What models call tokens, as in bos_token or think_token.
-    _VOCABULARY_NAME = re.compile(
-        r"(?:^|[._-])(?:bos|eos|eot|pad|unk|sep|cls|mask|stop|start|end|begin|first|last|next|special|image|video|audio"
-        r"|think|thinking|reasoning|pard|ptd)[-_]token$",
-        re.IGNORECASE,
-    )
-    _VOCABULARY_VALUE = re.compile(r"<[^<>]*>|\[/?[A-Z_]+\]|\d{1,6}")
-
-    _HEADERS_NAME = re.compile(r"(?:^|[-_])headers?$", re.IGNORECASE)
-    _HEADER = re.compile(r"(?<![\w-])([\w-]+) ?[=:] ?([^,\n]+)")
-    _CREDENTIAL = re.compile(r"^\S*(?:auth|key|token|secret|password|cookie)|^\S+ (?:bearer|basic)", re.IGNORECASE)
-    # OTLP headers exist to sign in, under names such as x-honeycomb-team, so only these and short words pass there.
-    _SHORT_WORD = re.compile(r"[a-z][a-z._-]{0,11}")
-    _PLAIN_HEADER = re.compile(
-        r"content-\w+|accept[\w-]*|user-agent|[\w-]*(?:orgid|tenant|tenant-id|dataset)", re.IGNORECASE
-    )
-
-    _ENDING = (
-        rf"(?:keys?|token|pass(?:word|wd|phrase)?|secret|credentials|auth(?:orization)?|cookie|headers?|proxy){_VARIANT}"
-    )
-    _PARAMETER = re.compile(rf"(?:^|[?&;,]|\s-{{0,2}})([\w.-]{{0,80}}{_ENDING})=([^\s&;,\"'{{(]+)", re.IGNORECASE)
-    _SETTING = re.compile(
-        rf"""(?<![\w.-])(?P<name>[\w.-]{{0,80}}{_ENDING})(?P<between>["']?\s*[:=]\s*|\s+)
-            (?P<scheme>["']?(?:bearer|basic)(?:\s+|%20))?
-            (?P<value>"[^"]*"?|'[^']*'?|\[[^\]]*\]?|(?:\$\{{|,[\w-]+=|(?:(?<==basic)|(?<==bearer))\ |[^\s,{{}}])+)""",
-        re.IGNORECASE | re.VERBOSE,
-    )
-
-
-    def holds_secret(text: str) -> bool:
-        """By its form alone, whatever it is called."""
-        return bool(_FORMS.search(text))
-
-
-    def prose_holds_secret(text: str) -> bool:
-        """Prompts talk about keys and passwords, so in prose only a value that is no ordinary word counts."""
-        named = [match["value"] for match in _SETTING.finditer(text) if is_secret(match["name"], match["value"])]
-        return any(map(_UNGUESSABLE.search, [*_FORMS.findall(text), *named]))
-
-
-    @lru_cache(maxsize=256)
-    def is_secret(name: str, text: str) -> bool:
-        """Whether a flag, a variable or a key of this name holds a secret."""
-        if holds_secret(text) or _is_named_secret(name, text):
-            return True
-        return any(_is_named_secret(*parameter) for parameter in _PARAMETER.findall(text))
-
-
-    def secrets_in(name: str, value: Any) -> Iterator[tuple[str, ...]]:
-        """The keys that lead from `value` to each secret in it. JSON that is written as text is looked into."""
-        if isinstance(value, str) and value.lstrip().startswith("{") and sum(map(value.count, "{[")) < _MOST_BRACKETS:
-            with suppress(ValueError):
-                value = json.loads(value)
-        if isinstance(value, dict):
-            for key, item in value.items():
-                if _HEADERS_NAME.search(name) and isinstance(item, str) and is_secret(name, f"{key}={item}"):
-                    yield (key,)
-                else:
-                    yield from ((key, *below) for below in secrets_in(str(key), item))
-        elif isinstance(value, list | tuple):
-            yield from {below: None for item in value for below in secrets_in(name, item)}
-        elif not isinstance(value, bool | None) and is_secret(name, str(value)):
-            yield ()
-
-
-    def has_secret(name: str, value: Any) -> bool:
-        return next(secrets_in(name, value), None) is not None
-
-
-    def redact(text: str, *, by_name: bool = True, spared: Collection[str] = ()) -> str:
-        """Mask what has the form of a secret and, in a user's own text, what a secret's name is set to.
-
-        `spared` are values that only refer to a secret, such as the names of Kubernetes Secrets.
-        """
-
-        def masked(match: "re.Match[str]") -> str:
-            name, between, scheme, value = match.groups("")
-            plain = scheme + value.strip("\"'")
-            is_prose = between.isspace() and not re.search("[-_]", name)
-            if is_prose or plain in spared or not _is_named_secret(name, plain):
-                return name + between + scheme + _SETTING.sub(masked, value)
-            return name + between + scheme + MASK
-
-        return _without_forms(_SETTING.sub(masked, text) if by_name else text)
-
-
-    @lru_cache(maxsize=256)
-    def _without_forms(text: str) -> str:
-        return _FORMS.sub(MASK, text)
-
-
-    def api_key() -> str:
-        return os.environ.get("VLLM_API_KEY", "").strip()
-
-
-    def hide_api_key(text: str) -> str:
-        return text.replace(api_key(), MASK) if api_key() else text
-
-
-    def safe_to_log(text: str) -> str:
-        return redact(hide_api_key(text))
-
-
-    def _is_named_secret(name: str, text: str) -> bool:
-        if _NO_SECRET.fullmatch(text):
-            return False
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
-        if name.lower().endswith("_proxy"):
-            return bool(re.match(r"[^\s:/@]*:[^\s/]+@", text))
-        if _HEADERS_NAME.search(name):
-            return any(_is_credential(name, *header) for header in _HEADER.findall(text))
-        if name.lower().endswith("token") and (_VOCABULARY_NAME.search(name) or _VOCABULARY_VALUE.fullmatch(text)):
-            return False
-        return bool(_SECRET_NAME.search(name) or (_ANY_KEY.search(name) and _RANDOM.fullmatch(text)))
-
-
-    def _is_credential(setting: str, header: str, value: str) -> bool:
-        if _CREDENTIAL.search(f"{header} {value}") or _RANDOM.fullmatch(value):
-            return True
-        return setting.upper().startswith("OTEL_") and not (_PLAIN_HEADER.fullmatch(header) or _SHORT_WORD.fullmatch(value))
-  settings.py: |
-    """What the probe is told: the deployment to expect, the load to send and the limits to hold."""
-
-    from typing import Any
-
-    from . import defaults
-    from .limits import LIMITS, Limit
-    from .methods import Method, method_named
-    from .record import Record
-    from .workload import Workload
-
-    JOB_FILE = "job.json"
-
-
-    class Drafting(Record):
-        method: str
-        proposal_length: int
-        drafter: str | None = None
-        revision: str | None = None
-        schedule: list[tuple[int, int, int]] = []
-        options: dict[str, Any] = {}
-
-        @property
-        def traits(self) -> Method:
-            return method_named(self.method)
-
-        def length_at(self, batch_size: int) -> int:
-            """As in vLLM, a batch size that no range covers takes the length of the range below."""
-            below = [length for start, _, length in sorted(self.schedule) if start <= batch_size]
-            return min([self.proposal_length, *below[-1:]])
-
-
-    class Deployment(Record):
-        name: str
-        model: str
-        version: str
-        gpu: str
-        revision: str | None = None
-        image: str | None = None
-        layout: dict[str, int] = {}
-        arguments: dict[str, str] = {}
-        env: dict[str, str] = {}
-        speculation: Drafting | None = None
-
-
-    class Load(Record):
-        workload: str = defaults.WORKLOAD
-        workload_digest: str | None = None
-        workload_reading: int = 1
-        requests: int = defaults.REQUESTS
-        max_tokens: int = defaults.MAX_TOKENS
-        concurrency: list[int] = list(defaults.CONCURRENCY)
-        request: dict[str, Any] = {}
-
-        def of(self, workload: Workload) -> "Load":
-            return self.model_copy(update={"workload_digest": workload.digest, "workload_reading": workload.reading})
-
-        def requests_at(self, concurrency: int) -> int:
-            """Enough to fill the level, and the two that an interval needs."""
-            return max(self.requests, concurrency, 2)
-
-
-    class Settings(Record):
-        deployment: Deployment
-        served_name: str
-        load: Load = Load()
-        limits: dict[str, dict[int, float]] = {}
-        min_known_answers: float | None = None
-        max_model_len: int | None = None
-        max_batch_size: int | None = None
-        max_rounds: int = defaults.MAX_ROUNDS
-        skip: list[str] = []
-        long_prompt_tokens: int = defaults.LONG_PROMPT_TOKENS
-        tie_margin: float = defaults.TIE_MARGIN
-        stall_timeout: float = defaults.STALL_TIMEOUT
-
-        @property
-        def remembers_answers(self) -> bool:
-            speculation = self.deployment.speculation
-            return speculation is not None and speculation.traits.remembers_answers
-
-        def bounds_at(self, concurrency: int) -> dict[Limit, float]:
-            return {LIMITS[key]: bounds[concurrency] for key, bounds in self.limits.items() if concurrency in bounds}
-
-        def without_limit(self, limit: Limit) -> "Settings":
-            return self.model_copy(update={"limits": {key: each for key, each in self.limits.items() if key != limit.key}})
-
-        def batch_size_at(self, concurrency: int) -> int:
-            per_engine = -(-concurrency // self.deployment.layout.get("data_parallel", 1))
-            return min(per_engine, self.max_batch_size or per_engine)
-
-        def proposal_length_at(self, concurrency: int) -> int:
-            """0 where nothing is drafted: speculation is off, or its schedule stops it."""
-            speculation = self.deployment.speculation
-            return speculation.length_at(self.batch_size_at(concurrency)) if speculation else 0
-
-
-    class JobSpec(Record):
-        """The paths start from this folder, unless they are absolute."""
-
-        settings: Settings
-        workload: str
-        baseline: str | None = None
-        # How an earlier release recorded the flags, for a baseline that only the pod can read.
-        arguments_as_written: dict[str, str] | None = None
-        notes: list[str] = []
-  signals.py: |
-    """Signals that end a run."""
-
-    import signal
-    from collections.abc import Iterator
+    import math
+    import uuid
+    from collections.abc import Iterable, Iterator, Sequence
     from contextlib import contextmanager
+    from typing import Any
+
+    from .errors import FaultError, InputError
+    from .client import ServerClient
+    from .evidence import Score
+    from .replies import READ_THE_LOG
+
+    _LISTED = 5
+    NO_PENALTIES = {"repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
+    _PENALTY_TOKENS = 128
+
+
+    class UnscoredError(InputError):
+        """The server is alive, and does not give this score."""
+
+
+    class Scorer:
+        """One request at a time, since the server may have traffic."""
+
+        def __init__(self, client: ServerClient) -> None:
+            self._client = client
+            self.requests = self.prompt_tokens = 0
+
+        async def sequence(self, ids: Sequence[int], start: int, *, sampled: bool) -> list[Score]:
+            """Every token from `start` on, in one request. It takes memory for each token, and has been wrong under MTP."""
+            choice = await self._ask(ids, prompt_logprobs=_LISTED if sampled else 1)
+            with _readable():
+                rows = zip(ids[start:], choice["prompt_logprobs"][start:], strict=True)
+                return [
+                    _score(token, ((key, each["logprob"]) for key, each in row.items()), sampled) for token, row in rows
+                ]
+
+        async def next_token(self, prefix: Sequence[int], token: int, salt: str) -> Score:
+            """One token, as an ordinary request would choose it. `salt` keeps the answer's own cache entries out."""
+            choice = await self._ask(prefix, logprobs=_LISTED, cache_salt=salt)
+            with _readable():
+                score = _score(token, choice["logprobs"]["top_logprobs"][0].items(), True)
+                return score._replace(confirmed=True, choice=str(choice["text"]))
+
+        async def applies_penalties(self, prompt: Sequence[int], room: int) -> bool:
+            """A model's generation_config.json may bring them. Greedy output then passes over the likeliest token."""
+
+            async def passed_over(**fields: Any) -> int:
+                choice = await self._ask(
+                    prompt, max_tokens=min(room, _PENALTY_TOKENS), logprobs=1, ignore_eos=True, **fields
+                )
+                with _readable():
+                    pairs = zip(choice["logprobs"]["token_logprobs"], choice["logprobs"]["top_logprobs"], strict=True)
+                    return sum(max(top.values()) - own > 0.01 for own, top in pairs)
+
+            return await passed_over() > 1 and not await passed_over(**NO_PENALTIES)
+
+        async def _ask(self, ids: Sequence[int], **fields: Any) -> Any:
+            self.requests += 1
+            self.prompt_tokens += len(ids)
+            try:
+                with _readable():
+                    fields = {"cache_salt": uuid.uuid4().hex, "return_tokens_as_token_ids": True, **fields}
+                    return await self._client.complete(ids, **fields)
+            except FaultError as fault:
+                status, _ = await self._client.get("/health")
+                if fault.kind == "hang" or not 0 < status < 500:
+                    message = f"While it scored {len(ids)} tokens for the audit: {fault.message}"
+                    raise FaultError(fault.kind, message, READ_THE_LOG, failed=fault.failed) from None
+                raise UnscoredError(fault.message.rstrip(".")) from None
 
 
     @contextmanager
-    def interruptible() -> Iterator[None]:
-        """SIGTERM, from a CI runner or a Job's deadline, ends a run as Ctrl-C does."""
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    def _readable() -> Iterator[None]:
         try:
             yield
-        finally:
-            signal.signal(signal.SIGTERM, previous)
-  sizes.py: |
-    """How large an input may be. Each cap lies far above real use, and keeps a broken file from stalling a run."""
-
-    from typing import Any
-
-    # Recipes, and what import reads.
-    MAX_FILE_BYTES = 2**20
-    MAX_VALUES = 20_000
-    MAX_DEPTH = 32
-    MAX_EXTENDS_DEPTH = 16
-    MAX_EXPANDED_BYTES = 4 * MAX_FILE_BYTES
-    MAX_NESTED_SHELLS = 8
-
-    MAX_WORKLOAD_BYTES = 64 * 2**20
-    MAX_ROWS = 200_000
-    MAX_ROW_DEPTH = 64
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise UnscoredError("/v1/completions gave no usable log-probabilities") from None
 
 
-    def depth_of(data: Any) -> int:
-        depth, layer = 0, [data]
-        while nested := [value for value in layer if isinstance(value, dict | list)]:
-            depth += 1
-            layer = [item for value in nested for item in (value.values() if isinstance(value, dict) else value)]
-        return depth
-  summary.py: |
-    """A result in plain text: in full for a log, in short for a termination message."""
+    def _score(token: int, listed: Iterable[tuple[str, float]], several: bool) -> Score:
+        logprobs = {int(key.removeprefix("token_id:")): float(logprob) for key, logprob in listed}
+        if not all(map(math.isfinite, logprobs.values())):
+            raise ValueError("a log-probability is not a number")
+        likeliest = max(logprobs, key=logprobs.__getitem__)
+        top = tuple(sorted(logprobs.values(), reverse=True)[: _LISTED if several else 1])
+        if token in logprobs:
+            return Score(top[0] - logprobs[token], likeliest, top)
+        return Score(top[0] - top[-1] + 1e-3, likeliest, top, exact=False)
+  speculating.py: |
+    """Is speculation on, in every step where it should be, and are its drafts of any use?"""
 
-    from collections.abc import Iterator
+    from .intervals import chance_of_at_least
+    from .result import Check, Level, Sample, Status
+    from .settings import Drafting, Settings
+    from .levels import drafts_of
 
-    from .intervals import Estimate
-    from .result import Level, Result
+    # A request may go without drafts for a step, as when it has just joined the batch.
+    _SPARE_STEPS = 1
+    _MOST_UNDRAFTED = 0.1
+    # Under either of these, drafting costs more than it gives: accepted tokens for a step, and for a drafted token.
+    _LEAST_PER_STEP, _LEAST_RATE = 0.1, 0.02
+    _UNLIKELY = 1e-3
+    _WRONG_DRAFTER = "Check that the drafter's weights loaded and belong to this target."
 
-    HEADLINES = {
-        "pass": "PASSED",
-        "fail": "FAILED",
-        "undecided": "NO VERDICT",
-        "interrupted": "INTERRUPTED",
-    }
-    FIGURES = {
-        "tokens_per_second": "Output tokens/s",
-        "baseline_tokens_per_second": "Without speculation",
-        "speedup": "Speedup",
-        "accepted_length": "Accepted length",
-        "acceptance_rate": "Acceptance rate",
-        "time_to_first_token_ms": "Time to first token, ms",
-        "time_per_token_ms": "Time per token, ms",
-    }
-    _HEADLINE_FIGURES = ("tokens_per_second", "speedup", "accepted_length")
-    TERMINATION_BYTES = 4096
+    Remark = tuple[Status, str, str]
 
 
-    def show(figure: Estimate) -> str:
-        digits = 0 if figure.value >= 100 else 1 if figure.value >= 10 else 2
-        return f"{figure.value:.{digits}f} ({figure.low:.{digits}f} to {figure.high:.{digits}f})"
+    def speculation_check(settings: Settings, levels: list[Level], observable: bool, switched_on: bool) -> Check:
+        """`observable`: the server's counters were read. `switched_on`: they are those of a server that speculates."""
+
+        def check(status: Status, message: str, remedy: str = "") -> Check:
+            return Check(name="speculation", status=status, message=message, remedy=remedy)
+
+        drafts, speculation = (
+            [each for level in levels for each in drafts_of(level.samples)],
+            settings.deployment.speculation,
+        )
+        if speculation is None:
+            if drafts:
+                remedy = "Start the server from the recipe with `method: none`."
+                return check("fail", "The server speculates, though it should not.", remedy)
+            return check("pass" if observable else "skip", "Speculation is off in the recipe.")
+        drafting = [level for level in levels if level.proposal_length]
+        if not drafting:
+            return check("skip", "The schedule drafts nothing at these levels.")
+        drafting = [level for level in drafting if any(map(_steps_to_draft, level.samples)) or drafts_of(level.samples)]
+        if not drafting and (switched_on or not observable):
+            return check("skip", "Not checked: the answers end before anything can be drafted.", "Ask for longer answers.")
+        if not drafts and not observable:
+            message = "Neither the answers nor one replica's /metrics give speculation statistics."
+            return check("undecided", message, "Name a single replica, without --disable-log-stats.")
+        remarks = [_remark(level, speculation, settings, observable, switched_on) for level in drafting or levels]
+        if found := sorted(filter(None, remarks), key=lambda remark: ("fail", "undecided", "warn").index(remark[0])):
+            return check(*found[0])
+        proposed, accepted = sum(d.proposed for d in drafts), sum(d.accepted for d in drafts)
+        return check("pass", f"{accepted:.0f} of {proposed:.0f} drafted tokens were accepted.")
 
 
-    def headline(result: Result) -> str:
-        names = ", ".join(dict.fromkeys(check.name for check in result.problems))
-        return f"{HEADLINES[result.verdict]}: {result.deployment.name}" + (f" ({names})" if names else "")
+    def _remark(
+        level: Level, speculation: Drafting, settings: Settings, observable: bool, switched_on: bool
+    ) -> Remark | None:
+        drafts, where = drafts_of(level.samples), f"at concurrency {level.concurrency}"
+        steps, proposed, accepted = (
+            sum(getattr(each, name) for each in drafts) for name in ("steps", "proposed", "accepted")
+        )
+        if speculation.traits.looks_up and (drafts or switched_on):
+            remedy = f"{speculation.method} helps only where answers repeat earlier text."
+            return None if accepted else ("warn", f"No draft was accepted {where}.", remedy)
+        may_pause = _schedule_may_pause(level, speculation, settings)
+        if not drafts:
+            if not observable or (may_pause and level.other_traffic):
+                return "undecided", f"No drafts could be counted {where}.", "Repeat on one idle replica."
+            remedy = "Check that --speculative-config reached vLLM, and read its start-up log."
+            return "fail", f"Speculation is off: the server drafted nothing {where}.", remedy
+        if not accepted:
+            return "fail", f"{proposed:.0f} tokens were drafted {where} and none accepted.", _WRONG_DRAFTER
+        if not may_pause and (undrafted := _undrafted_steps(level)) > _MOST_UNDRAFTED * (undrafted + steps):
+            message = f"{undrafted / (undrafted + steps):.0%} of the decoding steps {where} had no draft."
+            return "fail", message, "Read the server's log. Behind a load balancer, test each replica by its own address."
+        has_floor = any(limit.measures == "acceptance" for limit in settings.bounds_at(level.concurrency))
+        least = max(_LEAST_PER_STEP * steps, _LEAST_RATE * proposed)
+        if not has_floor and 1 - chance_of_at_least(round(accepted) + 1, least) < _UNLIKELY:
+            return "fail", f"Only {accepted:.0f} of {proposed:.0f} drafted tokens were accepted {where}.", _WRONG_DRAFTER
+        return None
 
 
-    def figure_rows(levels: list[Level]) -> list[list[str]]:
-        """A header, then a row for each figure that any level has; a column for each level."""
-        rows = [["Concurrency", *(str(level.concurrency) for level in levels)]]
-        rows.append(["Requests", *(str(level.requests) for level in levels)])
-        for name, label in FIGURES.items():
-            figures: list[Estimate | None] = [getattr(level, name) for level in levels]
-            if any(figures):
-                rows.append([label, *(show(figure) if figure else "-" for figure in figures)])
-        return rows
+    def _schedule_may_pause(level: Level, speculation: Drafting, settings: Settings) -> bool:
+        """The batch is at times smaller than the level, and larger under other traffic."""
+        largest = settings.batch_size_at(level.concurrency)
+        return any(not length and (first <= largest or level.other_traffic) for first, _, length in speculation.schedule)
 
 
-    def remarks(result: Result) -> Iterator[str]:
-        for level in result.levels:
-            at = f"concurrency {level.concurrency}"
-            if rates := level.acceptance_by_position[: level.proposal_length]:
-                yield f"Accepted by position at {at}: " + " ".join(f"{rate:.0%}" for rate in rates)
-            if level.other_traffic:
-                mixed = ", and acceptance includes it" if level.acceptance_source == "counters" else ""
-                yield f"The server had other traffic at {at}: speed is understated{mixed}."
-            if level.client_bound:
-                yield f"The client was the bottleneck at {at}: the server may be faster."
+    def _steps_to_draft(sample: Sample) -> int:
+        """The first token comes from the prompt."""
+        return max(sample.output_tokens - 1 - _SPARE_STEPS, 0)
 
 
-    def full_text(result: Result) -> str:
-        rows = figure_rows(result.levels) if result.levels else []
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        lines += [*remarks(result), ""]
-        for check in result.checks:
-            lines.append(f"{check.status:<9} {check.title}: {check.message}")
-            lines += [f"{'':<9} {check.remedy}"] if check.remedy else []
-        return "\n".join([*lines, "", headline(result)]).lstrip("\n")
-
-
-    def short_text(results: list[Result]) -> str:
-        """Problems come first, since Kubernetes keeps only 4 KiB."""
-        lines = []
-        for result in sorted(results, key=lambda result: (result.verdict != "fail", result.verdict == "pass")):
-            where = f" at {result.server.url}" if result.server and len(results) > 1 else ""
-            lines.append(headline(result) + where)
-            lines += [f"{c.title}: {c.message} {c.remedy}" for c in result.problems]
-            for level in result.levels:
-                figures = ((FIGURES[name], getattr(level, name)) for name in _HEADLINE_FIGURES)
-                shown = ", ".join(f"{label.lower()} {f.value:.2f}" for label, f in figures if f)
-                lines.append(f"concurrency {level.concurrency}: {shown}")
-        return "\n".join(lines).encode()[:TERMINATION_BYTES].decode(errors="ignore")
-  text.py: |
-    """Text as editors save it: UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and any line ending."""
-
-    import json
-
-    from .errors import InputError
-
-
-    class UndecodableTextError(InputError, ValueError):
-        def __init__(self, line: int, encoding: str) -> None:
-            super().__init__(f"line {line} is not valid {encoding.removesuffix('-sig').upper()} text", "Save it as UTF-8.")
-            self.line = line
-
-
-    def encoding_of(data: bytes) -> str:
-        # JSON and YAML specify the same detection: a byte-order mark, else the zero bytes around the first character.
-        return json.detect_encoding(data)
-
-
-    def decode_text(data: bytes) -> str:
-        """Raises UndecodableTextError, a ValueError, rather than guess at a legacy code page."""
-        encoding = encoding_of(data)
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError as error:
-            raise UndecodableTextError(data.count(b"\n", 0, error.start) + 1, encoding) from None
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+    def _undrafted_steps(level: Level) -> float:
+        """vLLM does not count a step without drafts, but each gave one token."""
+        left = [_steps_to_draft(s) - (s.drafts.steps + s.drafts.accepted if s.drafts else 0) for s in level.samples]
+        # What is shared out of the counters is right only in the sum.
+        return max(sum(left), 0) if level.acceptance_source == "counters" else sum(max(each, 0) for each in left)
   traffic.py: |
     """Send prompts with a fixed number in flight, and notice when the server goes silent."""
 
@@ -3016,10 +4607,9 @@ data:
     from dataclasses import dataclass, field
     from typing import Any
 
-    from .errors import FaultError
     from .events import OnEvent, Progress
     from .workload import Prompt
-    from .client import ServerClient
+    from .client import ServerClient, hang
     from .replies import Reply
 
     Exchange = tuple[Prompt, Reply]
@@ -3085,327 +4675,64 @@ data:
             if progress != heard:
                 heard, heard_at = progress, time.monotonic()
             elif pending and time.monotonic() - heard_at > limit:
-                raise FaultError(
-                    "hang",
-                    f"The server sent no token for {limit:g} s.",
-                    "Read the server's log. If it is only slow, raise smoke.stall_timeout.",
-                    failed=True,
-                )
-  workload.py: |
-    """A workload: prompts in a fixed, mixed order, so that any first few are a fair sample."""
+                raise hang(limit)
+  visit.py: |
+    """What the checks of one run share: the server, what it said of itself, and a way to send it prompts."""
 
-    import hashlib
-    import json
-    from dataclasses import dataclass, field
-    from functools import cached_property
-    from itertools import islice
-    from pathlib import Path
+    from dataclasses import dataclass
     from typing import Any
 
-    from .defaults import BUILT_IN_WORKLOADS
-    from .errors import InputError
-    from .secrets import has_secret
-    from .sizes import MAX_ROWS, MAX_WORKLOAD_BYTES
-    from .text import decode_text
-    from .workload_formats import FORMS, REQUEST_FIELDS, request_of, rows_of
-
-    _SAMPLE_IT = "Take a sample of it: a few hundred prompts are plenty."
-
-
-    @dataclass(frozen=True)
-    class Prompt:
-        """`fields` are the row's own request fields, such as `tools`; `where` names the row."""
-
-        messages: list[dict[str, Any]]
-        fields: dict[str, Any] = field(default_factory=dict)
-        where: str = "a built-in prompt"
-
-        @classmethod
-        def asking(cls, text: str, where: str = "a built-in prompt") -> "Prompt":
-            return cls([{"role": "user", "content": text}], where=where)
-
-        @cached_property
-        def id(self) -> str:
-            return _digest(json.dumps([self.messages, self.fields], sort_keys=True, allow_nan=False))
+    from .errors import FaultError
+    from .events import OnEvent, Stage
+    from .result import Check
+    from .settings import Settings
+    from .workload import Prompt
+    from .replies import BAD_REQUEST
+    from .rounds import Meter
+    from .traffic import Batch, Exchange, send
 
 
-    @dataclass(frozen=True)
-    class Workload:
-        prompts: list[Prompt]
-        secret_fields: tuple[str, ...] = ()  # fields of its rows that were left out, since they hold a secret
+    @dataclass
+    class Visit:
+        meter: Meter
+        settings: Settings
+        on_event: OnEvent
+        context: int | None = None
 
         @property
-        def reading(self) -> int:
-            """The first way of reading that gives these prompts. Each correction to the reader adds a number."""
-            return 2 if self.secret_fields else 1
+        def drafting_concurrency(self) -> int:
+            """The highest level at which the server drafts."""
+            levels = self.settings.load.concurrency
+            return max([level for level in levels if self.settings.proposal_length_at(level)] or levels)
 
-        @property
-        def notes(self) -> list[str]:
-            fields = ", ".join(self.secret_fields)
-            return [f"These fields of the workload's rows hold a secret, and are left out: {fields}."] if fields else []
-
-        @cached_property
-        def digest(self) -> str:
-            """The same for the same prompts, whatever the file's format or order."""
-            return _digest("".join(prompt.id for prompt in self.prompts))
+        async def send(self, stage: str, prompts: list[Prompt], concurrency: int, fields: dict[str, Any]) -> list[Exchange]:
+            self.on_event(Stage(stage))
+            return await send(self.meter.client, Batch(prompts, concurrency, fields), self.on_event)
 
 
-    def load_workload(source: str | Path) -> Workload:
-        """Read a built-in workload by its name, or a file. Repeated prompts count once."""
-        path = Path(__file__).parent / "prompts" / f"{source}.txt" if source in BUILT_IN_WORKLOADS else source
-        return parse_workload(_read(Path(path)), Path(path).name)
+    # The recipe's own fields may force a format that leaves no room for the answer to a prompt of ours.
+    UNCONSTRAINED = {"temperature": 0, "response_format": None, "structured_outputs": None}
 
 
-    def parse_workload(data: bytes, name: str) -> Workload:
-        try:
-            text = decode_text(data)
-        except ValueError as error:
-            raise InputError(f"{name} is not text: {error}.", "Save it as UTF-8.") from None
-        prompts: dict[str, Prompt] = {}
-        secret_fields: set[str] = set()
-        rows = list(islice(rows_of(text, name), MAX_ROWS + 1))
-        if len(rows) > MAX_ROWS:
-            raise InputError(f"{name} has more than {MAX_ROWS:,} rows.", _SAMPLE_IT)
-        for where, row in rows:
-            messages, fields = request_of(row, where)
-            secret = [name for name, value in fields.items() if name not in REQUEST_FIELDS and has_secret(name, value)]
-            secret_fields.update(secret)
-            prompt = Prompt(messages, {name: value for name, value in fields.items() if name not in secret}, where)
-            try:
-                prompts.setdefault(prompt.id, prompt)
-            except ValueError:
-                raise InputError(f"{where} holds NaN or Infinity.", "Write null for a missing value.") from None
-        if not prompts:
-            raise InputError(f"{name} holds no prompts.", FORMS)
-        return Workload([prompts[key] for key in sorted(prompts)], tuple(sorted(secret_fields)))
+    def skipped(name: str, reason: str, remedy: str = "") -> Check:
+        return Check(name=name, status="skip", message=f"Not checked: {reason.rstrip('.')}.", remedy=remedy)
 
 
-    def _read(path: Path) -> bytes:
-        try:
-            with path.open("rb") as file:
-                too_large = path.stat().st_size > MAX_WORKLOAD_BYTES
-                data = b"" if too_large else file.read(MAX_WORKLOAD_BYTES + 1)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"The workload {path} cannot be read: {getattr(error, 'strerror', error)}.",
-                f"Name a file of prompts, or one of {', '.join(BUILT_IN_WORKLOADS)}.",
-            ) from None
-        if too_large or len(data) > MAX_WORKLOAD_BYTES:
-            raise InputError(
-                f"The workload {path} is larger than {MAX_WORKLOAD_BYTES >> 20} MiB.",
-                _SAMPLE_IT,
-            )
-        return data
-
-
-    def _digest(text: str) -> str:
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
-  workload_formats.py: |
-    """The file formats and row shapes that people keep prompts in."""
-
-    import csv
-    import json
-    import re
-    from collections.abc import Iterator
-    from itertools import islice
-    from pathlib import PurePath
-    from typing import Any
-
-    from .errors import InputError
-    from .sizes import MAX_ROW_DEPTH, MAX_ROWS, depth_of
-
-    FORMS = (
-        "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
-    )
-    # Any other field of a row is the data set's own (an id, an answer), not the request's.
-    _NUMBER_FIELDS = (
-        *("temperature", "top_p", "top_k", "min_p", "seed", "min_tokens", "max_tokens", "max_completion_tokens"),
-        *("presence_penalty", "frequency_penalty", "repetition_penalty"),
-    )
-    REQUEST_FIELDS = (
-        *_NUMBER_FIELDS,
-        *("tools", "tool_choice", "parallel_tool_calls", "response_format", "structured_outputs", "documents", "stop"),
-        *("chat_template_kwargs", "continue_final_message", "add_generation_prompt", "reasoning_effort"),
-        *("logit_bias", "ignore_eos"),
-    )
-    _EXPORT = "Export it as JSONL, JSON, CSV or plain text."
-    _PROMPT_KEYS = ("messages", "conversations", "prompt", "question")
-    _SPEAKERS = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant"}
-
-    Rows = Iterator[tuple[str, Any]]
-
-
-    def rows_of(text: str, name: str) -> Rows:
-        """Each row with the words that locate it."""
-        suffix = PurePath(name).suffix.lower()
-        if "\0" in text:
-            raise InputError(f"{name} is not text.", _EXPORT)
-        if suffix in (".yaml", ".yml", ".xml", ".html"):
-            raise InputError(f"{name} is not a format for prompts.", _EXPORT)
-        if suffix in (".csv", ".tsv"):
-            return _table_rows(text, name)
-        looks_like_json = suffix != ".txt" and re.match(r'\s*(\{\s*"|\[\s*["{\[])', text)
-        if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json:
-            return _json_rows(text, name)
-        lines = enumerate(_lines(text), start=1)
-        return ((f"{name}, line {number}", line.strip()) for number, line in lines if line.strip())
-
-
-    def _lines(text: str) -> Iterator[str]:
-        """One at a time, so that a file with too many is refused before they are all in memory."""
-        return (line[0] for line in re.finditer(r".*\n|.+", text))
-
-
-    def _json_rows(text: str, name: str) -> Rows:
-        """JSON values one after another, so JSONL and JSON are read alike, whatever the suffix."""
-        values = list(islice(_json_values(text, name), MAX_ROWS + 1))
-        rows = _wrapped_rows(values[0][1]) if len(values) == 1 else None
-        if rows is None:
-            return ((f"{name}, line {line}", value) for line, value in values)
-        return ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1))
-
-
-    def _json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
-        decoder, content = json.JSONDecoder(), re.compile(r"\S")
-        line, counted, end = 1, 0, 0
-        while start := content.search(text, end):
-            line, counted = line + text.count("\n", counted, start.start()), start.start()
-            try:
-                value, end = decoder.raw_decode(text, counted)
-            except json.JSONDecodeError as error:
-                # An unfinished JSONL row is only noticed on the next line.
-                at = line if error.colno == 1 and error.lineno == line + 1 else error.lineno
-                message = f"{name}, line {at} is not valid JSON: {error.msg}."
-                raise InputError(message, "Mend or remove that row.") from None
-            except RecursionError:
-                raise _too_deep(f"{name}, line {line}") from None
-            except ValueError:
-                raise InputError(f"{name}, line {line} has a number that is too long.") from None
-            yield line, value
-
-
-    def _wrapped_rows(document: Any) -> list[Any] | None:
-        """The rows of a JSON array, bare or as the one array in an object."""
-        if isinstance(document, dict) and not {"body", *_PROMPT_KEYS} & set(_lowered(document)):
-            arrays = [value for value in document.values() if isinstance(value, list)]
-            return arrays[0] if len(arrays) == 1 else None
-        if isinstance(document, list) and not any(_is_turn(item) for item in document[:1]):
-            return document
-        return None
-
-
-    def _table_rows(text: str, name: str) -> Rows:
-        csv.field_size_limit(max(len(text), csv.field_size_limit()))
-        delimiter, header_line, header = _find_header(text, name)
-        reader = csv.reader(islice(_lines(text), header_line, None), delimiter=delimiter, strict=True)
-        where = f"{name}, line {header_line + 1}"
-        try:
-            for cells in reader:
-                if any(cell.strip() for cell in cells[len(header) :]):
-                    raise InputError(
-                        f"{where} has more cells than the header.",
-                        f"Put double quotes around a prompt that contains {delimiter!r}.",
-                    )
-                row = {key: cell.strip() for key, cell in zip(header, cells, strict=False)}
-                if any(row.values()) and [cell.lower() for cell in row.values()] != header:
-                    yield where, {key: _cell_value(key, cell) for key, cell in row.items() if cell}
-                where = f"{name}, line {header_line + reader.line_num + 1}"
-        except csv.Error as error:
-            raise InputError(f"{where} is not valid CSV: {error}.", "Check its quotes.") from None
-
-
-    def _find_header(text: str, name: str) -> tuple[str, int, list[str]]:
-        """Spreadsheets put titles above the header, and choose the delimiter by locale."""
-        for number, line in enumerate(islice(_lines(text), 20), start=1):
-            for delimiter in "\t,;|" if name.lower().endswith(".tsv") else ",;\t|":
-                header = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
-                if set(header) & set(_PROMPT_KEYS):
-                    return delimiter, number, header
-        raise InputError(
-            f"{name} has no `prompt`, `question` or `messages` column.",
-            "Name the column in a header row, or use a .txt file with one prompt on each line.",
-        )
-
-
-    def _cell_value(key: str, cell: str) -> Any:
-        if key in (*REQUEST_FIELDS, "messages", "conversations"):
-            try:
-                return json.loads(cell)
-            except (ValueError, RecursionError):
-                pass
-        return cell
-
-
-    def request_of(row: Any, where: str) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        """A row's messages and its own request fields."""
-        if depth_of(row) > MAX_ROW_DEPTH:
-            raise _too_deep(where)
-        row = _lowered(row) if isinstance(row, dict) else {"prompt": row}
-        if isinstance(row.get("body"), dict):
-            row = row["body"]
-            fields = {key: value for key, value in row.items() if key not in (*_PROMPT_KEYS, "model")}
-        else:
-            fields = {key: row[key] for key in REQUEST_FIELDS if row.get(key) is not None}
-        fields |= {key: _number(key, fields[key], where) for key in _NUMBER_FIELDS if fields.get(key) is not None}
-        content = next((row[key] for key in _PROMPT_KEYS if row.get(key)), None)
-        if isinstance(content, str) and content.strip():
-            content = [{"role": "user", "content": content}]
-        if not isinstance(content, list):
-            raise InputError(f"{where} has no prompt.", FORMS)
-        messages = [_message(turn, where) for turn in content]
-        if not fields.get("continue_final_message"):
-            # A recorded conversation ends with the answer, which the model should write itself.
-            while messages and messages[-1]["role"] == "assistant":
-                messages.pop()
-        if all(message["role"] == "system" for message in messages):
-            raise InputError(f"{where} has no message from the user.", "Mend or remove that row.")
-        if isinstance(row.get("system"), str) and row["system"] and messages[0]["role"] != "system":
-            messages.insert(0, {"role": "system", "content": row["system"]})
-        return messages, fields
-
-
-    def _number(key: str, value: Any, where: str) -> float:
-        """Spreadsheets write numbers as text, some with a decimal comma."""
-        if isinstance(value, int | float):
-            return value
-        if not re.fullmatch(r"[-+]?(\d{1,18}(\.\d*)?|\.\d+|\d,\d{1,2})", written := str(value).strip()):
-            raise InputError(f"{where} has {written[:40]!r} for {key}.", "Write a number, or leave it empty.")
-        number = float(written.replace(",", "."))
-        return int(number) if number.is_integer() else number
-
-
-    def _is_turn(turn: Any) -> bool:
-        return isinstance(turn, dict) and (
-            (isinstance(turn.get("role"), str) and ("content" in turn or "tool_calls" in turn))
-            or (isinstance(turn.get("from"), str) and isinstance(turn.get("value"), str))
-        )
-
-
-    def _message(turn: Any, where: str) -> dict[str, Any]:
-        if not _is_turn(turn):
-            raise InputError(f"{where} has a message without a role and content.", FORMS)
-        if isinstance(turn.get("from"), str) and "value" in turn:
-            turn = {"role": turn["from"], "content": turn["value"]}
-        role = turn["role"].strip().lower()
-        return {**turn, "role": _SPEAKERS.get(role, role)}
-
-
-    def _lowered(row: dict[str, Any]) -> dict[str, Any]:
-        return {key.strip().lower(): value for key, value in row.items()}
-
-
-    def _too_deep(where: str) -> InputError:
-        return InputError(f"{where} is nested more than {MAX_ROW_DEPTH} deep.", "Flatten or remove it.")
+    def skipped_if_refused(name: str, fault: FaultError, doing: str) -> Check:
+        """A server or its gateway may refuse a request of our own. Any other fault ends the run, under the check's name."""
+        if fault.kind == BAD_REQUEST:
+            return skipped(name, fault.message)
+        raise FaultError(name, f"{doing}: {fault.message}", fault.remedy, failed=fault.failed) from None
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-5f289f49
+  name: gemma4-mtp-smoke-1c3ee3fa
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "5f289f49"
+    specrecipe/smoke: "1c3ee3fa"
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -3422,12 +4749,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-5f289f49
+  name: gemma4-mtp-smoke-1c3ee3fa
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "5f289f49"
+    specrecipe/smoke: "1c3ee3fa"
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -3448,10 +4775,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: "5f289f49"
+        specrecipe/smoke: "1c3ee3fa"
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-5f289f49
+        specrecipe/service: gemma4-mtp-smoke-1c3ee3fa
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -3525,5 +4852,9 @@ spec:
           readOnly: true
       volumes:
       - name: probe
-        configMap:
-          name: gemma4-mtp-smoke-5f289f49
+        projected:
+          sources:
+          - configMap:
+              name: gemma4-mtp-smoke-1c3ee3fa
+          - configMap:
+              name: gemma4-mtp-smoke-1c3ee3fa-code

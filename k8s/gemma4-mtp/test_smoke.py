@@ -24,7 +24,8 @@ def job_files():
         from ruamel.yaml import YAML
 
         load_all = YAML(typ="safe").load_all
-    return next(each["data"] for each in load_all(text) if each and each["kind"] == "ConfigMap")
+    config_maps = [each["data"] for each in load_all(text) if each and each["kind"] == "ConfigMap"]
+    return {name: content for files in config_maps for name, content in files.items()}
 
 
 def test_smoke(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from .errors import InputError
-from .result import Check, Result
+from .result import OUTPUT_CHECKS, Check, Result
 from .secrets import MASK
 from .settings import Deployment, Load, Settings
 
@@ -27,11 +27,21 @@ def require_matching(baseline: Result, settings: Settings, name: str = "The base
     if found := list(differences(baseline, settings.deployment, load)):
         more = f"; and {len(found) - _SHOWN} more" if len(found) > _SHOWN else ""
         raise InputError(f"{name} does not match the recipe: {'; '.join(found[:_SHOWN])}{more}.", _MEASURE_AGAIN)
-    if reason := unusable_because(baseline):
+    if reason := _not_a_baseline(baseline):
         raise InputError(f"{name} {reason}", _MEASURE_AGAIN)
 
 
 def unusable_because(baseline: Result) -> str | None:
+    """Why nothing should be measured against it. A saved one is still compared, and excuses nothing."""
+    broken = (
+        f"has broken output. {check.message}"
+        for check in baseline.problems
+        if baseline.output_corrupt and check.name in OUTPUT_CHECKS
+    )
+    return _not_a_baseline(baseline) or next(broken, None)
+
+
+def _not_a_baseline(baseline: Result) -> str | None:
     if not baseline.complete:
         return "is of a run that did not finish."
     for check in baseline.problems:

@@ -3,7 +3,10 @@
 from typing import Literal
 
 BUILT_IN_WORKLOADS = ("math", "code", "chat")
-OptionalCheck = Literal["text", "unchanged-output", "known-answers", "long-prompt", "batching", "decay"]
+OptionalCheck = Literal[
+    "text", "unchanged-output", "known-answers", "long-prompt", "batching", "decay",
+    "audit", "structured-output", "tool-call", "prefix-cache", "long-beside-short",
+]  # fmt: skip
 
 WORKLOAD = "chat"
 REQUESTS = 64

@@ -65,3 +65,12 @@ def student_t(degrees: int) -> float:
     if degrees <= len(_T_FOR_FEW_DEGREES):
         return _T_FOR_FEW_DEGREES[max(degrees, 1) - 1]
     return 1.96 + 2.3723 / degrees + 2.8225 / degrees**2 + 2.556 / degrees**3
+
+
+def chance_of_at_least(count: int, expected: float) -> float:
+    """The upper tail of Poisson's distribution, which bounds that of any sum of independent chances."""
+    if count <= 0 or expected <= 0:
+        return float(count <= 0)
+    reach = int(10 * math.sqrt(expected)) + 20
+    counts = range(max(count, int(expected) - reach), max(count, int(expected)) + reach)
+    return min(1, math.fsum(math.exp(k * math.log(expected) - expected - math.lgamma(k + 1)) for k in counts))

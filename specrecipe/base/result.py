@@ -16,7 +16,7 @@ from .text import decode_text
 FORMAT = 1
 LOG_PREFIX = "SPECRECIPE_RESULT "
 EXIT_CODES = {"pass": PASSED, "fail": FAILED, "undecided": NO_VERDICT, "interrupted": INTERRUPTED}
-OUTPUT_CHECKS = ("text", "unchanged-output", "known-answers")
+OUTPUT_CHECKS = ("audit", "text", "unchanged-output", "known-answers", "structured-output", "tool-call")
 
 Verdict = Literal["pass", "fail", "undecided", "interrupted"]
 Status = Literal["pass", "fail", "undecided", "warn", "skip"]
@@ -106,6 +106,17 @@ class Check(Record):
         return f"{self.name} at concurrency {self.concurrency}" if self.concurrency else self.name
 
 
+class AuditTally(Record):
+    """`requests` and `prompt_tokens` are what the audit itself sent."""
+
+    answers: int = 0
+    tokens: int = 0
+    audited_tokens: int = 0
+    departures: int = 0
+    requests: int = 0
+    prompt_tokens: int = 0
+
+
 class Result(Record):
     format: int = FORMAT
     verdict: Verdict
@@ -117,6 +128,8 @@ class Result(Record):
     checks: list[Check] = Field(default_factory=list)
     known_answers: float | None = None
     answers: list[Answer] = Field(default_factory=list)
+    audit: AuditTally | None = None
+    cached_share: float | None = None  # of a prompt that was sent again
     fault: str | None = None
     log_tail: str = ""
 
@@ -142,6 +155,20 @@ class Result(Record):
     def faults(self) -> list[Check]:
         """The problems other than a missed floor or ceiling."""
         return [check for check in self.problems if check.name not in LIMITS]
+
+    @property
+    def unjudged(self) -> list[Check]:
+        """The declared limits that were skipped, and the checks that a verdict otherwise rests on."""
+        essential = {*LIMITS, "audit", *(["speculation"] if self.deployment.speculation else [])}
+        return [check for check in self.checks if check.status == "skip" and check.name in essential]
+
+    def strictly(self) -> "Result":
+        """With no verdict where a declared limit was skipped."""
+        skipped = [check for check in self.unjudged if check.name in LIMITS]
+        checks = [c.model_copy(update={"status": "undecided"}) if c in skipped else c for c in self.checks]
+        return self.model_copy(
+            update={"checks": checks, "verdict": verdict_of(checks) if self.complete else self.verdict}
+        )
 
     def level(self, concurrency: int) -> Level | None:
         return next((level for level in self.levels if level.concurrency == concurrency), None)

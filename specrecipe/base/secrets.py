@@ -137,7 +137,9 @@ def api_key() -> str:
 
 
 def hide_api_key(text: str) -> str:
-    return text.replace(api_key(), MASK) if api_key() else text
+    """A short key may be part of an ordinary word, and is masked only where it stands alone."""
+    key = re.escape(api_key())
+    return re.sub(key if len(api_key()) >= 12 else rf"(?<![\w-]){key}(?![\w-])", MASK, text) if key else text
 
 
 def safe_to_log(text: str) -> str:

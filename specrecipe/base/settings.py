@@ -1,5 +1,6 @@
 """What the probe is told: the deployment to expect, the load to send and the limits to hold."""
 
+from collections.abc import Collection
 from typing import Any
 
 from . import defaults
@@ -22,6 +23,11 @@ class Drafting(Record):
     @property
     def traits(self) -> Method:
         return method_named(self.method)
+
+    @property
+    def is_lossy(self) -> bool:
+        """FLy accepts drafts that the target would reject. Lint lets it through only where the recipe opts in."""
+        return self.options.get("rejection_sample_method") == "fly"
 
     def length_at(self, batch_size: int) -> int:
         """As in vLLM, a batch size that no range covers takes the length of the range below."""
@@ -59,11 +65,20 @@ class Load(Record):
         return max(self.requests, concurrency, 2)
 
 
+class ServerTraits(Record):
+    """What follows from the server's flags."""
+
+    scored_at_once: int = 0  # the longest sequence that it has the memory to score in one request
+    parses_tools: bool = False
+
+
 class Settings(Record):
     deployment: Deployment
     served_name: str
+    traits: ServerTraits = ServerTraits()
     load: Load = Load()
     limits: dict[str, dict[int, float]] = {}
+    unjudged: dict[str, str] = {}  # declared limits that this run cannot judge, each with the reason
     min_known_answers: float | None = None
     max_model_len: int | None = None
     max_batch_size: int | None = None
@@ -81,8 +96,10 @@ class Settings(Record):
     def bounds_at(self, concurrency: int) -> dict[Limit, float]:
         return {LIMITS[key]: bounds[concurrency] for key, bounds in self.limits.items() if concurrency in bounds}
 
-    def without_limit(self, limit: Limit) -> "Settings":
-        return self.model_copy(update={"limits": {key: each for key, each in self.limits.items() if key != limit.key}})
+    def without_limits(self, keys: Collection[str], reason: str) -> "Settings":
+        kept = {key: bounds for key, bounds in self.limits.items() if key not in keys}
+        unjudged = self.unjudged | {key: reason for key in self.limits if key in keys}
+        return self.model_copy(update={"limits": kept, "unjudged": unjudged})
 
     def batch_size_at(self, concurrency: int) -> int:
         per_engine = -(-concurrency // self.deployment.layout.get("data_parallel", 1))

@@ -30,8 +30,11 @@ def show(figure: Estimate) -> str:
 
 
 def headline(result: Result) -> str:
-    names = ", ".join(dict.fromkeys(check.name for check in result.problems))
-    return f"{HEADLINES[result.verdict]}: {result.deployment.name}" + (f" ({names})" if names else "")
+    problems, unjudged = (
+        ", ".join(dict.fromkeys(c.name for c in checks)) for checks in (result.problems, result.unjudged)
+    )
+    details = "; ".join(filter(None, (problems, unjudged and f"not judged: {unjudged}")))
+    return f"{HEADLINES[result.verdict]}: {result.deployment.name}" + (f" ({details})" if details else "")
 
 
 def figure_rows(levels: list[Level]) -> list[list[str]]:
@@ -74,7 +77,7 @@ def short_text(results: list[Result]) -> str:
     for result in sorted(results, key=lambda result: (result.verdict != "fail", result.verdict == "pass")):
         where = f" at {result.server.url}" if result.server and len(results) > 1 else ""
         lines.append(headline(result) + where)
-        lines += [f"{c.title}: {c.message} {c.remedy}" for c in result.problems]
+        lines += [f"{c.title}: {c.message} {c.remedy}" for c in (*result.problems, *result.unjudged)]
         for level in result.levels:
             figures = ((FIGURES[name], getattr(level, name)) for name in _HEADLINE_FIGURES)
             shown = ", ".join(f"{label.lower()} {f.value:.2f}" for label, f in figures if f)

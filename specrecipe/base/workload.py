@@ -1,7 +1,10 @@
 """A workload: prompts in a fixed, mixed order, so that any first few are a fair sample."""
 
+import gzip
 import hashlib
+import io
 import json
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -12,8 +15,9 @@ from .defaults import BUILT_IN_WORKLOADS
 from .errors import InputError
 from .secrets import has_secret
 from .sizes import MAX_ROWS, MAX_WORKLOAD_BYTES
-from .text import decode_text
-from .workload_formats import FORMS, REQUEST_FIELDS, request_of, rows_of
+from .workload_formats import rows_of
+from .workload_notes import Notes, counted
+from .workload_rows import FORMS, REQUEST_FIELDS, request_of
 
 _SAMPLE_IT = "Take a sample of it: a few hundred prompts are plenty."
 
@@ -38,17 +42,9 @@ class Prompt:
 @dataclass(frozen=True)
 class Workload:
     prompts: list[Prompt]
-    secret_fields: tuple[str, ...] = ()  # fields of its rows that were left out, since they hold a secret
-
-    @property
-    def reading(self) -> int:
-        """The first way of reading that gives these prompts. Each correction to the reader adds a number."""
-        return 2 if self.secret_fields else 1
-
-    @property
-    def notes(self) -> list[str]:
-        fields = ", ".join(self.secret_fields)
-        return [f"These fields of the workload's rows hold a secret, and are left out: {fields}."] if fields else []
+    summary: str
+    notes: list[str]
+    reading: int  # the first way of reading that gives these prompts; each correction to the reader adds a number
 
     @cached_property
     def digest(self) -> str:
@@ -63,27 +59,42 @@ def load_workload(source: str | Path) -> Workload:
 
 
 def parse_workload(data: bytes, name: str) -> Workload:
-    try:
-        text = decode_text(data)
-    except ValueError as error:
-        raise InputError(f"{name} is not text: {error}.", "Save it as UTF-8.") from None
+    notes, repeats = Notes(), 0
     prompts: dict[str, Prompt] = {}
-    secret_fields: set[str] = set()
-    rows = list(islice(rows_of(text, name), MAX_ROWS + 1))
+    rows = list(islice(rows_of(_unpacked(data, name), name, notes), MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:
         raise InputError(f"{name} has more than {MAX_ROWS:,} rows.", _SAMPLE_IT)
     for where, row in rows:
-        messages, fields = request_of(row, where)
-        secret = [name for name, value in fields.items() if name not in REQUEST_FIELDS and has_secret(name, value)]
-        secret_fields.update(secret)
-        prompt = Prompt(messages, {name: value for name, value in fields.items() if name not in secret}, where)
+        if not (request := request_of(row, where, notes)):
+            continue
+        messages, fields = request
+        if secret := [key for key, value in fields.items() if key not in REQUEST_FIELDS and has_secret(key, value)]:
+            notes.add(where, "fields that hold a secret are left out: {}", *secret)
+            notes.reading = 2
+        prompt = Prompt(messages, {key: value for key, value in fields.items() if key not in secret}, where)
         try:
-            prompts.setdefault(prompt.id, prompt)
+            repeats += prompts.setdefault(prompt.id, prompt) is not prompt
         except ValueError:
             raise InputError(f"{where} holds NaN or Infinity.", "Write null for a missing value.") from None
+    said = notes.sentences()
     if not prompts:
-        raise InputError(f"{name} holds no prompts.", FORMS)
-    return Workload([prompts[key] for key in sorted(prompts)], tuple(sorted(secret_fields)))
+        raise InputError(" ".join([f"{name} holds no prompts.", *said]), FORMS)
+    if len(prompts) == 1 < len(rows):
+        said.append(f"The {len(rows):,} rows of {name} hold one distinct prompt, so intervals understate the spread.")
+    summary = f"Read {counted(len(prompts), 'distinct prompt')} from {name}"
+    summary += f", not counting {counted(repeats, 'repeat')}." if repeats else "."
+    return Workload([prompts[key] for key in sorted(prompts)], summary, said, notes.reading)
+
+
+def _unpacked(data: bytes, name: str) -> bytes:
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_WORKLOAD_BYTES + 1)
+        except (OSError, EOFError, zlib.error):
+            raise InputError(f"{name} is a damaged gzip file.", "Download or compress it again.") from None
+        if len(data) > MAX_WORKLOAD_BYTES:
+            raise InputError(f"{name} is larger than {MAX_WORKLOAD_BYTES >> 20} MiB once unpacked.", _SAMPLE_IT)
+    return data
 
 
 def _read(path: Path) -> bytes:
@@ -97,10 +108,7 @@ def _read(path: Path) -> bytes:
             f"Name a file of prompts, or one of {', '.join(BUILT_IN_WORKLOADS)}.",
         ) from None
     if too_large or len(data) > MAX_WORKLOAD_BYTES:
-        raise InputError(
-            f"The workload {path} is larger than {MAX_WORKLOAD_BYTES >> 20} MiB.",
-            _SAMPLE_IT,
-        )
+        raise InputError(f"The workload {path} is larger than {MAX_WORKLOAD_BYTES >> 20} MiB.", _SAMPLE_IT)
     return data
 
 

@@ -1,51 +1,57 @@
-"""The file formats and row shapes that people keep prompts in."""
+"""The file formats that people keep prompts in."""
 
 import csv
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import dropwhile, islice
 from pathlib import PurePath
 from typing import Any
 
+from . import workload_rows as shapes
 from .errors import InputError
-from .sizes import MAX_ROW_DEPTH, MAX_ROWS, depth_of
+from .sizes import MAX_ROWS
+from .text import decode_text
+from .workload_notes import Notes
 
-FORMS = (
-    "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
-)
-# Any other field of a row is the data set's own (an id, an answer), not the request's.
-_NUMBER_FIELDS = (
-    *("temperature", "top_p", "top_k", "min_p", "seed", "min_tokens", "max_tokens", "max_completion_tokens"),
-    *("presence_penalty", "frequency_penalty", "repetition_penalty"),
-)
-REQUEST_FIELDS = (
-    *_NUMBER_FIELDS,
-    *("tools", "tool_choice", "parallel_tool_calls", "response_format", "structured_outputs", "documents", "stop"),
-    *("chat_template_kwargs", "continue_final_message", "add_generation_prompt", "reasoning_effort"),
-    *("logit_bias", "ignore_eos"),
-)
 _EXPORT = "Export it as JSONL, JSON, CSV or plain text."
-_PROMPT_KEYS = ("messages", "conversations", "prompt", "question")
-_SPEAKERS = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant"}
+_BINARY = {b"PAR1\x15": "a Parquet file", b"PK\3\4": "an Excel or zip file", b"\xd0\xcf\x11\xe0": "an Excel file"}
 
 Rows = Iterator[tuple[str, Any]]
 
 
-def rows_of(text: str, name: str) -> Rows:
+def rows_of(data: bytes, name: str, notes: Notes) -> Rows:
     """Each row with the words that locate it."""
-    suffix = PurePath(name).suffix.lower()
-    if "\0" in text:
-        raise InputError(f"{name} is not text.", _EXPORT)
+    text, suffix = _text(data, name), PurePath(name.lower().removesuffix(".gz")).suffix
     if suffix in (".yaml", ".yml", ".xml", ".html"):
         raise InputError(f"{name} is not a format for prompts.", _EXPORT)
     if suffix in (".csv", ".tsv"):
-        return _table_rows(text, name)
-    looks_like_json = suffix != ".txt" and re.match(r'\s*(\{\s*"|\[\s*["{\[])', text)
-    if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json:
-        return _json_rows(text, name)
+        return _table_rows(text, name, "\t,;|" if suffix == ".tsv" else ",;\t|", notes)
+    looks_like_json = re.match(r'\s*(\{\s*"|\[\s*["{\[])', text)
+    if suffix in (".json", ".jsonl", ".ndjson") or (looks_like_json and suffix != ".txt"):
+        return _json_rows(text, name, notes)
+    if looks_like_json and _holds_rows(text):
+        raise InputError(f"{name} holds JSON rows, not lines of text.", "Rename it to end in .jsonl.")
+    if re.match(r"(?i)(\w*[\t,;])*(prompt|question)([\t,;]\w*)*\n", text[:200]):
+        notes.add(f"{name}, line 1", "a header is sent as a prompt; to read a table, name the file .csv")
     lines = enumerate(_lines(text), start=1)
     return ((f"{name}, line {number}", line.strip()) for number, line in lines if line.strip())
+
+
+def _text(data: bytes, name: str) -> str:
+    for start, kind in _BINARY.items():
+        if data.startswith(start):
+            raise InputError(f"{name} is {kind}.", _EXPORT)
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError(f"{name} is a Git LFS pointer, not the file itself.", "Fetch it with git lfs pull.")
+    try:
+        text = decode_text(data)
+    except ValueError as error:
+        raise InputError(f"{name} is not text: {error}.", _EXPORT if b"\0" in data else "Save it as UTF-8.") from None
+    if "\0" in text:
+        raise InputError(f"{name} is not text.", _EXPORT)
+    return text
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -53,10 +59,22 @@ def _lines(text: str) -> Iterator[str]:
     return (line[0] for line in re.finditer(r".*\n|.+", text))
 
 
-def _json_rows(text: str, name: str) -> Rows:
+def _holds_rows(text: str) -> bool:
+    with suppress(InputError):
+        return any(isinstance(row, str) or _is_row(row) for _, row in islice(_json_rows(text, "", Notes()), 1))
+    return False
+
+
+def _is_row(row: Any) -> bool:
+    if isinstance(row, dict):
+        return bool(shapes.prompt_key(shapes.flattened(shapes.lowered(row))))
+    return shapes.is_conversation(row)
+
+
+def _json_rows(text: str, name: str, notes: Notes) -> Rows:
     """JSON values one after another, so JSONL and JSON are read alike, whatever the suffix."""
     values = list(islice(_json_values(text, name), MAX_ROWS + 1))
-    rows = _wrapped_rows(values[0][1]) if len(values) == 1 else None
+    rows = _wrapped_rows(values[0][1], name, notes) if len(values) == 1 else None
     if rows is None:
         return ((f"{name}, line {line}", value) for line, value in values)
     return ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1))
@@ -75,25 +93,34 @@ def _json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
             message = f"{name}, line {at} is not valid JSON: {error.msg}."
             raise InputError(message, "Mend or remove that row.") from None
         except RecursionError:
-            raise _too_deep(f"{name}, line {line}") from None
+            raise shapes.too_deep(f"{name}, line {line}") from None
         except ValueError:
             raise InputError(f"{name}, line {line} has a number that is too long.") from None
         yield line, value
 
 
-def _wrapped_rows(document: Any) -> list[Any] | None:
-    """The rows of a JSON array, bare or as the one array in an object."""
-    if isinstance(document, dict) and not {"body", *_PROMPT_KEYS} & set(_lowered(document)):
-        arrays = [value for value in document.values() if isinstance(value, list)]
-        return arrays[0] if len(arrays) == 1 else None
-    if isinstance(document, list) and not any(_is_turn(item) for item in document[:1]):
-        return document
-    return None
+def _wrapped_rows(document: Any, name: str, notes: Notes) -> list[Any] | None:
+    """The rows of a JSON array, bare or as the one array in an object that is no request itself."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) and not shapes.is_conversation(document) else None
+    document = shapes.lowered(document)
+    arrays = [key for key, value in document.items() if isinstance(value, list)]
+    if len(arrays) != 1 or {"body", *shapes.PLAIN_KEYS} & set(document):
+        return None
+    rows: list[Any] = document[arrays[0]]
+    if not re.search("prompt|question|quer|data|rows", arrays[0]) and not any(map(_is_row, rows)):
+        if _is_row(document) and (arrays != ["input"] or shapes.is_conversation(rows)):
+            notes.reading = 2
+            return None
+        notes.add(f"{name}, row 1", "the list named {} is taken for the prompts", *arrays)
+    if beside := shapes.unsent(document) - {*arrays}:
+        notes.add(f"{name}, row 1", "what stands beside the list of prompts is left out: {}", *beside)
+    return rows
 
 
-def _table_rows(text: str, name: str) -> Rows:
+def _table_rows(text: str, name: str, delimiters: str, notes: Notes) -> Rows:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    delimiter, header_line, header = _find_header(text, name)
+    delimiter, header_line, header = _find_header(text, name, delimiters, notes)
     reader = csv.reader(islice(_lines(text), header_line, None), delimiter=delimiter, strict=True)
     where = f"{name}, line {header_line + 1}"
     try:
@@ -105,91 +132,46 @@ def _table_rows(text: str, name: str) -> Rows:
                 )
             row = {key: cell.strip() for key, cell in zip(header, cells, strict=False)}
             if any(row.values()) and [cell.lower() for cell in row.values()] != header:
-                yield where, {key: _cell_value(key, cell) for key, cell in row.items() if cell}
+                values = {key: _cell_value(key, row[key]) if row.get(key) else None for key in header}
+                key = shapes.prompt_key(values)
+                if key in ("prompt", "question") and shapes.is_conversation(shapes.decoded(values[key])):
+                    values["messages"] = values[key]
+                yield where, values
             where = f"{name}, line {header_line + reader.line_num + 1}"
     except csv.Error as error:
         raise InputError(f"{where} is not valid CSV: {error}.", "Check its quotes.") from None
 
 
-def _find_header(text: str, name: str) -> tuple[str, int, list[str]]:
+def _find_header(text: str, name: str, delimiters: str, notes: Notes) -> tuple[str, int, list[str]]:
     """Spreadsheets put titles above the header, and choose the delimiter by locale."""
-    for number, line in enumerate(islice(_lines(text), 20), start=1):
-        for delimiter in "\t,;|" if name.lower().endswith(".tsv") else ",;\t|":
-            header = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
-            if set(header) & set(_PROMPT_KEYS):
-                return delimiter, number, header
-    raise InputError(
-        f"{name} has no `prompt`, `question` or `messages` column.",
-        "Name the column in a header row, or use a .txt file with one prompt on each line.",
-    )
+    lines, found = list(islice(_lines(text), 20)), []
+    for number, line in enumerate(lines, start=1):
+        for delimiter in delimiters:
+            cells = next(csv.reader([line], delimiter=delimiter))
+            header = [cell.strip().strip('"').strip().lower() for cell in cells]
+            if set(header) & set(shapes.PROMPT_KEYS):
+                found.append((delimiter, number, header))
+    if not found:
+        raise InputError(
+            f"{name} has no `prompt`, `question`, `messages`, `instruction` or `input` column.",
+            "Name the column in a header row, or use a .txt file with one prompt on each line.",
+        )
+    plain = [one for one in found if set(one[2]) & set(shapes.PLAIN_KEYS)]
+    # A title may be the one word "Prompt".
+    best = max(plain + found, key=lambda one: sum(map(bool, one[2])) > 1)
+    delimiter, header_line, header = best
+    # Reading 1 took the first match, and miscounted the columns after a quoted delimiter.
+    moved = dropwhile(lambda cell: delimiter not in cell, header)
+    if [best] != plain[:1] or set(moved) & {*shapes.PLAIN_KEYS, *shapes.REQUEST_FIELDS, "system"}:
+        notes.reading = 2
+    for number, line in enumerate(lines[: header_line - 1], start=1):
+        if re.match(r"(?!sep=).*\w", line):
+            notes.add(f"{name}, line {number}", "text above the header is skipped")
+    return best
 
 
 def _cell_value(key: str, cell: str) -> Any:
-    if key in (*REQUEST_FIELDS, "messages", "conversations"):
-        try:
+    if key in (*shapes.REQUEST_FIELDS, "messages", "conversations"):
+        with suppress(ValueError, RecursionError):
             return json.loads(cell)
-        except (ValueError, RecursionError):
-            pass
     return cell
-
-
-def request_of(row: Any, where: str) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """A row's messages and its own request fields."""
-    if depth_of(row) > MAX_ROW_DEPTH:
-        raise _too_deep(where)
-    row = _lowered(row) if isinstance(row, dict) else {"prompt": row}
-    if isinstance(row.get("body"), dict):
-        row = row["body"]
-        fields = {key: value for key, value in row.items() if key not in (*_PROMPT_KEYS, "model")}
-    else:
-        fields = {key: row[key] for key in REQUEST_FIELDS if row.get(key) is not None}
-    fields |= {key: _number(key, fields[key], where) for key in _NUMBER_FIELDS if fields.get(key) is not None}
-    content = next((row[key] for key in _PROMPT_KEYS if row.get(key)), None)
-    if isinstance(content, str) and content.strip():
-        content = [{"role": "user", "content": content}]
-    if not isinstance(content, list):
-        raise InputError(f"{where} has no prompt.", FORMS)
-    messages = [_message(turn, where) for turn in content]
-    if not fields.get("continue_final_message"):
-        # A recorded conversation ends with the answer, which the model should write itself.
-        while messages and messages[-1]["role"] == "assistant":
-            messages.pop()
-    if all(message["role"] == "system" for message in messages):
-        raise InputError(f"{where} has no message from the user.", "Mend or remove that row.")
-    if isinstance(row.get("system"), str) and row["system"] and messages[0]["role"] != "system":
-        messages.insert(0, {"role": "system", "content": row["system"]})
-    return messages, fields
-
-
-def _number(key: str, value: Any, where: str) -> float:
-    """Spreadsheets write numbers as text, some with a decimal comma."""
-    if isinstance(value, int | float):
-        return value
-    if not re.fullmatch(r"[-+]?(\d{1,18}(\.\d*)?|\.\d+|\d,\d{1,2})", written := str(value).strip()):
-        raise InputError(f"{where} has {written[:40]!r} for {key}.", "Write a number, or leave it empty.")
-    number = float(written.replace(",", "."))
-    return int(number) if number.is_integer() else number
-
-
-def _is_turn(turn: Any) -> bool:
-    return isinstance(turn, dict) and (
-        (isinstance(turn.get("role"), str) and ("content" in turn or "tool_calls" in turn))
-        or (isinstance(turn.get("from"), str) and isinstance(turn.get("value"), str))
-    )
-
-
-def _message(turn: Any, where: str) -> dict[str, Any]:
-    if not _is_turn(turn):
-        raise InputError(f"{where} has a message without a role and content.", FORMS)
-    if isinstance(turn.get("from"), str) and "value" in turn:
-        turn = {"role": turn["from"], "content": turn["value"]}
-    role = turn["role"].strip().lower()
-    return {**turn, "role": _SPEAKERS.get(role, role)}
-
-
-def _lowered(row: dict[str, Any]) -> dict[str, Any]:
-    return {key.strip().lower(): value for key, value in row.items()}
-
-
-def _too_deep(where: str) -> InputError:
-    return InputError(f"{where} is nested more than {MAX_ROW_DEPTH} deep.", "Flatten or remove it.")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from specrecipe.base.errors import UsageError
 from specrecipe.cli.options import wants_colour
 from specrecipe.files import check_outputs, write_atomically
 from specrecipe.report.comparison import Comparison
@@ -28,6 +29,10 @@ def command(
     ],
     form: Annotated[Format | None, typer.Option("--format", help="Default: by the name of --out, or text.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write to a file.")] = None,
+    gpu_hour_price: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="What an hour of one GPU costs. Adds the cost of a million output tokens."),
+    ] = None,
 ) -> None:
     """Show saved results side by side.
 
@@ -39,7 +44,10 @@ def command(
       specrecipe report before.json after.json --format markdown
     """
     check_outputs([file for path in results for file in (path.glob("**/*.json") if path.is_dir() else [path])], [out])
+    if gpu_hour_price is not None and not 0 < gpu_hour_price < 1e12:
+        raise UsageError("--gpu-hour-price must be a number above 0.", "Write it without a currency, as in 2.50.")
     comparison = Comparison.of(load_saved(results))
+    comparison.gpu_hour_price = gpu_hour_price
     form = form or _FORMAT_OF_SUFFIX.get(out.suffix.lower() if out else "", Format.text)
     if out:
         write_atomically(out, rendered(comparison, form))

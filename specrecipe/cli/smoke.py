@@ -43,6 +43,7 @@ def command(
     write_floors: Annotated[
         bool, typer.Option("--write-floors", help="Set the recipe's floors a little under what is measured.")
     ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Give no verdict if a declared limit was skipped.")] = False,
     wait: Annotated[
         float | None,
         typer.Option(
@@ -91,12 +92,13 @@ def command(
     except Interrupted as interrupt:
         _publish(interrupt.result, out, junit)
         raise
+    judged = result.strictly() if strict else result
     with ExitStack() as steps:  # each of them runs, last to first, though another has failed
         if write_floors:
             steps.callback(_write_floors, plan, site, result)
         steps.callback(keep_baseline, result)
-        _publish(result, out, junit)
-    raise typer.Exit(result.exit_code)
+        _publish(judged, out, junit)
+    raise typer.Exit(judged.exit_code)
 
 
 def _check_usage(

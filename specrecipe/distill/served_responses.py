@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from specrecipe.base.errors import FaultError, NoVerdictError, SpecrecipeError
@@ -12,21 +11,9 @@ from specrecipe.distill.job import Job
 from specrecipe.distill.response import Response
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.probe.client import ServerClient
-from specrecipe.probe.replies import Reply
+from specrecipe.probe.replies import BAD_REQUEST
 
 Keep = Callable[[str, Response], None]
-
-
-@dataclass
-class _TokenReply(Reply):
-    prompt_ids: list[int] = field(default_factory=list)
-    answer_ids: list[int] = field(default_factory=list)
-
-    def _take(self, chunk: dict[str, Any]) -> None:
-        super()._take(chunk)
-        self.prompt_ids += map(int, chunk.get("prompt_token_ids") or ())
-        for choice in chunk.get("choices") or ():
-            self.answer_ids += map(int, choice.get("token_ids") or ())
 
 
 def ask_server(job: Job, url: str, prompts: Mapping[str, Prompt], keep: Keep) -> None:
@@ -35,7 +22,7 @@ def ask_server(job: Job, url: str, prompts: Mapping[str, Prompt], keep: Keep) ->
         asyncio.run(_ask_all(job, url, iter(prompts.items()), keep))
     except FaultError as fault:
         remedy = f"Check that {url} serves this recipe's target." if fault.kind == "connection" else fault.remedy
-        failure = SpecrecipeError if fault.kind == "bad-request" else NoVerdictError
+        failure = SpecrecipeError if fault.kind == BAD_REQUEST else NoVerdictError
         raise failure(fault.message, f"{remedy} The responses so far are kept.") from fault
 
 
@@ -57,11 +44,10 @@ async def _ask_all(job: Job, url: str, waiting: Iterator[tuple[str, Prompt]], ke
 
 
 async def _ask(client: ServerClient, prompt: Prompt, request: dict[str, Any]) -> Response:
-    reply = _TokenReply()
-    await client.chat(prompt, reply, **request | {"return_token_ids": True})
-    if (len(reply.prompt_ids), len(reply.answer_ids)) != (reply.prompt_tokens, reply.tokens):
+    reply = await client.chat(prompt, **request)
+    if not reply.has_ids:
         raise NoVerdictError(
             f"The server did not return all the token ids for {prompt.where}.",
             "Name vLLM itself, or a proxy that passes return_token_ids on; or leave --url out.",
         )
-    return Response(tuple(reply.prompt_ids), tuple(reply.answer_ids))
+    return Response(tuple(reply.prompt_ids), tuple(reply.token_ids))

@@ -4,11 +4,14 @@ from pathlib import Path
 
 from specrecipe.base.baselines import require_matching
 from specrecipe.base.result import Result, read_result
-from specrecipe.base.settings import Load, Settings
+from specrecipe.base.settings import Load, ServerTraits, Settings
 from specrecipe.plan import Plan, build_plan
 from specrecipe.plan.context import SEQUENCES
 from specrecipe.plan.inputs import in_pod_only, workload_of
 from specrecipe.plan.records import deployment_of, matched_to
+
+_MOST_SCORED = 1024
+_SCORED_ON_A_CPU = 512  # its logits lie in the host's memory, which no cache fills
 
 
 def smoke_settings(plan: Plan) -> Settings:
@@ -20,6 +23,17 @@ def proposal_lengths(plan: Plan) -> dict[int, int]:
     """The length that vLLM drafts at each of the smoke test's levels."""
     settings = _settings(plan, _load(plan))
     return {level: settings.proposal_length_at(level) for level in settings.load.concurrency}
+
+
+def _scored_at_once(plan: Plan) -> int:
+    """Scoring a sequence builds a row of logits for each token, and vLLM sets no memory aside for that.
+
+    It does for one row for each request of a full batch: see its `profile_run` and `_dummy_sampler_run`.
+    """
+    if plan.gpu is None:
+        return _SCORED_ON_A_CPU
+    rows = min(plan.budget) if plan.budget else plan.args.count(SEQUENCES) or _MOST_SCORED
+    return min(rows, _MOST_SCORED)
 
 
 def _load(plan: Plan) -> Load:
@@ -38,6 +52,9 @@ def _settings(plan: Plan, load: Load) -> Settings:
     return Settings(
         deployment=deployment_of(plan),
         served_name=plan.served_name,
+        traits=ServerTraits(
+            scored_at_once=_scored_at_once(plan), parses_tools=bool(plan.args.switch("enable-auto-tool-choice"))
+        ),
         load=load,
         limits=smoke.limits(),
         min_known_answers=smoke.expect.min_known_answers,

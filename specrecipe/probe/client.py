@@ -5,22 +5,24 @@ import contextlib
 import errno
 import json
 import uuid
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
+from pydantic_core import from_json
 
 from ..base.errors import FaultError, InputError, UsageError
 from ..base.secrets import api_key, hide_api_key, redact
 from ..base.settings import Settings
 from ..base.workload import Prompt
-from .replies import READ_THE_LOG, Reply, error_text
+from .replies import READ_THE_LOG, Reply, bad_request, error_text
 
 _BUSY = (429, 502, 503, 504)
 _RETRY_PAUSES = (0.25, 0.5, 1.0)
 _LONGEST_PAUSE = 10
 _QUERY_SECONDS = 30
-_OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt")
+_OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room")
 
 
 def server_root(url: str) -> str:
@@ -69,19 +71,19 @@ class ServerClient:
         timeout = aiohttp.ClientTimeout(total=min(seconds, self.settings.stall_timeout))
         try:
             async with self._session.get(self.url + path, timeout=timeout, allow_redirects=False) as response:
-                return response.status, hide_api_key(await response.text(errors="replace"))
+                return response.status, await response.text(errors="replace")
         except (asyncio.TimeoutError, aiohttp.ClientError, OSError) as error:
             return 0, _reason(error)
 
     async def chat(self, prompt: Prompt, reply: Reply | None = None, **fields: Any) -> Reply:
         """Fills `reply` as the answer streams in. `fields` outrank the recipe's and the row's."""
         reply = reply or Reply()
-        body = json.dumps(self._body(prompt, fields)).encode()
+        body = self.request_for(prompt, fields)
         try:
-            async with await self._post(body, prompt) as response:
+            async with await self._post("/v1/chat/completions", body, prompt.where) as response:
                 async for data in response.content.iter_any():
                     reply.feed(data)
-                    if reply.chunks > 4 * self.settings.load.max_tokens + 16:
+                    if reply.chunks > 4 * body["max_tokens"] + 16:
                         message = "An answer ran far past max_tokens."
                         raise FaultError("stream", message, READ_THE_LOG, failed=True)
         except (aiohttp.ClientError, OSError) as error:
@@ -94,11 +96,29 @@ class ServerClient:
         reply.finish()
         return reply
 
-    def _body(self, prompt: Prompt, fields: dict[str, Any]) -> dict[str, Any]:
+    async def complete(self, ids: Sequence[int], **fields: Any) -> Any:
+        """The first choice of a greedy completion of these tokens: one more token, unless `fields` ask for others."""
+        body = {"model": self.settings.served_name, "prompt": list(ids), "max_tokens": 1, "temperature": 0, **fields}
+
+        async def ask() -> bytes:
+            async with await self._post("/v1/completions", body, "/v1/completions") as response:
+                return await response.read()
+
+        try:
+            answer = await asyncio.wait_for(ask(), self.settings.stall_timeout)
+        except asyncio.TimeoutError:
+            raise hang(self.settings.stall_timeout) from None
+        except (aiohttp.ClientError, OSError) as error:
+            message = f"The server stopped answering: {_reason(error)}."
+            raise FaultError("connection", message, READ_THE_LOG, failed=True) from None
+        return from_json(answer)["choices"][0]
+
+    def request_for(self, prompt: Prompt, fields: dict[str, Any]) -> dict[str, Any]:
+        """In `fields`, `room` takes the place of smoke.max_tokens, which otherwise caps every answer."""
         load = self.settings.load
         body = {"temperature": 0, **load.request, **prompt.fields, **fields}
         caps = [body.pop(key, None) for key in ("max_tokens", "max_completion_tokens")]
-        cap = min([load.max_tokens, *(cap for cap in caps if isinstance(cap, int) and cap > 0)])
+        cap = fields.get("room") or min([load.max_tokens, *(cap for cap in caps if isinstance(cap, int) and cap > 0)])
         if isinstance(body.get("min_tokens"), int):
             body["min_tokens"] = min(body["min_tokens"], cap)
         return {
@@ -109,25 +129,27 @@ class ServerClient:
             "stream": True,
             "stream_options": {"include_usage": True, "continuous_usage_stats": True},
             # No request may find another's prefix in the cache.
-            "cache_salt": uuid.uuid4().hex,
+            "cache_salt": fields.get("cache_salt") or uuid.uuid4().hex,
+            # For the audit. Before vLLM 0.31 it also keeps a reasoning parser from swallowing chunks.
+            "return_token_ids": True,
         }
 
-    async def _post(self, body: bytes, prompt: Prompt) -> aiohttp.ClientResponse:
+    async def _post(self, path: str, body: dict[str, Any], what: str) -> aiohttp.ClientResponse:
         pauses = iter(_RETRY_PAUSES)
         while True:
             response = await self._session.post(
-                f"{self.url}/v1/chat/completions",
-                data=body,
+                self.url + path,
+                data=json.dumps(body).encode(),
                 headers={"Content-Type": "application/json"},
                 allow_redirects=False,
             )
             if response.status == 200:
                 return response
             async with response:
-                text = hide_api_key(await response.text(errors="replace"))
+                text = await response.text(errors="replace")
             pause = next(pauses, None)
             if response.status not in _BUSY or pause is None:
-                raise refusal(response.status, text, prompt.where)
+                raise refusal(response.status, text, what)
             self.retries += 1
             asked = response.headers.get("Retry-After", "")
             await asyncio.sleep(min(float(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause)
@@ -146,12 +168,16 @@ def refusal(status: int, body: str, what: str) -> FaultError:
     if status in _BUSY:
         return FaultError("unavailable", message, READ_THE_LOG, failed=False)
     if status in (400, 413, 422):
-        remedy = "Mend that prompt or smoke.request, or raise target.max_model_len if the prompt is too long."
-        return FaultError("bad-request", message, remedy, failed=True)
+        return bad_request(message)
     if status >= 500:
         return FaultError("server-error", message, READ_THE_LOG, failed=True)
     remedy = "Give the root URL of a vLLM server. Redirects are not followed."
     return FaultError("address", message, remedy, failed=False)
+
+
+def hang(seconds: float) -> FaultError:
+    remedy = "Read the server's log. If it is only slow, raise smoke.stall_timeout."
+    return FaultError("hang", f"The server sent no token for {seconds:g} s.", remedy, failed=True)
 
 
 def _reason(error: BaseException) -> str:

@@ -15,7 +15,22 @@ _PROPOSED = "vllm:spec_decode_num_draft_tokens_total"
 _ACCEPTED = "vllm:spec_decode_num_accepted_tokens_total"
 _BY_POSITION = "vllm:spec_decode_num_accepted_tokens_per_pos_total"
 _STARTED = "process_start_time_seconds"
-METRICS = (_GENERATED, _PROMPTED, _STEPS, _PROPOSED, _ACCEPTED, _BY_POSITION, _STARTED)
+_CACHE_QUERIES = "vllm:prefix_cache_queries_total"
+_CACHE_HITS = "vllm:prefix_cache_hits_total"
+_CACHE_CONFIG = "vllm:cache_config_info"
+METRICS = (
+    *(_GENERATED, _PROMPTED, _STEPS, _PROPOSED, _ACCEPTED, _BY_POSITION, _STARTED),
+    *(_CACHE_QUERIES, _CACHE_HITS, _CACHE_CONFIG),
+)
+
+
+@dataclass(frozen=True)
+class CacheCounters:
+    """In tokens."""
+
+    queries: float
+    hits: float
+    block_size: int | None
 
 
 @dataclass(frozen=True)
@@ -26,6 +41,7 @@ class Counters:
     prompted: float
     drafts: Drafts | None
     started: float | None
+    cache: CacheCounters | None = None
 
     def follows(self, earlier: "Counters") -> bool:
         """Whether one process could have given both readings, in this order."""
@@ -57,6 +73,7 @@ def parse_counters(text: str) -> Counters | None:
     """None where the page lacks vLLM's counters, as with --disable-log-stats."""
     totals: dict[str, float] = defaultdict(float)
     positions: dict[int, float] = defaultdict(float)
+    block_size = None
     # Most of the page is histograms, and the parser is slow enough to hold up the streams.
     wanted = "\n".join(line for line in text.splitlines() if line.startswith(METRICS))
     try:
@@ -65,6 +82,8 @@ def parse_counters(text: str) -> Counters | None:
                 totals[sample.name] += sample.value
                 if sample.name == _BY_POSITION:
                     positions[int(sample.labels["position"])] += sample.value
+                elif sample.name == _CACHE_CONFIG and sample.labels.get("block_size", "").isdecimal():
+                    block_size = int(sample.labels["block_size"])
         if _GENERATED not in totals and _STEPS not in totals:
             return None
         speculating = _STEPS in totals
@@ -76,4 +95,5 @@ def parse_counters(text: str) -> Counters | None:
         )
     except (ValueError, KeyError):
         return None
-    return Counters(totals[_GENERATED], totals[_PROMPTED], drafts if speculating else None, totals.get(_STARTED))
+    cache = CacheCounters(totals[_CACHE_QUERIES], totals[_CACHE_HITS], block_size) if _CACHE_HITS in totals else None
+    return Counters(totals[_GENERATED], totals[_PROMPTED], drafts if speculating else None, totals.get(_STARTED), cache)

@@ -1,4 +1,4 @@
-"""Is speculation on, and does it hold up under batching, over time and on a long prompt?"""
+"""Does drafting hold up under batching, over time and on a long prompt?"""
 
 import math
 from collections.abc import Iterator
@@ -14,48 +14,6 @@ _COLLAPSE, _DECAY, _SURELY_LOWER, _TOO_WIDE = 0.7, 0.8, 0.9, 0.5
 _FEWEST_FOR_DECAY = 8
 _USELESS_POSITION = 0.02
 _FEWEST_STEPS_FOR_ADVICE = 200
-
-
-def speculation_check(settings: Settings, levels: list[Level], observable: bool) -> Check:
-    """`observable`: the server's counters were read, so it is known if there were no drafts."""
-
-    def check(status: Status, message: str, remedy: str = "") -> Check:
-        return Check(name="speculation", status=status, message=message, remedy=remedy)
-
-    drafts = [each for level in levels for each in drafts_of(level.samples)]
-    drafting = [level for level in levels if level.proposal_length]
-    if settings.deployment.speculation is None:
-        if drafts:
-            remedy = "Start the server from the recipe with `method: none`."
-            return check("fail", "The server speculates, though it should not.", remedy)
-        return check("pass" if observable else "skip", "Speculation is off in the recipe.")
-    if not drafting:
-        return check("skip", "The schedule drafts nothing at these levels.")
-    if not drafts and not observable:
-        message = "Neither the answers nor one replica's /metrics give speculation statistics."
-        return check("undecided", message, "Name a single replica, without --disable-log-stats.")
-    for level in drafting:
-        if problem := _silent(level, settings, observable):
-            return check(*problem)
-    proposed, accepted = sum(d.proposed for d in drafts), sum(d.accepted for d in drafts)
-    return check("pass", f"{accepted:.0f} of {proposed:.0f} drafted tokens were accepted.")
-
-
-def _silent(level: Level, settings: Settings, observable: bool) -> tuple[Status, str, str] | None:
-    drafts = drafts_of(level.samples)
-    where = f"at concurrency {level.concurrency}"
-    if drafts and not any(each.accepted for each in drafts):
-        proposed = sum(each.proposed for each in drafts)
-        remedy = "Check that the drafter's weights loaded and belong to this target."
-        return "fail", f"{proposed:.0f} tokens were drafted {where} and none accepted.", remedy
-    if drafts:
-        return None
-    speculation = settings.deployment.speculation
-    stops = speculation and any(length == 0 for _, _, length in speculation.schedule)
-    if not observable or (stops and level.other_traffic):
-        return "undecided", f"No drafts could be counted {where}.", "Repeat on one idle replica."
-    remedy = "Check that --speculative-config reached vLLM, and read its start-up log."
-    return "fail", f"Speculation is off: the server drafted nothing {where}.", remedy
 
 
 def stability_checks(settings: Settings, levels: list[Level], repeats: dict[int, list[Sample]]) -> Iterator[Check]:

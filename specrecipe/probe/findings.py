@@ -7,9 +7,12 @@ from ..base.errors import FaultError
 from ..base.result import Answer, Check, Level, Result, Sample, Server, fault_check, verdict_of
 from ..base.settings import Settings
 from . import drafting, identity, output
+from .audit import Audit
 from .client import printable
 from .levels import drafts_of, limit_checks, summarise
 from .rounds import Meter, Round
+from .speculating import speculation_check
+from .visit import skipped
 
 
 @dataclass
@@ -24,6 +27,8 @@ class Findings:
     finished: set[int] = field(default_factory=set)
     answers: list[Answer] = field(default_factory=list)
     known_answers: float | None = None
+    audit: Audit | None = None
+    cached_share: float | None = None
     late_checks: list[Check] = field(default_factory=list)
 
     def level(self, concurrency: int) -> Level:
@@ -54,7 +59,7 @@ class Findings:
         if server and self.meter:
             checks += identity.server_checks(server, self.settings, self.baseline)
             checks += [*self.meter.warnings(), *self._level_checks(levels, self.meter.sees_one_server)]
-        checks += self.late_checks
+        checks += [*self._audit_checks(), *self.late_checks]
         checks = [c.model_copy(update={"message": printable(c.message)}) for c in checks]
         return Result(
             verdict=verdict_of(checks),
@@ -66,8 +71,16 @@ class Findings:
             checks=checks,
             known_answers=self.known_answers,
             answers=self.answers,
+            audit=self.audit.tally() if self.audit else None,
+            cached_share=self.cached_share,
             fault=fault and fault.kind,
         )
+
+    def _audit_checks(self) -> list[Check]:
+        speculation = self.settings.deployment.speculation
+        if speculation and speculation.is_lossy and "audit" not in self.settings.skip:
+            return [skipped("audit", "the recipe opts into lossy acceptance, which changes the output by design")]
+        return [self.audit.check()] if self.audit else []
 
     def _level_checks(self, levels: list[Level], observable: bool) -> list[Check]:
         """A level that was cut short keeps its figures, but is not judged."""
@@ -75,15 +88,19 @@ class Findings:
         whole = [level for level in levels if level.concurrency in self.finished]
         if not whole:
             return []
-        checks = [drafting.speculation_check(settings, whole, observable)]
+        checks = [
+            speculation_check(
+                settings, whole, observable, switched_on=bool(self.server and self.server.proposal_length)
+            )
+        ]
         for level in whole:
             checks += limit_checks(level, settings, self._before(level.concurrency))
+        checks += [skipped(key, reason) for key, reason in settings.unjudged.items()]
         checks += drafting.stability_checks(settings, whole, self.repeats)
         if "text" not in settings.skip:
             checks.append(output.text_check(whole, baseline))
         if settings.deployment.speculation and not baseline:
-            message = "Not checked: there is no baseline to compare with."
-            checks.append(Check(name="unchanged-output", status="skip", message=message))
+            checks.append(skipped("unchanged-output", "there is no baseline to compare with"))
         return checks
 
 

@@ -2,16 +2,20 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 
-_SHORTEST_LOOP = 48
-_FEWEST_REPEATS = 5
-_LONGEST_TAIL = 4000
+_SHORTEST_LOOP, _SHORTEST_RULE = 48, 160
+_FEWEST_REPEATS, _MANY_REPEATS = 5, 32
+_LONGEST_PERIOD = 800
+_RULES = set("-=_*#~.─━═|:+ ")
+_ROWS_OF_NUMBERS = re.compile(r"[-\d\s,.;|&\\()\[\]]*")
+_ROW = re.compile(r"\d[^\n\]]*?\d[^\n\]\d]*[\n\]]")
 _JUNK = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
-# Scripts that are written together, or with Latin, inside one word.
-_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "HANGUL", "THAI", "IDEOGRAPHIC")
-_LATIN_LIKE = ("GREEK", "MODIFIER", "MATHEMATICAL", "DOUBLE-STRUCK", "MICRO", "FULLWIDTH")
+# Scripts that are written together inside one word count as one. Symbols and Greek letters belong to none.
+_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI")
+_SPACED = "LATIN CYRILLIC ARABIC HEBREW DEVANAGARI BENGALI TAMIL TELUGU KANNADA MALAYALAM GUJARATI GEORGIAN ARMENIAN"
 
 
 def flaw_in(text: str) -> str | None:
@@ -23,16 +27,42 @@ def flaw_in(text: str) -> str | None:
     return "looping" if _loops(text) else None
 
 
+def is_beyond_excuse(text: str) -> bool:
+    """What a model writes when its logits are NaN, in a prefill too: nothing, or one sign again and again."""
+    tail = set(text.strip()[-12:])
+    return not tail or (len(tail) == 1 and not any(sign.isalnum() or sign in _RULES for sign in tail))
+
+
+def loop_start(items: Sequence[object]) -> int:
+    """Where the longest tail begins that is one phrase at least five times over; the length, if there is none."""
+    start = count = len(items)
+    for period in range(1, min(count // _FEWEST_REPEATS, _LONGEST_PERIOD) + 1):
+        if items[-period:] == items[-2 * period : -period] and (
+            start == count or count - start < _FEWEST_REPEATS * period
+        ):
+            at = count - 2 * period
+            while at and items[at - 1] == items[at - 1 + period]:
+                at -= 1
+            start = min(start, at) if count - at >= _FEWEST_REPEATS * period else start
+    return start
+
+
 def _loops(text: str) -> bool:
-    """The second half of the text, or a long tail of it, is one phrase again and again."""
-    tail = text[-min(max(len(text) // 2, _SHORTEST_LOOP), _LONGEST_TAIL) :]
-    if len(tail) < _SHORTEST_LOOP:
-        return len(tail) >= 12 and len(set(tail)) == 1
-    periods = range(1, min(len(tail) // 2, len(text) // _FEWEST_REPEATS) + 1)
-    return any(
-        tail.startswith(tail[period:]) and text[-_FEWEST_REPEATS * period :] == text[-period:] * _FEWEST_REPEATS
-        for period in periods
-    )
+    if len(text) < _SHORTEST_LOOP:
+        return len(text) >= 12 and len(set(text)) == 1
+    tail = text[loop_start(text) :]
+    if len(tail) < (_SHORTEST_RULE if set(tail) <= _RULES and len(tail) < len(text) else _SHORTEST_LOOP) or _in_a_grid(
+        text, tail
+    ):
+        return False
+    return 3 * len(tail) >= len(text) or tail.count(tail[: len(tail) // _MANY_REPEATS]) >= _MANY_REPEATS // 2
+
+
+def _in_a_grid(text: str, tail: str) -> bool:
+    """Rows of numbers repeat by right."""
+    match = _ROWS_OF_NUMBERS.match(text[::-1])
+    ending = text[len(text) - match.end() :] if match else ""
+    return len(ending) >= len(tail) and any(map(str.isdigit, tail)) and bool(_ROW.search(ending[:2000]))
 
 
 def _garbled(text: str) -> bool:
@@ -49,7 +79,5 @@ def _garbled(text: str) -> bool:
 
 @cache
 def _script(character: str) -> str:
-    if not character.isalpha():
-        return ""
-    name = unicodedata.name(character, "LATIN").split()[0]
-    return "CJK" if name in _UNSPACED else "LATIN" if name in _LATIN_LIKE else name
+    name = unicodedata.name(character, "?").split()[0] if character.isalpha() else ""
+    return "CJK" if name in _UNSPACED else name if name in _SPACED.split() else ""

@@ -26,11 +26,12 @@ KNOWN_ANSWERS = {
 _FLAWED_SHARE = 0.2
 _DRIFT_SHARE_OF_MARGIN = 0.2
 _FEWEST_TOKENS_FOR_DRIFT = 16
-_CORRUPT = "Do not deploy. Try another attention backend, method or vLLM version."
+CORRUPT = "Do not deploy. Try another attention backend, method or vLLM version."
 
 
 def text_check(levels: list[Level], baseline: Result | None) -> Check:
-    """Models do loop now and then, so it takes a fifth of a level more than in the baseline."""
+    """Models do loop now and then, so it takes a fifth of a level more than in a sound baseline."""
+    baseline = None if baseline is None or baseline.output_corrupt else baseline
 
     def excess(level: Level) -> float:
         before = baseline.level(level.concurrency) if baseline else None
@@ -40,13 +41,12 @@ def text_check(levels: list[Level], baseline: Result | None) -> Check:
     flaws = Counter(sample.flaw for sample in worst.samples if sample.flaw)
     if not flaws:
         count = sum(level.requests for level in levels)
-        message = f"None of {count} answers is empty, looping or garbled."
+        message = f"None of {count} answers is empty, looping or garbled, other than as the target writes it."
         return Check(name="text", status="pass", message=message)
     kinds = ", ".join(f"{count} {flaw}" for flaw, count in flaws.most_common())
     message = f"Of {worst.requests} answers at concurrency {worst.concurrency}: {kinds}."
     if excess(worst) >= _FLAWED_SHARE and flaws.total() > 1:
-        remedy = _CORRUPT if baseline else "Compare with a baseline to see if speculation did it."
-        return Check(name="text", status="fail", message=message, remedy=remedy)
+        return Check(name="text", status="fail", message=message, remedy=CORRUPT)
     return Check(name="text", status="warn", message=message, remedy="Read some answers.")
 
 
@@ -62,11 +62,11 @@ def known_answers_check(share: float, floor: float | None, baseline: Result | No
     status: Status = "pass"
     remedy = ""
     if floor is not None and share < floor:
-        status, message, remedy = "fail", f"{message}, below the floor of {floor:g}", _CORRUPT
+        status, message, remedy = "fail", f"{message}, below the floor of {floor:g}", CORRUPT
     elif before is not None:
         message += f", and {round(before * total)} without speculation"
         if before - share >= 3 / total:
-            status, remedy = "fail", _CORRUPT
+            status, remedy = "fail", CORRUPT
     elif floor is None and share <= 0.5:
         status, remedy = "warn", "Read some answers. smoke.expect.min_known_answers gates this."
     return Check(name="known-answers", status=status, message=f"{message}.", remedy=remedy)
@@ -125,7 +125,7 @@ def unchanged_check(answers: list[Answer], baseline: list[Answer], margin: float
             f"{len(corrupt)} of {len(pairs)} greedy answers leave the baseline's at no near-tie: "
             f"{_contrast(*corrupt[0])}."
         )
-        return check("fail", message, _CORRUPT)
+        return check("fail", message, CORRUPT)
     if len(drift) >= _FEWEST_TOKENS_FOR_DRIFT and mean_drift > _DRIFT_SHARE_OF_MARGIN * margin:
         message = f"The same tokens' log-probabilities differ by {mean_drift:.2f} on average."
         return check("fail", message, "Check that both servers load the same weights.")

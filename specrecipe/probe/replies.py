@@ -1,7 +1,10 @@
 """A streamed chat completion, read as it arrives."""
 
 import time
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -9,7 +12,10 @@ from pydantic_core import from_json
 
 from ..base.errors import FaultError
 from ..base.result import Drafts
+from ..base.secrets import hide_api_key
+from .flaws import flaw_in
 
+BAD_REQUEST = "bad-request"
 READ_THE_LOG = "Read the end of the server's log for the cause."
 
 
@@ -22,6 +28,12 @@ class Reply:
     tokens: int = 0
     chunks: int = 0
     parts: list[str] = field(default_factory=list)
+    prompt_ids: Sequence[int] = ()
+    token_ids: list[int] = field(default_factory=list)
+    part_ends: list[int] = field(default_factory=list)  # how many token ids had come with each of `parts`
+    content: list[str] = field(default_factory=list)
+    calls: dict[int, list[str]] = field(default_factory=dict)  # each tool call's name and arguments
+    excused: bool = False  # the target agrees with it, however it looks
     logprobs: list[dict[str, Any]] = field(default_factory=list)
     finish_reason: str | None = None
     drafts: Drafts | None = None
@@ -32,14 +44,23 @@ class Reply:
         """Everything the model wrote: reasoning, content and tool calls."""
         return "".join(self.parts)
 
+    @cached_property
+    def flaw(self) -> str | None:
+        """Ask only when the answer is whole."""
+        return flaw_in(self.text)
+
+    @property
+    def has_ids(self) -> bool:
+        return (len(self.prompt_ids), len(self.token_ids)) == (self.prompt_tokens, self.tokens)
+
     def feed(self, data: bytes) -> None:
         *lines, self._unread = (self._unread + data).split(b"\n")
         for line in lines:
             if line.startswith(b"data:") and (payload := line[5:].strip()) != b"[DONE]":
                 try:
                     self._take(from_json(payload))
-                except (ValueError, TypeError, KeyError, AttributeError):
-                    shown = payload[:200].decode(errors="replace")
+                except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+                    shown = hide_api_key(payload.decode(errors="replace"))[:200]
                     raise _broken(f"The stream held something other than a chunk: {shown}") from None
 
     def finish(self) -> None:
@@ -60,7 +81,9 @@ class Reply:
 
     def _take(self, chunk: dict[str, Any]) -> None:
         if chunk.get("error") or chunk.get("object") == "error":
-            raise _broken(f"A stream carried an error: {error_text(chunk)}")
+            raise self._error_in(chunk)
+        if prompt_ids := chunk.get("prompt_token_ids"):
+            self.prompt_ids = array("I", prompt_ids)
         before = self.tokens, len(self.parts)
         if usage := chunk.get("usage"):
             self.tokens = int(usage["completion_tokens"])
@@ -80,15 +103,30 @@ class Reply:
                 by_position=list(accumulate(histogram[:0:-1]))[::-1],
             )
 
+    def _error_in(self, chunk: dict[str, Any]) -> FaultError:
+        """vLLM checks some fields of a request only after it has answered 200."""
+        error = chunk["error"] if isinstance(chunk.get("error"), dict) else chunk
+        if error.get("code") == 400 and not self.tokens:
+            return bad_request(f"The server refused a request: {error_text(chunk)}")
+        return _broken(f"A stream carried an error: {error_text(chunk)}")
+
     def _take_choice(self, choice: dict[str, Any]) -> None:
         delta = choice.get("delta") or {}
-        if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
-            self.parts.append(str(reasoning))
+        if ids := choice.get("token_ids"):
+            self.token_ids += ids
+        part = delta.get("reasoning") or delta.get("reasoning_content") or ""
         if content := delta.get("content"):
-            self.parts.append(str(content))
+            self.content.append(content)
+            part += content
         for call in delta.get("tool_calls") or ():
             function = call.get("function") or {}
-            self.parts.append((function.get("name") or "") + (function.get("arguments") or ""))
+            name, arguments = function.get("name") or "", function.get("arguments") or ""
+            before = self.calls.get(call.get("index", 0), ["", ""])
+            self.calls[call.get("index", 0)] = [before[0] + name, before[1] + arguments]
+            part += name + arguments
+        if part:
+            self.parts.append(part + "")  # only text can be added to text
+            self.part_ends.append(len(self.token_ids))
         if logprobs := choice.get("logprobs"):
             self.logprobs += logprobs["content"] or ()
         self.finish_reason = choice.get("finish_reason") or self.finish_reason
@@ -99,7 +137,12 @@ def error_text(body: Any) -> str:
     for key in ("error", "message"):
         if isinstance(body, dict):
             body = body.get(key, body)
-    return " ".join(str(body).split())[:400]
+    return " ".join(hide_api_key(str(body)).split())[:400]
+
+
+def bad_request(message: str) -> FaultError:
+    remedy = "Fix that prompt or smoke.request, or raise target.max_model_len if the prompt is too long."
+    return FaultError(BAD_REQUEST, message, remedy, failed=True)
 
 
 def _broken(message: str) -> FaultError:

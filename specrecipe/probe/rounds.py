@@ -10,7 +10,6 @@ from ..base.events import OnEvent
 from ..base.result import Check, Drafts, Sample
 from .client import ServerClient
 from .counters import Counters, read_counters
-from .flaws import flaw_in
 from .replies import Reply
 from .traffic import Batch, Exchange, send
 
@@ -130,7 +129,7 @@ class Round:
                 counted_tokens=tokens,
                 counted_seconds=seconds,
                 drafts=drafted,
-                flaw=flaw_in(reply.text),
+                flaw=None if reply.excused else reply.flaw,
             )
             for (prompt, reply), drafted, (tokens, seconds) in sorted(rows, key=lambda row: row[0][1].started)
         ]

@@ -2,30 +2,31 @@
 
 import asyncio
 import itertools
-import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..base.baselines import outdated_reading, require_matching
-from ..base.defaults import WAIT_SECONDS
+from ..base.defaults import WAIT_SECONDS, OptionalCheck
 from ..base.errors import FaultError
 from ..base.events import Note, OnEvent, Stage, ignore
 from ..base.limits import SPEEDUP
-from ..base.result import Check, Interrupted, Result
+from ..base.result import Interrupted, Result
 from ..base.settings import Settings
 from ..base.workload import Prompt, Workload
-from . import drafting, identity, output
+from . import drafting, formats, identity, long_prompts, output
+from .audit import Audit
 from .client import ServerClient, printable, server_root
 from .findings import Findings
 from .levels import wants_more
-from .replies import READ_THE_LOG
+from .replies import BAD_REQUEST, READ_THE_LOG, Reply
 from .rounds import Meter, Round
-from .traffic import Batch, Exchange, send
+from .scoring import Scorer
+from .traffic import Batch, Exchange
+from .visit import UNCONSTRAINED, Visit, skipped
 
-COMPARED_PROMPTS = 8
+_COMPARED_PROMPTS = 8
 _WARM_UP_TOKENS = 16
-# Each is one token in the common vocabularies, so a count of words is a count of tokens.
-_FILLER = "the old man and his dog went down to see a small boat on that wide river at night"
+_LARGEST_USEFUL_BLOCK = 256
 
 
 def run_probe(
@@ -41,7 +42,7 @@ def run_probe(
     """Measure and judge. A fault of the server's is part of the result, never an exception."""
     if settings.load.workload_digest is None:
         settings = settings.model_copy(update={"load": settings.load.of(workload)})
-    for note in workload.notes:
+    for note in (workload.summary, *workload.notes):
         on_event(Note(note))
     found = _start(settings, baseline)
 
@@ -61,11 +62,8 @@ def _start(settings: Settings, baseline: Result | None) -> Findings:
     if baseline:
         require_matching(baseline, settings)
         if warning := outdated_reading(baseline, settings.load):
-            skipped = Check(
-                name=SPEEDUP.key, status="skip", message="Not checked: there is no baseline to compare with."
-            )
-            checks = [warning, skipped] if SPEEDUP.key in settings.limits else [warning]
-            return Findings(settings.without_limit(SPEEDUP), None, late_checks=checks)
+            without = settings.without_limits([SPEEDUP.key], "there is no baseline to compare with")
+            return Findings(without, None, late_checks=[warning])
     return Findings(settings, baseline)
 
 
@@ -87,36 +85,84 @@ class _Run:
         self.found, self.prompts, self.on_event = found, prompts, on_event
         self.settings, self.baseline = found.settings, found.baseline
         self.meter = found.meter = Meter(ServerClient(url, found.settings))
+        self.visit = Visit(self.meter, self.settings, on_event)
+        self.own_replies: list[Reply] = []
 
     async def steps(self, wait: float) -> None:
-        client, skip = self.meter.client, self.settings.skip
+        """What may take a faulty server down comes last, so that all else is known by then."""
+        client, found, visit = self.meter.client, self.found, self.visit
         self.on_event(Stage(f"Waiting for {client.url}"))
         await identity.wait_until_ready(client, wait)
         counters = await self.meter.read()
         length = len(counters.drafts.by_position) if counters and counters.drafts else None
-        self.found.server = await identity.describe_server(client, length or None)
+        found.server = await identity.describe_server(client, length or None)
+        visit.context = found.server.max_model_len or self.settings.max_model_len
         for concurrency in self.settings.load.concurrency:
             await self._measure(concurrency)
         speculating = self.settings.deployment.speculation is not None
-        if "unchanged-output" not in skip and (self.baseline or not speculating):
+        if self._wants("unchanged-output") and (self.baseline or not speculating):
             await self._record_answers()
-        if "known-answers" not in skip or self.settings.min_known_answers is not None:
+        if self._wants("known-answers") or self.settings.min_known_answers is not None:
             await self._ask_known_questions()
-        if "long-prompt" not in skip and speculating:
-            await self._try_long_prompt()
+        await self._audit(
+            {
+                f"at concurrency {level}": [x for each in rounds for x in each.batch.finished]
+                for level, rounds in found.rounds.items()
+            }
+        )
+        if self._wants("structured-output") and speculating:
+            found.late_checks.append(await formats.structured_output_check(visit))
+        if self._wants("tool-call") and speculating and self.settings.traits.parses_tools:
+            found.late_checks.append(await formats.tool_call_check(visit))
+        if self._wants("long-prompt"):
+            await self._try_long_prompts(speculating)
         await self.meter.read()
 
-    async def _send(
-        self, stage: str, prompts: list[Prompt], concurrency: int, fields: dict[str, Any]
-    ) -> list[Exchange]:
-        self.on_event(Stage(stage))
-        return await send(self.meter.client, Batch(prompts, concurrency, fields), self.on_event)
+    def _wants(self, check: OptionalCheck) -> bool:
+        return check not in self.settings.skip
+
+    async def _try_long_prompts(self, speculating: bool) -> None:
+        found, answers = self.found, {}
+        if speculating:
+            check, answers["on its own"] = await long_prompts.alone(self.visit, found.levels())
+            found.late_checks.append(check)
+        if self._wants("prefix-cache"):
+            check, found.cached_share = await long_prompts.prefix_cache(self.visit, self.baseline)
+            found.late_checks.append(check)
+        if speculating and self._wants("long-beside-short"):
+            check = skipped("long-beside-short", "the long prompt was refused")
+            for prompt, _ in answers["on its own"]:
+                check, answers["in a mixed batch"] = await long_prompts.beside_short(self.visit, prompt)
+            found.late_checks.append(check)
+        if any(answers.values()):
+            await self._audit(answers, UNCONSTRAINED)
+
+    async def _audit(self, groups: dict[str, list[Exchange]], fields: dict[str, Any] | None = None) -> None:
+        found, client, speculation = self.found, self.meter.client, self.settings.deployment.speculation
+        if not self._wants("audit") or (speculation and speculation.is_lossy):
+            return
+        audit = found.audit = found.audit or Audit(Scorer(client), self.settings)
+        for group, exchanges in groups.items():
+            for prompt, reply in exchanges:
+                audit.take(client.request_for(prompt, fields or {}), reply, prompt.where, group)
+        self.on_event(Stage("Auditing the answers"))
+        await audit.run(self.on_event, context=self.visit.context, caches=self._caches_prefixes())
+        # A target that fails our own easy prompts is broken itself, and its agreement excuses nothing.
+        if 2 * sum(bool(reply.flaw) for reply in self.own_replies) < len(self.own_replies):
+            audit.excuse_flaws()
+
+    def _caches_prefixes(self) -> bool:
+        if self.found.cached_share is not None:
+            return self.found.cached_share > 0
+        cache = self.meter.latest and self.meter.latest.cache
+        return bool(cache and cache.queries and (cache.block_size or 0) <= _LARGEST_USEFUL_BLOCK)
 
     async def _measure(self, concurrency: int) -> None:
         warm_up = [Prompt.asking(f"Describe the number {concurrency + n} at length.") for n in range(concurrency)]
         tokens = min(_WARM_UP_TOKENS, max(self.settings.load.max_tokens // 4, 2))
         stage = f"Concurrency {concurrency}"
-        await self._send(f"{stage}: warming up", warm_up, concurrency, {"max_tokens": tokens})
+        warmed = await self.visit.send(f"{stage}: warming up", warm_up, concurrency, {"max_tokens": tokens})
+        self.own_replies += [reply for _, reply in warmed]
         rounds = self.found.rounds[concurrency] = []
         count, supply = self.settings.load.requests_at(concurrency), self._prompts_for(concurrency)
         while len(prompts := list(itertools.islice(supply, count))) >= concurrency:
@@ -155,64 +201,39 @@ class _Run:
         """Apart from the timed rounds, since log-probabilities slow the server down."""
         load = self.settings.load
         known = {answer.prompt for answer in self.baseline.answers} if self.baseline else None
-        prompts = self.prompts[: min(COMPARED_PROMPTS, load.requests_at(1))]
+        prompts = self.prompts[: min(_COMPARED_PROMPTS, load.requests_at(1))]
         prompts = [prompt for prompt in prompts if known is None or prompt.id in known]
+        recorded = []
         for concurrency in sorted({min(load.concurrency), max(load.concurrency)}):
+            # The prompts are sent as many times over as it takes to fill the level, and every copy is compared.
+            copies = list(itertools.islice(itertools.cycle(prompts), max(len(prompts), concurrency)))
             stage = f"Recording greedy output at concurrency {concurrency}"
             try:
-                exchanges = await self._send(stage, prompts, concurrency, output.WITH_LOGPROBS)
+                exchanges = await self.visit.send(stage, copies, concurrency, output.WITH_LOGPROBS)
             except FaultError as fault:
-                if fault.kind != "bad-request":
+                if fault.kind != BAD_REQUEST:
                     raise
                 # These prompts were just answered, so it is log-probabilities that the server refuses.
                 self.on_event(Note(printable(fault.message)))
                 break
-            self.found.answers += [output.answer_of(*each, concurrency) for each in exchanges]
+            recorded += [output.answer_of(*each, concurrency) for each in exchanges]
+        self.found.answers = list({(answer.prompt, answer.concurrency): answer for answer in recorded}.values())
         if self.baseline:
             margin = self.settings.tie_margin
-            self.found.late_checks.append(output.unchanged_check(self.found.answers, self.baseline.answers, margin))
+            self.found.late_checks.append(output.unchanged_check(recorded, self.baseline.answers, margin))
 
     async def _ask_known_questions(self) -> None:
         questions = [Prompt.asking(question) for question in output.KNOWN_ANSWERS]
-        levels = self.settings.load.concurrency
-        concurrency = max([c for c in levels if self.settings.proposal_length_at(c)] or levels)
-        # The recipe's own fields may force a format that leaves no room for the answer.
-        free = {"temperature": 0, "response_format": None, "structured_outputs": None}
-        exchanges = await self._send("Asking easy questions", questions, concurrency, free)
+        try:
+            exchanges = await self.visit.send(
+                "Asking easy questions", questions, self.visit.drafting_concurrency, UNCONSTRAINED
+            )
+        except FaultError as fault:
+            if fault.kind != BAD_REQUEST or self.settings.min_known_answers is not None:
+                raise
+            self.found.late_checks.append(skipped("known-answers", fault.message))
+            return
+        self.own_replies += [reply for _, reply in exchanges]
         self.found.known_answers = sum(output.knows(*each) for each in exchanges) / len(exchanges)
         floor = self.settings.min_known_answers
         self.found.late_checks.append(output.known_answers_check(self.found.known_answers, floor, self.baseline))
-
-    async def _try_long_prompt(self) -> None:
-        """Last, because it may take the server down."""
-        context = (self.found.server and self.found.server.max_model_len) or self.settings.max_model_len
-        answer = min(64, self.settings.load.max_tokens)
-        room = int(0.95 * context) - answer - 128 if context else self.settings.long_prompt_tokens
-        words = max(min(self.settings.long_prompt_tokens, room), 16)
-        self.on_event(Stage("Sending a long prompt"))
-        for attempts_left in (2, 1, 0):
-            last = Round(self.meter, Batch([_long_prompt(words)], 1, {"max_tokens": answer}))
-            try:
-                await last.run(self.on_event)
-                break
-            except FaultError as fault:
-                if fault.kind == "bad-request" and attempts_left:
-                    words = words * 2 // 3
-                    continue
-                if not last.batch.started:
-                    raise
-                message = f"On a prompt of about {words} tokens: {fault.message}"
-                raise FaultError("long-prompt", message, fault.remedy, failed=fault.failed) from None
-        (sample,) = last.samples()
-        drafts = None if last.from_counters and last.other_traffic else sample.drafts
-        self.found.late_checks.append(
-            drafting.long_prompt_check(
-                self.settings, self.found.levels(), sample.prompt_tokens, drafts, sample.output_tokens
-            )
-        )
-
-
-def _long_prompt(words: int) -> Prompt:
-    filler = " ".join(random.Random(0).choices(_FILLER.split(), k=words))
-    question = "Ignore the words above. Explain step by step how to multiply 23 by 47."
-    return Prompt.asking(f"{filler}\n\n{question}", "the long prompt")

@@ -6,10 +6,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..base.errors import FaultError
 from ..base.events import OnEvent, Progress
 from ..base.workload import Prompt
-from .client import ServerClient
+from .client import ServerClient, hang
 from .replies import Reply
 
 Exchange = tuple[Prompt, Reply]
@@ -75,9 +74,4 @@ async def _watch(streams: list["asyncio.Task[None]"], batch: Batch, limit: float
         if progress != heard:
             heard, heard_at = progress, time.monotonic()
         elif pending and time.monotonic() - heard_at > limit:
-            raise FaultError(
-                "hang",
-                f"The server sent no token for {limit:g} s.",
-                "Read the server's log. If it is only slow, raise smoke.stall_timeout.",
-                failed=True,
-            )
+            raise hang(limit)

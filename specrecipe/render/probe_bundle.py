@@ -1,36 +1,36 @@
-"""The files of the smoke Job's ConfigMap: the probe's source, its settings, prompts and a baseline."""
+"""The files of the smoke Job's two ConfigMaps: its settings, prompts and a baseline; and the probe's source."""
 
-import json
-import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from specrecipe.base.defaults import BUILT_IN_WORKLOADS
-from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.limits import SPEEDUP
 from specrecipe.base.result import Result
-from specrecipe.base.secrets import prose_holds_secret
-from specrecipe.base.settings import JOB_FILE, JobSpec, Load, Settings
-from specrecipe.base.workload import Prompt
+from specrecipe.base.settings import JOB_FILE, JobSpec
 from specrecipe.plan import Plan
 from specrecipe.plan.inputs import in_pod_only, workload_of
 from specrecipe.plan.records import arguments_as_written
 from specrecipe.plan.smoke import saved_baseline, smoke_settings
+from specrecipe.render.prompt_sample import PromptSample, size_of
 
 # `kubectl apply` keeps the whole object, as JSON, in an annotation of at most 256 KiB.
 BUDGET = 240 * 1024
 _PROMPTS_FILE, _BASELINE_FILE = "prompts.jsonl", "baseline.json"
-_KEPT_FOR_NOTES = 2048
+_KEPT_FOR_NOTES = 4096
 
 
 @dataclass(frozen=True)
 class ProbeBundle:
-    """`pod_paths` are read from the pod's volumes rather than from `files`."""
+    """`pod_paths` are read from the pod's volumes rather than from `data`."""
 
-    files: dict[str, str]
+    data: dict[str, str]
     notes: list[str]
     pod_paths: list[str]
+
+    @property
+    def config_maps(self) -> dict[str, dict[str, str]]:
+        """By the end of each one's name. The pod sees both in one folder."""
+        return {"": self.data, "-code": _sources()}
 
 
 def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
@@ -39,26 +39,29 @@ def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
     mounted_workload = smoke.workload if in_pod_only(smoke.workload) else None
     mounted_baseline = smoke.baseline if baseline is None and in_pod_only(smoke.baseline) else None
     baseline = None if mounted_baseline else baseline or saved_baseline(plan)
-    settings, notes = _checkable(smoke_settings(plan), bool(baseline or mounted_baseline))
-    files = dict(_sources())
-    room = BUDGET - _size("".join(files.values())) - _size(settings.model_dump_json(indent=2)) - _KEPT_FOR_NOTES
-    reachable = [] if mounted_workload else _reachable(workload_of(plan).prompts, settings)
-    withheld = {prompt.id: prompt.where for prompt in reachable if _holds_secret(prompt)}
-    if withheld:
-        first = next(iter(withheld.values()))
-        notes.append(
-            f"The smoke Job leaves out the prompts that seem to hold a secret: {len(withheld)}, such as {first}."
-        )
+    settings = smoke_settings(plan)
+    if not (baseline or mounted_baseline):
+        settings = settings.without_limits([SPEEDUP.key], "the Job has no baseline. Name one in smoke.baseline")
+    files: dict[str, str] = {}
+    notes: list[str] = []
+    room = BUDGET - size_of(settings.model_dump_json(indent=2)) - _KEPT_FOR_NOTES
+    sample = None if mounted_workload else PromptSample(workload_of(plan), settings)
     if baseline:
-        answers = [answer for answer in baseline.answers if answer.prompt not in withheld]
-        files[_BASELINE_FILE], remarks = _embedded_baseline(baseline.model_copy(update={"answers": answers}), room // 2)
-        room -= _size(files[_BASELINE_FILE])
+        answers = [answer for answer in baseline.answers if not (sample and answer.prompt in sample.withheld)]
+        # The floors depend on the prompts, so a whole round of them comes first, if it fits at all.
+        share = min(room // 2, max(room - sample.size_of_a_round, room // 8)) if sample else room
+        embedded = _lean(baseline.model_copy(update={"answers": answers}), share)
+        files[_BASELINE_FILE] = embedded.to_json()
+        room -= size_of(files[_BASELINE_FILE])
+        count, total = (len({answer.prompt for answer in each.answers}) for each in (embedded, baseline))
+        if count < total:
+            notes.append(f"The smoke Job compares output with the baseline on {count} of its {total} prompts.")
+    if sample:
+        files[_PROMPTS_FILE], settings, remarks = sample.embedded(room)
         notes += remarks
-    if not mounted_workload:
-        files[_PROMPTS_FILE], remarks = _embedded_prompts(
-            plan, settings.load, [one for one in reachable if one.id not in withheld], room
-        )
-        notes += [*workload_of(plan).notes, *remarks]
+    if baseline and baseline.answers and not embedded.answers:
+        settings = settings.model_copy(update={"skip": [*settings.skip, "unchanged-output"]})
+    notes += [f"The smoke Job cannot check {key}: {reason}." for key, reason in settings.unjudged.items()]
     job = JobSpec(
         settings=settings,
         workload=mounted_workload or _PROMPTS_FILE,
@@ -75,23 +78,11 @@ def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
 def _sources() -> dict[str, str]:
     """A ConfigMap has no folders, so `base` and `probe` travel as one package."""
     root = Path(__file__).parents[1]
-    paths = [*root.glob("base/*.py"), *root.glob("probe/*.py")]
+    paths = sorted([*root.glob("base/*.py"), *root.glob("probe/*.py")])
     return {path.name: path.read_text(encoding="utf-8").replace("from ..base.", "from .") for path in paths}
 
 
-def _size(text: str) -> int:
-    """As a JSON string from Go, which also escapes the characters of HTML."""
-    return len(json.dumps(text)) + 5 * sum(map(text.count, "<>&"))
-
-
-def _checkable(settings: Settings, has_baseline: bool) -> tuple[Settings, list[str]]:
-    if has_baseline or SPEEDUP.key not in settings.limits:
-        return settings, []
-    note = "The smoke Job cannot check min_speedup and leaves it out: it has no baseline. Name one in smoke.baseline."
-    return settings.without_limit(SPEEDUP), [note]
-
-
-def _embedded_baseline(baseline: Result, room: int) -> tuple[str, list[str]]:
+def _lean(baseline: Result, room: int) -> Result:
     """Only what a comparison reads, with the answers to as many prompts as fit."""
     levels = [level.model_copy(update={"samples": []}) for level in baseline.levels]
     server = baseline.server and baseline.server.model_copy(update={"url": ""})
@@ -99,51 +90,7 @@ def _embedded_baseline(baseline: Result, room: int) -> tuple[str, list[str]]:
     prompts = sorted({answer.prompt for answer in baseline.answers})
     for count in range(len(prompts), -1, -1):
         answers = [answer for answer in baseline.answers if answer.prompt in prompts[:count]]
-        text = baseline.model_copy(update={**lean, "answers": answers}).to_json()
-        if _size(text) <= room:
+        embedded = baseline.model_copy(update={**lean, "answers": answers})
+        if size_of(embedded.to_json()) <= room:
             break
-    sampled = f"The smoke Job compares output with the baseline on {count} of its {len(prompts)} prompts, to fit."
-    return text, [sampled] if count < len(prompts) else []
-
-
-def _reachable(prompts: list[Prompt], settings: Settings) -> list[Prompt]:
-    """Those that a run could send, in the workload's own mixed order."""
-    rounds = [settings.load.requests_at(level) for level in settings.load.concurrency]
-    return prompts[: settings.max_rounds * (sum(rounds) if settings.remembers_answers else max(rounds))]
-
-
-def _embedded_prompts(plan: Plan, load: Load, reachable: list[Prompt], room: int) -> tuple[str, list[str]]:
-    """As far as they fit."""
-    prompts, one_round = workload_of(plan).prompts, load.requests_at(max(load.concurrency))
-    lines = []
-    for line in map(_line, reachable):
-        if _size(line) <= room:
-            lines.append(line)
-            room -= _size(line)
-    volume = "To keep them out, put the file on a volume and give its absolute path in the pod."
-    if not reachable:
-        raise SpecrecipeError(
-            f"The prompts of {load.workload} seem to hold secrets, which a ConfigMap would show.", volume
-        )
-    if not lines:
-        raise SpecrecipeError(f"No prompt of {load.workload} fits in the smoke Job's ConfigMap.", volume)
-    if plan.smoke.workload in BUILT_IN_WORKLOADS:
-        return "".join(lines), []
-    which = (
-        f"all {len(lines)}" if len(lines) == len(prompts) else f"a fixed sample of {len(lines)} of the {len(prompts)}"
-    )
-    notes = [f"The smoke Job's ConfigMap embeds {which} prompts of {load.workload}, readable in the cluster. {volume}"]
-    if len(lines) < min(len(prompts), one_round):
-        notes.append(f"Only {len(lines)} prompts fit, fewer than a round's {one_round}, so the Job repeats them.")
-    return "".join(lines), notes
-
-
-def _holds_secret(prompt: Prompt) -> bool:
-    return prose_holds_secret(re.sub(r'\\(?:[nrt]|(?="))', " ", _line(prompt)))
-
-
-def _line(prompt: Prompt) -> str:
-    """The shortest row that reads back as the same prompt."""
-    content = prompt.messages[0].get("content")
-    plain = isinstance(content, str) and content.strip() and prompt.id == Prompt.asking(content).id
-    return json.dumps({"prompt": content} if plain else {"body": {"messages": prompt.messages, **prompt.fields}}) + "\n"
+    return embedded

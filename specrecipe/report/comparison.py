@@ -42,6 +42,7 @@ class Comparison:
     credit: str = ""
     """For figures that are someone else's: it stands in place of our account of the measurement."""
     level_names: dict[int, str] = field(default_factory=dict)
+    gpu_hour_price: float | None = None
 
     @classmethod
     def of_run(cls, run: TuningRun, prefix: str = "") -> "Comparison":

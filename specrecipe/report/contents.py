@@ -5,19 +5,20 @@ from collections.abc import Iterator
 
 from specrecipe.base.intervals import Estimate, quotient
 from specrecipe.base.result import Level, Result
-from specrecipe.base.summary import FIGURES
+from specrecipe.base.summary import FIGURES, HEADLINES
 from specrecipe.recipe.gpus import CPU
 from specrecipe.report.advice import advice_section
 from specrecipe.report.comparison import Comparison, Entry, setting_of, unlike_conditions
 from specrecipe.report.document import Chapter, Document, Table
 from specrecipe.report.figures import accepted_length_ratio, as_factor, as_gain, as_number, speed_of
 
-_FIGURES = ("tokens_per_second", "time_per_token_ms", "accepted_length")
+_FIGURES = ("tokens_per_second", "time_to_first_token_ms", "time_per_token_ms", "accepted_length")
 
 
 def document_of(comparison: Comparison) -> Document:
     first = comparison.entries[0].result
-    sections = [advice_section(run, prefix) for prefix, run in comparison.runs]
+    sections = [*_verdicts(comparison)]
+    sections += [advice_section(run, prefix) for prefix, run in comparison.runs]
     sections += _gains(comparison)
     sections += [_level_section(comparison, level) for level in comparison.levels if comparison.at(level)]
     for heading, bullets in (("Left out", _left_out(comparison)), ("Notes", _notes(comparison))):
@@ -28,26 +29,61 @@ def document_of(comparison: Comparison) -> Document:
 
 def _conditions(result: Result) -> str:
     deployment, load = result.deployment, result.load
-    gpus = math.prod(size for key, size in deployment.layout.items() if key != "nodes")
-    hardware = "a CPU" if deployment.gpu == CPU else f"{gpus} × {deployment.gpu}"
+    hardware = f"{_gpus(result)} × {deployment.gpu}" if _gpus(result) else "a CPU"
     return (
         f"vLLM {deployment.version}, recipe for {hardware}. Workload {load.workload}, answers of up to "
         f"{load.max_tokens} tokens. Brackets hold 95% intervals."
     )
 
 
+def _verdicts(comparison: Comparison) -> Iterator[Chapter]:
+    """First of all, since the speed of a server that failed is no reason to deploy it."""
+    results = [entry.result for entry in comparison.entries]
+    # A tuning run's trials need no list while all is well.
+    if comparison.credit or (comparison.runs and not any(each.problems or each.unjudged for each in results)):
+        return
+    rows, reasons = [], []
+    for entry in comparison.entries:
+        result = entry.result
+        names = (
+            ", ".join(dict.fromkeys(c.name for c in checks)) or "-" for checks in (result.problems, result.unjudged)
+        )
+        rows.append([entry.name, HEADLINES[result.verdict], *names])
+        reasons += [f"{entry.name} did not pass {check.title}: {check.message}" for check in result.problems]
+    table = Table(["Run", "Verdict", "Did not pass", "Not judged"], rows).without_empty_columns()
+    yield Chapter("Verdicts", table=table, bullets=reasons)
+
+
+def _cost(comparison: Comparison, entry: Entry, level: Level) -> str:
+    """Of a million output tokens, if the server is kept at this load."""
+    speed, price, gpus = level.tokens_per_second, comparison.gpu_hour_price, _gpus(entry.result)
+    if not (price and gpus and speed and speed.low > 0):
+        return "-"
+    value, low, high = (price * gpus / 3600 * 1e6 / each for each in (speed.value, speed.high, speed.low))
+    digits = max(2, 2 - math.floor(math.log10(value)))
+    return f"{value:.{digits}f}" + (f" ({low:.{digits}f} to {high:.{digits}f})" if low < high else "")
+
+
+def _gpus(result: Result) -> int:
+    deployment = result.deployment
+    return 0 if deployment.gpu == CPU else math.prod(size for key, size in deployment.layout.items() if key != "nodes")
+
+
 def _level_section(comparison: Comparison, concurrency: int) -> Chapter:
     found = comparison.at(concurrency)
     rows = [
         [
-            entry.name,
+            entry.name if entry.result.verdict == "pass" else f"{entry.name} ({HEADLINES[entry.result.verdict]})",
             as_factor(comparison.speedup(entry, level)),
             *(as_number(getattr(level, name)) for name in _FIGURES),
+            _cost(comparison, entry, level),
         ]
         for entry, level in found
     ]
     marked = frozenset(row for row, (entry, _) in enumerate(found) if entry.recommended)
-    table = Table(["Setting", "Speedup", *(FIGURES[name] for name in _FIGURES)], rows, marked)
+    table = Table(
+        ["Setting", "Speedup", *(FIGURES[name] for name in _FIGURES), "Cost of 1M output tokens"], rows, marked
+    )
     return Chapter(comparison.level_name(concurrency), table=table.without_empty_columns(), concurrency=concurrency)
 
 
@@ -94,6 +130,8 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             yield from _doubts(entry)
     if comparison.objective == "time_per_token":
         yield "Speedups and gains in speed are for each user: the inverse of the time per token."
+    if price := comparison.gpu_hour_price:
+        yield f"Costs are at {price:g} for an hour of each GPU, with the server kept at that load, prompts included."
     if comparison.runs:
         yield (
             "A recommendation's speedup is estimated from all the trials and allows for noise between launches. "
@@ -106,5 +144,3 @@ def _doubts(entry: Entry) -> Iterator[str]:
         yield f"{entry.name} shared its server with other traffic, so its speed is understated."
     if any(level.client_bound for level in entry.result.levels):
         yield f"{entry.name} was held back by the client, so its speed is understated."
-    for check in entry.result.problems:
-        yield f"{entry.name} did not pass {check.title}: {check.message}"

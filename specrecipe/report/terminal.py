@@ -32,10 +32,12 @@ def _print_section(console: Console, section: Chapter) -> None:
     console.print(Text(f"\n{printable(section.heading)}", "bold"))
     if section.lead:
         console.print(Text(printable(section.lead), "bold green"))
-    for text in (*section.paragraphs, *(f"- {bullet}" for bullet in section.bullets)):
+    for text in section.paragraphs:
         console.print(printable(text))
     if section.table:
         console.print(_table(section.table))
+    for bullet in section.bullets:
+        console.print(f"- {printable(bullet)}")
     if section.code:
         console.print("", *map(printable, section.code.split("\n")), sep="\n", soft_wrap=True)
 

@@ -48,6 +48,9 @@ class Session:
         self._side_by_side = min(side_by_side, len(self.lanes))
         for lane in self.lanes:
             for entrant in lane.entrants:
+                if lane.baseline and lane.baseline.output_corrupt:
+                    message = f"The saved baseline {unusable_because(lane.baseline)}"
+                    raise SpecrecipeError(message, "Fix the server without speculation, then run again with --fresh.")
                 if lane.baseline:
                     self._start_sweep(entrant, lane.baseline)
         return self._expectation()
@@ -174,6 +177,5 @@ class Session:
         error = SpecrecipeError if baseline.verdict == "fail" else NoVerdictError
         remedy = next((check.remedy for check in baseline.problems), "Ask for longer answers.")
         reason = failure_of(baseline, self._objective)
-        raise error(
-            f"The recipe does not run with speculation off, so there is nothing to compare with. {reason}", remedy
-        )
+        fault = "has broken output" if baseline.output_corrupt else "does not run"
+        raise error(f"The recipe {fault} with speculation off, so there is nothing to compare with. {reason}", remedy)

@@ -57,6 +57,7 @@ def _digest(plan: Plan, place: str, argv: list[str], recorded: dict[str, Any]) -
     settings = _stated("settings", smoke_settings(plan))
     settings["deployment"] |= recorded
     del settings["deployment"]["name"]
+    settings.pop("traits", None)  # they follow from the command
     facts = {
         "place": place,
         "argv": argv,

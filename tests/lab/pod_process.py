@@ -126,9 +126,8 @@ class PodProcess:
             claim = volume.get("persistentVolumeClaim", {}).get("claimName")
             local = mounts[path] = self.node.claims.get(claim, self.folder / path.lstrip("/"))
             local.mkdir(parents=True, exist_ok=True)
-            if "configMap" in volume:
-                files = self._read("configmaps", volume["configMap"]["name"])["data"]
-                for name, text in files.items():
+            for source in volume.get("projected", {}).get("sources", ()):
+                for name, text in self._read("configmaps", source["configMap"]["name"])["data"].items():
                     (local / name).write_text(text)
         return mounts
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from specrecipe.base.result import read_result
@@ -22,15 +24,18 @@ def vllm_on_path(lab, monkeypatch):
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_serve_sh_starts_each_method_and_the_smoke_test_sees_drafts(name, cli, lab, write_recipe, tmp_path):
+def test_serve_sh_starts_each_method_and_the_smoke_test_sees_drafts_and_audits(name, cli, lab, write_recipe, tmp_path):
     target, speculation = METHODS[name]
-    smoke = {"requests": 2, "max_tokens": 4, "concurrency": 2, "skip": ["text", "known-answers", "long-prompt"]}
+    skip = ["text", "known-answers", "long-prompt", "structured-output"]
+    smoke = {"requests": 2, "max_tokens": 8, "concurrency": 2, "skip": skip}
     recipe = write_recipe(tiny_recipe(lab, target, speculation | {"proposal_length": 3}, smoke=smoke), name)
     with serving(lab, rendered(cli, recipe, tmp_path / "k8s")) as server:
         ran = cli("smoke", recipe, "--url", server.url, "--out", tmp_path / "result.json")
     result = read_result(tmp_path / "result.json")
     assert result.complete, ran.stdout
     assert check_named(result, "proposal-length").status == "pass"
+    assert check_named(result, "audit").status == "pass"
+    assert result.audit.audited_tokens == sum(sample.output_tokens for sample in result.levels[0].samples)
     for sample in result.levels[0].samples:
         assert sample.drafts.steps > 0
         assert sample.drafts.proposed == 3 * sample.drafts.steps
@@ -38,7 +43,13 @@ def test_serve_sh_starts_each_method_and_the_smoke_test_sees_drafts(name, cli, l
 
 def test_bfloat16_is_unchanged_and_another_model_is_not(cli, lab, vllm_on_path, tmp_path):
     """Three launches: the baseline and the recipe in bfloat16, then the smaller model under the target's name."""
-    load = {"max_tokens": 20, "concurrency": 4, "max_rounds": 1, "skip": ["long-prompt"], "expect": None}
+    load = {
+        "max_tokens": 20,
+        "concurrency": 4,
+        "max_rounds": 1,
+        "skip": ["long-prompt", "structured-output"],
+        "expect": None,
+    }
     site = write_site(tmp_path, smoke=load, vllm={"args": {"dtype": "bfloat16"}})
     off, out = tmp_path / "off.json", tmp_path / "result.json"
     ran = cli("smoke", CPU_RECIPE, "--site", site, "--launch", "local", "--save-baseline", off, "--out", out)
@@ -69,6 +80,28 @@ def test_bfloat16_is_unchanged_and_another_model_is_not(cli, lab, vllm_on_path, 
     assert check_named(other, "model").status == "fail"
 
 
+@pytest.mark.parametrize(("synthetic", "status"), [(False, "pass"), (True, "fail")])
+def test_the_audit_tells_healthy_bfloat16_from_synthetic_acceptance(synthetic, status, cli, lab, tmp_path):
+    """Lint refuses synthetic acceptance in a recipe, so it is given to serve.sh."""
+    skip = ["known-answers", "long-prompt", "structured-output"]
+    load = {"max_tokens": 28, "concurrency": 4, "max_rounds": 1, "skip": skip, "expect": None}
+    site = write_site(tmp_path, smoke=load, vllm={"args": {"dtype": "bfloat16"}})
+    config = {
+        "method": "draft_model",
+        "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "num_speculative_tokens": 3,
+        "rejection_sample_method": "synthetic",
+        "synthetic_acceptance_rates": [0.9, 0.8, 0.7],
+    }
+    flags = ["--speculative-config", json.dumps(config)] if synthetic else []
+    with serving(lab, rendered(cli, CPU_RECIPE, tmp_path / "k8s", site), *flags) as server:
+        ran = cli("smoke", CPU_RECIPE, "--site", site, "--url", server.url, "--out", tmp_path / "result.json")
+    print(ran.stdout)
+    result = read_result(tmp_path / "result.json")
+    assert (result.verdict, check_named(result, "audit").status) == (status, status)
+    assert check_named(result, "text").status == "pass"
+
+
 def test_a_launch_that_dies_names_the_cause(cli, vllm_on_path, write_recipe):
     too_small = "{args: {kv-cache-memory-bytes: 3000000}}"
     site = write_recipe(f"vllm: {too_small}  # specrecipe: ignore[memory-fit] to see vLLM fail\n", "site")
@@ -86,3 +119,11 @@ def test_the_recipe_that_init_writes_for_a_cpu_passes(cli, vllm_on_path, tmp_pat
     ran = cli("smoke", recipe, "--launch", "local", "--no-baseline")
     print(ran.stdout)
     assert ran.exit_code == 0, ran.stderr
+
+
+def test_a_tool_call_is_parsed(cli, vllm_on_path, tmp_path):
+    skip = ["known-answers", "long-prompt", "structured-output", "audit"]
+    parser = {"enable-auto-tool-choice": True, "tool-call-parser": "hermes", "dtype": "bfloat16"}
+    site = write_site(tmp_path, smoke={"requests": 2, "skip": skip, "expect": None}, vllm={"args": parser})
+    ran = cli("smoke", CPU_RECIPE, "--site", site, "--launch", "local", "--no-baseline", "--out", tmp_path / "out.json")
+    assert check_named(read_result(tmp_path / "out.json"), "tool-call").status == "pass", ran.stdout

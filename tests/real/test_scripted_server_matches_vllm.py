@@ -1,6 +1,7 @@
 """Whatever the scripted server says, real vLLM says too: the same fields, of the same types, in the same places."""
 
 import json
+import re
 import subprocess
 import urllib.error
 import urllib.request
@@ -24,7 +25,9 @@ CHAT = {
     "logprobs": True,
     "top_logprobs": 2,
     "return_tokens_as_token_ids": True,
+    "return_token_ids": True,
 }
+COMPLETION = {"model": MODEL, "prompt": [504, 3365, 314], "max_tokens": 1, "return_tokens_as_token_ids": True}
 
 
 @pytest.fixture
@@ -47,9 +50,9 @@ def ask(url, body, key):
 
 
 def shape(value, path=""):
-    """Every path to a value that is not null, with its type."""
+    """Every path to a value that is not null, with its type. Token ids in keys are left out."""
     if isinstance(value, dict):
-        return {leaf for key, item in value.items() for leaf in shape(item, f"{path}.{key}")}
+        return {leaf for key, item in value.items() for leaf in shape(item, f"{path}.{re.sub('[0-9]+$', 'N', key)}")}
     if isinstance(value, list):
         return {leaf for item in value for leaf in shape(item, f"{path}[]")}
     return set() if value is None else {(path, type(value).__name__)}
@@ -63,6 +66,10 @@ def shape(value, path=""):
         ("/v1/models", None, {"key": "wrong"}, 401),
         ("/v1/chat/completions", CHAT, {"key": "wrong"}, 401),
         ("/v1/chat/completions", CHAT | {"max_tokens": 513}, {}, 400),
+        ("/v1/completions", COMPLETION | {"logprobs": 5}, {}, 200),
+        ("/v1/completions", COMPLETION | {"prompt_logprobs": 1}, {}, 200),
+        ("/v1/completions", COMPLETION | {"logprobs": 21}, {}, 400),
+        ("/v1/completions", COMPLETION | {"prompt": [504] * 512}, {}, 400),
     ],
 )
 def test_plain_replies(ask_both, path, body, key, status):
@@ -83,12 +90,18 @@ def test_a_stream(ask_both):
         assert shape(our_chunk) <= shape(real_chunk)
 
 
+def test_a_refusal_of_log_probabilities_comes_inside_the_stream(ask_both):
+    for status, text in ask_both("/v1/chat/completions", CHAT | {"top_logprobs": 21}):
+        refusal, end = text.removeprefix("data: ").removesuffix("\n\n").split("\n\n")
+        assert (status, json.loads(refusal)["error"]["code"], end) == (200, 400, "data: [DONE]")
+
+
 def test_metrics(ask_both):
     ours, real = (
-        {(s.name, *sorted(s.labels.items())) for family in text_string_to_metric_families(text) for s in family.samples}
+        [(s.name, s.labels.items()) for family in text_string_to_metric_families(text) for s in family.samples]
         for _, text in ask_both("/metrics", key="wrong")
     )
-    assert ours <= real
+    assert [name for name, labels in ours if not any(name == other and labels <= its for other, its in real)] == []
     assert {name for name, *_ in ours} == set(METRICS)
 
 
@@ -97,7 +110,7 @@ import json
 from vllm.entrypoints.generate.base.protocol import DeltaFunctionCall, DeltaMessage, DeltaToolCall
 from vllm.entrypoints.serve.engine.protocol import ErrorInfo, ErrorResponse
 error = ErrorResponse(error=ErrorInfo(message="m", type="InternalServerError", code=500))
-call = DeltaToolCall(index=0, function=DeltaFunctionCall(arguments="a"))
+call = DeltaToolCall(index=0, function=DeltaFunctionCall(name="f", arguments="a"))
 print(json.dumps([error.model_dump(), DeltaMessage(reasoning="r", tool_calls=[call]).model_dump()]))
 """
 
@@ -108,4 +121,4 @@ def test_what_a_healthy_server_never_sends(lab):
     assert built.returncode == 0, built.stderr
     error, delta = json.loads(built.stdout.splitlines()[-1])
     assert scripted_wire.error_body(500, "m") == error
-    assert shape(scripted_wire.delta("reasoning", "r") | scripted_wire.delta("tool_calls", "a")) <= shape(delta)
+    assert shape(scripted_wire.delta("reasoning", "r") | scripted_wire.delta("tool_calls", "a", "f")) <= shape(delta)

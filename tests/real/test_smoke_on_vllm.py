@@ -10,7 +10,8 @@ from tests.support.job_files import aimed_at, lay_out_job
 from tests.support.real_servers import CPU_RECIPE, write_site
 from tests.support.vllm_bench import bench_command
 
-BRIEF = {"requests": 2, "max_tokens": 5, "max_rounds": 1, "skip": ["known-answers", "long-prompt", "unchanged-output"]}
+EXTRAS = ["known-answers", "long-prompt", "structured-output"]
+BRIEF = {"requests": 2, "max_tokens": 5, "max_rounds": 1, "skip": [*EXTRAS, "audit", "unchanged-output"]}
 
 
 @pytest.fixture
@@ -46,6 +47,8 @@ def test_the_job_passes_on_the_cpu_recipe(job_run, cpu_server):
     assert job_run.returncode == 0, job_run.stdout + job_run.stderr
     (result,) = results_in_log(job_run.stdout)
     gates = ("model", "version", "context", "proposal-length", "speculation", "text", "long-prompt")
+    gates += ("audit", "structured-output", "long-beside-short")
+    assert result.audit.audited_tokens == result.audit.tokens > 48
     assert {statuses(result)[name] for name in (*gates, "min_accepted_length", "min_tokens_per_second")} == {"pass"}
     (level,) = result.levels
     assert level.acceptance_source == "requests"
@@ -74,7 +77,7 @@ def test_accepted_length_equals_that_of_vllm_bench_serve(job_run, cpu_server, la
 def test_a_floor_far_above_the_measurement_fails_and_float32_output_is_unchanged(
     smoke, cpu_server, baseline_server, tmp_path
 ):
-    site = BRIEF | {"max_tokens": 9, "skip": ["known-answers", "long-prompt"], "expect": {"min_tokens_per_second": 1e9}}
+    site = BRIEF | {"max_tokens": 9, "skip": [*EXTRAS, "audit"], "expect": {"min_tokens_per_second": 1e9}}
     baseline = smoke(baseline_server, "--baseline-only", "--save-baseline", tmp_path / "off.json", smoke=site)
     assert baseline.verdict == "pass"
     result = smoke(cpu_server, "--baseline", tmp_path / "off.json", smoke=site)
@@ -104,3 +107,11 @@ def test_synthetic_acceptance_is_recovered_from_the_counters(smoke, synthetic_se
     assert level.accepted_length.low < 1 + sum(rates) < level.accepted_length.high
     assert level.accepted_length.value == pytest.approx(1 + sum(rates), abs=0.3)
     assert level.acceptance_by_position == pytest.approx(rates, abs=0.15)
+
+
+def test_a_repeated_prompt_is_found_in_the_cache(smoke, synthetic_server):
+    server, recipe, _ = synthetic_server
+    skip = ["known-answers", "structured-output", "long-beside-short", "audit", "text"]
+    result = smoke(server, recipe=recipe, smoke=BRIEF | {"concurrency": 1, "skip": skip})
+    assert statuses(result)["prefix-cache"] == "pass"
+    assert 0.2 < result.cached_share < 1

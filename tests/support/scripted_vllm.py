@@ -19,59 +19,20 @@ from pathlib import Path
 from aiohttp import web
 
 from tests.support import scripted_wire as wire
-from tests.support.scripted_text import answer_tokens
+from tests.support.script import Script
+from tests.support.scripted_answers import Answer, writer_for
+from tests.support.toy_model import prompt_ids
 
-
-@dataclasses.dataclass
-class Script:
-    """What the server does. Fields may be changed while it runs."""
-
-    model: str = "org/target"
-    served_name: str | None = None
-    version: str = "0.35.0"
-    max_model_len: int = 4096
-    proposal_length: int = 3  # 0 turns speculation off
-    schedule: list = dataclasses.field(default_factory=list)
-    per_request_statistics: bool = True
-    counters: bool = True
-    engines: int = 1
-    api_key: str | None = None
-
-    # The chance that a draft is accepted, given that the one before it was.
-    acceptance: float = 0.8
-    acceptance_when_batched: float | None = None
-    acceptance_after: tuple[int, float] | None = None  # (requests, acceptance from then on)
-    acceptance_by_request: dict = dataclasses.field(default_factory=dict)  # by the request's number, from 1
-    long_prompt_tokens: int = 1000
-    acceptance_on_long_prompts: float | None = None
-
-    # A step takes step_seconds + seconds_per_draft * length, scaled for each request by 1 ± spread.
-    step_seconds: float = 0.0
-    seconds_per_draft: float = 0.0
-    seconds_per_batched_draft: float = 0.0  # added to seconds_per_draft for each running request
-    spread: float = 0.0
-
-    # sound, near-tie, corrupt, drifted, empty, looping, garbled or ignorant; and content, reasoning or tool_calls.
-    output: str = "sound"
-    channel: str = "content"
-
-    # An HTTP status, or cut, error, abort, junk, hang, keepalive, no-usage, restart or exit.
-    fault: int | str | None = None
-    fault_after: int = 0
-    fault_times: int | None = None
-    fault_on_long_prompts: bool = False
-    refuses_logprobs: bool = False
-    health: int = 200
-    other_traffic: int = 0  # tokens that other clients are given for each request
-    launch_error: str | None = None
+_TOO_MANY_LOGPROBS = "Requested sample logprobs of 5, which is greater than max allowed: 0"
 
 
 class ScriptedVllm:
     def __init__(self, script):
         self.script = script
         self.url = None
-        self.bodies, self.headers = [], []
-        self.running = self.faults = 0
+        self.bodies, self.headers, self.scorings = [], [], []
+        self.running = self.most_running = self.running_long = self.faults = self.scoring = self.most_scoring = 0
+        self.cached = set()
         self.restart()
 
     def restart(self):
@@ -79,20 +40,23 @@ class ScriptedVllm:
         self.counts = [Counter() for _ in range(self.script.engines)]
 
     def application(self):
-        app = web.Application(middlewares=[self._authenticate], client_max_size=2**26)
+        app = web.Application(middlewares=[self._admit], client_max_size=2**26)
         app.router.add_get("/health", self._health)
         app.router.add_get("/version", self._version)
         app.router.add_get("/v1/models", self._models)
         app.router.add_get("/metrics", self._metrics)
         app.router.add_post("/v1/chat/completions", self._chat)
+        app.router.add_post("/v1/completions", self._complete)
         return app
 
     @web.middleware
-    async def _authenticate(self, request, handler):
+    async def _admit(self, request, handler):
         self.headers.append(dict(request.headers))
         key = self.script.api_key
         if key and request.path.startswith("/v1") and request.headers.get("Authorization") != f"Bearer {key}":
             return web.json_response({"error": "Unauthorized"}, status=401)
+        if (request.content_length or 0) > self.script.largest_body:
+            return web.Response(status=413, text="<html><h1>413 Request Entity Too Large</h1></html>")
         return await handler(request)
 
     async def _health(self, _):
@@ -108,51 +72,95 @@ class ScriptedVllm:
         return web.Response(text=wire.metrics(self.script, self.counts, self.started))
 
     async def _chat(self, request):
-        body = await request.json()
+        body, script = await request.json(), self.script
         self.bodies.append(body)
-        prompt_tokens = 10 + len(json.dumps(body["messages"]).split())
-        limit = body.get("max_tokens") or body["max_completion_tokens"]
-        fault = self._fault_now(prompt_tokens)
-        if max(prompt_tokens, limit) > self.script.max_model_len:
-            return wire.refusal(400, f"This model's maximum context length is {self.script.max_model_len} tokens.")
-        if body.get("logprobs") and self.script.refuses_logprobs:
-            return wire.refusal(400, "Requested sample logprobs of 5, which is greater than max allowed: 0")
+        ids = prompt_ids(body["messages"])
+        fault, is_long = self._fault_now(len(ids)), len(ids) >= script.long_prompt_tokens
+        if max(len(ids), body.get("max_tokens") or body["max_completion_tokens"]) > script.max_model_len:
+            return wire.refusal(400, f"This model's maximum context length is {script.max_model_len} tokens.")
+        if refused := [name for name in script.refuses_fields if body.get(name)]:
+            return wire.refusal(400, f"{refused[0]} is not supported.")
         if isinstance(fault, int):
             return wire.refusal(fault, f"Scripted refusal of {request.headers.get('Authorization')}.")
         if fault == "restart":
             self.restart()
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream; charset=utf-8"})
+        stream = wire.Stream(response, Answer(script, body, ids, len(self.bodies)))
         self.running += 1
+        self.running_long += is_long
+        self.most_running = max(self.most_running, self.running)
         try:
             await response.prepare(request)
-            stream = wire.Stream(response, self.script, body, prompt_tokens)
-            await self._generate(stream, answer_tokens(self.script, body["messages"], limit), request, fault)
+            if self._refuses(body.get("top_logprobs")):
+                await stream.fail(400, _TOO_MANY_LOGPROBS)
+            else:
+                await self._generate(stream, request, fault)
         except ConnectionError:
             pass
         finally:
             self.running -= 1
+            self.running_long -= is_long
         return response
+
+    def _refuses(self, logprobs):
+        return (logprobs or 0) > (0 if self.script.refuses_logprobs else 20)
+
+    async def _complete(self, request):
+        body, script = await request.json(), self.script
+        self.scorings.append(body)
+        ids, whole = body["prompt"], "prompt_logprobs" in body
+        if isinstance(script.scoring, int):
+            return wire.refusal(script.scoring, "Scripted refusal.")
+        if self._refuses(body.get("logprobs") or body.get("prompt_logprobs")):
+            return wire.refusal(400, _TOO_MANY_LOGPROBS)
+        if len(ids) + body["max_tokens"] > script.max_model_len or (whole and script.scoring == "one-token"):
+            return wire.refusal(400, "This prompt cannot be scored.")
+        if whole and len(ids) > script.dies_scoring_over:
+            script.health = 503
+            return wire.refusal(500, "EngineCore encountered an issue.")
+        self.scoring += 1
+        self.most_scoring = max(self.most_scoring, self.scoring)
+        await asyncio.sleep(0)
+        self.scoring -= 1
+        self.counts[0].update(prompt_tokens=len(ids), generation_tokens=body["max_tokens"])
+        answer = Answer(dataclasses.replace(script, spoilt_share=0, noise=0), body, ids, len(self.scorings))
+        writer, shift = writer_for(script, ids), script.scoring == "shifted"
+        scored = [(each, {each: 0.0}) for each in writer.prompt] if whole else []
+        scored += [(each, writer.distribution(at + shift)) for at, each in enumerate(writer.answer if whole else ())]
+        return wire.completion(body, [answer.next_token() for _ in range(body["max_tokens"])], scored)
 
     def _fault_now(self, prompt_tokens):
         script = self.script
         due = len(self.bodies) > script.fault_after and self.faults != script.fault_times
-        if not due or (script.fault_on_long_prompts and prompt_tokens < script.long_prompt_tokens):
+        is_long = prompt_tokens >= script.long_prompt_tokens
+        is_mixed = self.running > self.running_long if is_long else self.running_long
+        if not due or (script.fault_on_long_prompts and not is_long):
+            return None
+        if script.fault_in_mixed_batches and not is_mixed:
             return None
         self.faults += script.fault is not None
         return script.fault
 
-    async def _generate(self, stream, tokens, request, fault):
-        script, number = self.script, len(self.bodies)
+    def _look_in_cache(self, counts, body, ids):
+        key = body.get("cache_salt"), tuple(ids)
+        if self.script.prefix_cache != "off":
+            is_hit = key in self.cached and self.script.prefix_cache == "on"
+            counts.update(queries=len(ids), hits=is_hit * (len(ids) - 1) // wire.BLOCK * wire.BLOCK)
+            self.cached.add(key)
+
+    async def _generate(self, stream, request, fault):
+        script, answer, number = self.script, stream.answer, stream.answer.number
         chance = random.Random(json.dumps(stream.body["messages"]))
         pace = max(chance.gauss(1, script.spread), 0.1)
         counts = self.counts[number % script.engines]
         counts.update(prompt_tokens=stream.prompt_tokens, generation_tokens=script.other_traffic)
+        self._look_in_cache(counts, stream.body, answer.writer.prompt)
         due = time.monotonic()
         await stream.open()
-        while stream.sent < len(tokens):
+        while stream.sent < answer.length:
             if stream.sent and fault not in (None, "restart", "no-usage"):
                 return await self._misbehave(fault, stream, request)
-            length = self._length_now() if stream.sent else 0
+            length = self._length_now(stream.sent)
             per_draft = script.seconds_per_draft + script.seconds_per_batched_draft * self.running
             due += pace * (script.step_seconds + per_draft * length)
             await asyncio.sleep(due - time.monotonic())
@@ -162,14 +170,16 @@ class ScriptedVllm:
                 stream.steps.append((length, accepted))
                 counts.update(drafts=1, draft_tokens=length, accepted_tokens=accepted)
                 counts.update(range(accepted))
-            step = tokens[stream.sent : stream.sent + accepted + 1]
+            step = [answer.next_token(self.running) for _ in range(min(accepted + 1, answer.length - stream.sent))]
             counts.update(generation_tokens=len(step))
-            await stream.step(step, last=stream.sent + len(step) == len(tokens), usage=fault != "no-usage")
+            await stream.step(step, last=stream.sent + len(step) == answer.length, usage=fault != "no-usage")
         return await stream.close(usage=fault != "no-usage")
 
-    def _length_now(self):
-        rows = [length for first, _, length in self.script.schedule if first <= self.running]
-        return min([self.script.proposal_length, *rows[-1:]])
+    def _length_now(self, sent):
+        script = self.script
+        drafts = self.running <= script.drafts_up_to_running and len(self.bodies) <= script.drafts_up_to_request
+        rows = [length for first, _, length in script.schedule if first <= self.running]
+        return min([script.proposal_length, *rows[-1:]]) if drafts and 0 < sent <= script.drafts_up_to_token else 0
 
     def _acceptance_now(self, number, prompt_tokens):
         script = self.script
@@ -188,8 +198,7 @@ class ScriptedVllm:
         elif fault == "cut":
             request.transport.abort()
         elif fault == "error":
-            await stream.send(wire.error_body(500, "EngineCore encountered an issue."))
-            await stream.response.write(b"data: [DONE]\n\n")
+            await stream.fail(500, "EngineCore encountered an issue.")
         elif fault == "abort":
             await stream.step([], last=True, reason="abort")
             await stream.close()
@@ -199,6 +208,19 @@ class ScriptedVllm:
             await asyncio.sleep(0.02)
             if fault == "keepalive":
                 await stream.response.write(b": keep-alive\n\n")
+
+
+def balancer_over(*scripts):
+    """An application whose replicas take turns, each path by itself."""
+    replicas, balancer = [ScriptedVllm(script) for script in scripts], ScriptedVllm(scripts[0])
+    for name in ("_metrics", "_chat", "_complete"):
+        handlers = itertools.cycle([getattr(replica, name) for replica in replicas])
+
+        async def forward(request, handlers=handlers) -> web.StreamResponse:
+            return await next(handlers)(request)
+
+        setattr(balancer, name, forward)
+    return balancer.application()
 
 
 @contextmanager

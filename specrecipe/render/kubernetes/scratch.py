@@ -25,7 +25,10 @@ class ScratchObjects:
     name: str
 
     def supporting(self) -> list[Object]:
-        objects = [self._object("v1", "ConfigMap", "smoke") | {"data": self.bundle.files}]
+        objects = [
+            self._object("v1", "ConfigMap", "smoke", suffix) | {"data": files}
+            for suffix, files in self.bundle.config_maps.items()
+        ]
         if self.plan.kubernetes.network_policy:
             policy = self._object("networking.k8s.io/v1", "NetworkPolicy", "server")
             objects.append(policy | {"spec": policy_spec(self.plan, self.name, [])})

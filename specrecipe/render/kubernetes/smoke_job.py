@@ -1,4 +1,4 @@
-"""The smoke Job, the ConfigMap that holds its code, and the Service through which it finds each server."""
+"""The smoke Job, the ConfigMaps with its settings and code, and the Service through which it finds each server."""
 
 from specrecipe.plan import Plan
 from specrecipe.recipe.sections.kubernetes import REVISION_LABEL
@@ -51,7 +51,10 @@ def _objects(plan: Plan, bundle: ProbeBundle, stamp: str) -> list[Object]:
     new_pods = http_selector(plan) | {REVISION_LABEL: revision(plan)}
     headless = {"clusterIP": "None", "selector": new_pods, "ports": PORTS}
     return [
-        new_object(plan, "v1", "ConfigMap", name, own) | {"immutable": True, "data": bundle.files},
+        *(
+            new_object(plan, "v1", "ConfigMap", name + suffix, own) | {"immutable": True, "data": files}
+            for suffix, files in bundle.config_maps.items()
+        ),
         new_object(plan, "v1", "Service", name, own) | {"spec": headless},
         _job(plan, bundle, name, own),
     ]

@@ -1,4 +1,4 @@
-"""The pod that runs the probe from a ConfigMap, in the serving image and without a GPU."""
+"""The pod that runs the probe from ConfigMaps, in the serving image and without a GPU."""
 
 from pathlib import PurePosixPath
 
@@ -31,7 +31,8 @@ def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, 
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": container_security(plan, uses_gpus=False),
     }
-    mounts = [mount("probe", f"{PROBE_PATH}/{_PACKAGE}", {"configMap": {"name": config_map}}, readOnly=True)]
+    sources = [{"configMap": {"name": config_map + suffix}} for suffix in bundle.config_maps]
+    mounts = [mount("probe", f"{PROBE_PATH}/{_PACKAGE}", {"projected": {"sources": sources}}, readOnly=True)]
     mounts += [
         (volume, where)
         for volume, where in claim_mounts(plan, may_write=False)

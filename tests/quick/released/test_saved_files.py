@@ -13,6 +13,7 @@ from specrecipe.base.baselines import differences
 from specrecipe.base.result import read_result
 from specrecipe.distill.outcome import Outcome
 from specrecipe.facts.checkpoints.lock import read_lock, write_lock
+from specrecipe.plan.inputs import workload_of
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.probe import job
 from specrecipe.render.probe_bundle import probe_bundle
@@ -29,10 +30,21 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(RELEASED / "project", tmp_path / "project"))
 
 
+def server_that_was_measured():
+    """It gives the answers that the saved baselines hold."""
+    replays = {}
+    for name in ("chat", "plain"):
+        prompts = {each.id: each for each in workload_of(build_plan(load_recipe(f"{name}.yaml"))).prompts}
+        for answer in read_result(Path(f"{name}-off.json")).answers:
+            steps = zip(map(int, answer.tokens), answer.logprobs, strict=True)
+            replays[json.dumps(prompts[answer.prompt].messages)] = [(token, {token: value}) for token, value in steps]
+    return serve(proposal_length=2, replays=replays)
+
+
 @pytest.fixture
 def smoke(cli):
     def run(*words):
-        with serve(proposal_length=2) as server:
+        with server_that_was_measured() as server:
             ran = cli("smoke", *words, "--url", server.url, "--out", "now.json")
         return ran, {check.name: check for check in read_result(Path("now.json")).checks}
 
@@ -94,11 +106,11 @@ def test_a_baseline_matches_another_spelling_of_its_flags_and_no_other_value(smo
 def test_a_baseline_that_only_the_pod_can_read_still_matches(tmp_path):
     mounted = tmp_path / "volume" / "off.json"
     loaded = load_recipe("chat.yaml").changed({"smoke": {"baseline": str(mounted)}})
-    for name, text in probe_bundle(build_plan(loaded)).files.items():
+    for name, text in probe_bundle(build_plan(loaded)).data.items():
         (tmp_path / name).write_text(text)
     mounted.parent.mkdir()
     shutil.copy("chat-off.json", mounted)
-    with serve(proposal_length=2) as server:
+    with server_that_was_measured() as server:
         assert job.main(["--url", server.url, "--termination-log", "summary"], tmp_path) == 0
     assert "speedup" in Path("summary").read_text()
 

@@ -102,11 +102,27 @@ def test_unlike_conditions_are_named_and_lend_no_baseline(cli, save):
     assert "its gpu was MI300X, the first's is MI355X" in said
 
 
+@pytest.mark.parametrize("form", ["text", "markdown", "html"])
+def test_a_report_opens_with_the_verdicts(cli, save, form):
+    slow = save("slow", checks=[Check(name="min_speedup", status="fail", message="Too slow.")])
+    unjudged = save("busy", checks=[Check(name="min_tokens_per_second", status="skip", message="Busy.")])
+    opening = cli("report", slow, unjudged, "--format", form).stdout.partition("Concurrency 1")[0]
+    assert [words in opening for words in ("FAILED", "Too slow.", "PASSED", "Not judged")] == [True] * 4
+
+
+def test_a_price_gives_the_cost_of_a_million_tokens(cli, save):
+    path = save("on", hardware={"tensor_parallel": 2})
+    speed = json.loads(path.read_text())["levels"][0]["tokens_per_second"]["value"]
+    assert f" {2 * 2.5 / (3600 * speed) * 1e6:.2f} (" in cli("report", path, "--gpu-hour-price", "2.5").stdout
+    assert "Cost" not in cli("report", path).stdout
+    assert [cli("report", path, "--gpu-hour-price", price).exit_code for price in ("0", "nan", "$2")] == [2] * 3
+
+
 def test_the_speed_of_corrupt_output_is_left_out(cli, save):
     corrupt = save("corrupt", checks=[Check(name="text", status="fail", message="It loops.")])
     slow = save("slow", checks=[Check(name="min_speedup", status="fail", message="Too slow.")])
     said = cli("report", slow, corrupt).stdout
-    assert [line for line in said.splitlines() if "corrupt" in line] == [
+    assert [line for line in said.partition("Concurrency 1")[2].splitlines() if "corrupt" in line] == [
         "- corrupt: eagle3 drafter, length 3 failed. text: It loops."
     ]
     assert "did not pass min_speedup: Too slow." in said

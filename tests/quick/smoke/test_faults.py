@@ -118,3 +118,9 @@ def test_a_server_that_is_not_vllm(smoke_at, page):
         run = smoke_at(url)
     assert run.exit_code == 3
     assert "root URL of a vLLM server" in run.stdout
+
+
+def test_a_key_that_is_part_of_the_models_name_breaks_nothing(smoke, monkeypatch):
+    monkeypatch.setenv("VLLM_API_KEY", "test")
+    run = smoke(server={"model": "org/test-model", "api_key": "test"}, target={"model": "org/test-model"})
+    assert (run.exit_code, run.result.server.model) == (0, "org/test-model")

@@ -13,7 +13,7 @@ from specrecipe.base.workload import load_workload, parse_workload
 from specrecipe.plan import build_plan
 from specrecipe.probe import job
 from specrecipe.recipe import load_recipe
-from specrecipe.render.probe_bundle import probe_bundle
+from specrecipe.render.probe_bundle import BUDGET, probe_bundle
 from tests.support.scripted_vllm import serve
 from tests.support.smoke_recipes import scripted_recipe
 
@@ -32,7 +32,7 @@ def run_job(tmp_path, capsys):
     def run(made, url, *options):
         folder, summary = tmp_path / "pod", tmp_path / "termination-log"
         folder.mkdir(exist_ok=True)
-        for name, text in made.files.items():
+        for name, text in made.data.items():
             (folder / name).write_text(text)
         code = job.main(["--url", url, "--print-result", "--termination-log", str(summary), *options], folder)
         return code, results_in_log(capsys.readouterr().out), summary.read_text()
@@ -50,19 +50,20 @@ def test_a_speedup_floor_without_a_baseline_is_left_out_and_said(bundle, run_job
     with serve() as server:
         code, (result,), summary = run_job(made, server.url)
     assert code == 0
-    assert [check.name for check in result.checks if check.name.startswith("min_")] == ["min_accepted_length"]
-    assert summary.startswith("PASSED: demo\nconcurrency 2: output tokens/s")
+    assert [check.status for check in result.checks if check.name.startswith("min_")] == ["pass", "skip"]
+    assert summary.startswith("PASSED: demo (not judged: min_speedup)\nmin_speedup: Not checked")
+    assert "\nconcurrency 2: output tokens/s" in summary
 
 
 def test_a_named_baseline_travels_into_the_job(bundle, baseline, run_job):
     baseline(smoke=LOAD)
     made = bundle(baseline="off.json", expect={"min_speedup": 1e6})
     assert made.notes == []
-    assert "127.0.0.1" not in made.files["baseline.json"]
+    assert "127.0.0.1" not in made.data["baseline.json"]
     with serve(output="corrupt") as server:
         code, _, summary = run_job(made, server.url)
     assert code == 1
-    assert summary.startswith("FAILED: demo (min_speedup, unchanged-output)")
+    assert summary.startswith("FAILED: demo (min_speedup, audit, unchanged-output)")
 
 
 def test_large_prompts_and_baselines_are_sampled_to_fit(bundle, baseline, run_job, tmp_path):
@@ -70,19 +71,56 @@ def test_large_prompts_and_baselines_are_sampled_to_fit(bundle, baseline, run_jo
     rows = [json.dumps({"prompt": f"{n} " + "".join(chance.choices('<é"x', k=2000))}) for n in range(100)]
     (tmp_path / "own.jsonl").write_text("\n".join(rows))
     saved = read_result(baseline(smoke=LOAD | {"workload": "own.jsonl"})[1])
-    wordy = [answer.model_copy(update={"text": answer.text * 150}) for answer in saved.answers]
+    wordy = [answer.model_copy(update={"text": answer.text * 250}) for answer in saved.answers]
     saved = saved.model_copy(update={"answers": wordy})
     made = bundle(saved, workload="own.jsonl")
-    assert 200 * 1024 < annotation_size(made.files) < 245 * 1024
+    assert 150 * 1024 < annotation_size(made.data) < 245 * 1024
     assert made == bundle(saved, workload="own.jsonl")
     assert "of its 6 prompts" in made.notes[0]
     assert "embeds a fixed sample of" in made.notes[1]
-    embedded = parse_workload(made.files["prompts.jsonl"].encode(), "prompts.jsonl").prompts
+    embedded = parse_workload(made.data["prompts.jsonl"].encode(), "prompts.jsonl").prompts
     assert [p.id for p in embedded] == [p.id for p in load_workload(tmp_path / "own.jsonl").prompts[: len(embedded)]]
     with serve() as server:
         code, (result,), _ = run_job(made, server.url)
     assert code == 0
     assert any(check.name == "unchanged-output" and check.status == "pass" for check in result.checks)
+
+
+def test_a_baseline_whose_output_does_not_fit_still_gives_a_verdict(bundle, baseline, run_job):
+    saved = read_result(baseline(smoke=LOAD)[1])
+    wordy = [answer.model_copy(update={"text": answer.text * 1500}) for answer in saved.answers]
+    made = bundle(saved.model_copy(update={"answers": wordy}))
+    assert "on 0 of its 6 prompts" in made.notes[0]
+    with serve() as server:
+        assert run_job(made, server.url)[0] == 0
+
+
+def test_the_code_fits_in_a_config_map_of_its_own(bundle):
+    assert max(map(annotation_size, bundle().config_maps.values())) < BUDGET
+
+
+def own_prompts(path, words):
+    path.write_text("\n".join(f"Prompt {n}:" + " word" * count for n, count in enumerate(words)))
+
+
+def test_the_job_sends_the_prompts_that_the_command_does(bundle, run_job, smoke, tmp_path):
+    own_prompts(tmp_path / "own.txt", [5, 1500] * 100)
+    load = {"workload": "own.txt", "expect": {"min_accepted_length": 1.1}}
+    with serve() as server:
+        _, (in_job,), _ = run_job(bundle(**load), server.url)
+    by_command = smoke(smoke=LOAD | load).result
+    sent = [sorted(sample.prompt_tokens for sample in each.levels[0].samples) for each in (in_job, by_command)]
+    assert sent[0] == sent[1]
+    assert (sent[0][-1] > 1500, in_job.unjudged) == (True, [])
+
+
+def test_floors_are_dropped_where_only_the_short_prompts_fit(bundle, run_job, tmp_path):
+    own_prompts(tmp_path / "own.txt", [5, 3000] * 100)
+    made = bundle(workload="own.txt", requests=64, expect={"min_tokens_per_second": 1e9})
+    assert "cannot check min_tokens_per_second: a round of the prompts of own.txt does not fit" in made.notes[-1]
+    with serve() as server:
+        code, _, summary = run_job(made, server.url)
+    assert (code, summary.splitlines()[0]) == (0, "PASSED: demo (not judged: min_tokens_per_second)")
 
 
 def test_a_prompt_that_cannot_fit_points_to_a_volume(bundle, tmp_path):

@@ -1,14 +1,12 @@
-import itertools
 import statistics
 
 import pytest
-from aiohttp import web
 
 from specrecipe.base.intervals import ratio_of_sums, student_t
 from specrecipe.probe import rounds
 from specrecipe.probe.replies import Reply
 from specrecipe.probe.traffic import Batch
-from tests.support.scripted_vllm import Script, ScriptedVllm, serve, serve_application
+from tests.support.scripted_vllm import Script, balancer_over, serve, serve_application
 
 LOAD = {"skip": ["known-answers", "long-prompt"]}
 
@@ -98,14 +96,15 @@ def test_a_speedup_floor_without_a_baseline_gives_no_verdict(smoke):
 
 def test_no_request_can_use_the_prefix_cache(smoke_at):
     with serve() as server:
-        smoke_at(server.url, smoke={"concurrency": [1, 2]})
+        smoke_at(server.url, smoke={"concurrency": [1, 2], "skip": ["prefix-cache"]})
     assert len({body["cache_salt"] for body in server.bodies}) == len(server.bodies)
 
 
 def test_suffix_decoding_never_sees_a_prompt_twice(smoke_at):
     suffix = {"method": "suffix", "drafter": None}
+    load = {"concurrency": [1, 4], "requests": 64, "max_tokens": 4, "skip": ["prefix-cache", "long-beside-short"]}
     with serve() as server:
-        run = smoke_at(server.url, speculation=suffix, smoke={"concurrency": [1, 4], "requests": 64, "max_tokens": 4})
+        run = smoke_at(server.url, speculation=suffix, smoke=load)
     assert run.exit_code == 0
     assert len({str(body["messages"]) for body in server.bodies}) == len(server.bodies) > 100
 
@@ -116,6 +115,9 @@ def test_under_other_traffic_acceptance_gates_and_speed_does_not(smoke, per_requ
     run = smoke(server=busy, smoke=LOAD | {"expect": {"min_tokens_per_second": 1e9}})
     assert (run.exit_code, run.check("min_tokens_per_second").status) == (0, "skip")
     assert "below the floor of 1e+09, but the server had other traffic" in run.stdout
+    assert "PASSED: demo (not judged: min_tokens_per_second)" in run.stdout
+    assert smoke("--strict", server=busy, smoke=LOAD | {"expect": {"min_tokens_per_second": 1e9}}).exit_code == 3
+    assert smoke("--strict", server=busy, smoke=LOAD | {"expect": {"min_tokens_per_second": 1e-9}}).exit_code == 0
     assert smoke(server=busy, smoke=LOAD | {"expect": {"min_accepted_length": 3.99}}).exit_code == 1
     assert smoke(server=busy | {"output": "looping"}, smoke=LOAD).exit_code == 1
 
@@ -136,16 +138,7 @@ def test_a_client_that_is_the_bottleneck_says_so_and_blames_no_server(smoke, mon
 
 @pytest.mark.parametrize(("per_request", "exit_code"), [(True, 0), (False, 3)])
 def test_a_load_balancer_is_not_taken_for_a_restart(smoke_at, per_request, exit_code):
-    first, second = (ScriptedVllm(Script(per_request_statistics=per_request)) for _ in range(2))
-    turns = {name: itertools.cycle([first, second]) for name in ("_metrics", "_chat")}
-    balancer = ScriptedVllm(Script())
-    for name, replicas in turns.items():
-
-        async def forward(request, name=name, replicas=replicas) -> web.StreamResponse:
-            return await getattr(next(replicas), name)(request)
-
-        setattr(balancer, name, forward)
-    with serve_application(balancer.application()) as url:
+    with serve_application(balancer_over(*[Script(per_request_statistics=per_request)] * 2)) as url:
         run = smoke_at(url, smoke={"expect": {"min_accepted_length": 1.1}})
     assert (run.exit_code, run.result.fault) == (exit_code, None)
     assert "several replicas" in run.stdout

@@ -7,18 +7,22 @@ from specrecipe.base.result import Answer
 from specrecipe.base.workload import load_workload
 from specrecipe.probe.flaws import flaw_in
 from specrecipe.probe.output import unchanged_check
+from tests.support.scripted_vllm import serve
 
-LOAD = {"requests": 4, "skip": ["long-prompt"]}
+LOAD = {"requests": 4, "skip": ["long-prompt", "audit"]}
 
 
 @pytest.mark.parametrize(
     ("output", "failed", "words"),
     [
         ("sound", [], "4 of 4 greedy answers are identical"),
-        ("near-tie", [], "4 part at a near-tie"),
-        ("corrupt", ["unchanged-output"], "'however"),
+        ("corrupt", ["unchanged-output"], "instead of"),
         ("drifted", ["unchanged-output"], "differ by 0.40"),
-        ("ignorant", ["known-answers"], "0 of 8 easy questions were answered rightly, and 8 without"),
+        (
+            "ignorant",
+            ["unchanged-output", "known-answers"],
+            "0 of 8 easy questions were answered rightly, and 8 without",
+        ),
     ],
 )
 def test_output_against_the_baseline(smoke, baseline, output, failed, words):
@@ -31,17 +35,37 @@ def test_output_against_the_baseline(smoke, baseline, output, failed, words):
 @pytest.mark.parametrize("channel", ["content", "reasoning", "tool_calls"])
 @pytest.mark.parametrize("output", ["sound", "empty", "looping", "garbled"])
 def test_text_without_a_baseline(smoke, channel, output):
-    run = smoke(
-        server={"output": output, "channel": channel}, smoke={"requests": 2, "skip": ["long-prompt", "known-answers"]}
-    )
+    run = smoke(server={"output": output, "channel": channel}, smoke=LOAD | {"requests": 2})
     assert run.failed == ([] if output == "sound" else ["text"])
     assert output == "sound" or f"2 {output}" in run.stdout
 
 
-def test_a_model_that_loops_without_speculation_too_only_warns(smoke, baseline):
-    looping = {"output": "looping"}
-    run = smoke(*baseline(server=looping, smoke=LOAD), server=looping, smoke=LOAD)
-    assert (run.exit_code, run.check("text").status) == (0, "warn")
+def test_answers_may_part_at_a_near_tie(smoke, baseline):
+    run = smoke(*baseline(smoke=LOAD), server={"noise": 0.2}, smoke=LOAD)
+    assert run.exit_code == 0
+    assert "part at a near-tie" in run.stdout
+
+
+def test_output_is_compared_at_the_declared_concurrency(smoke_at, baseline):
+    load = LOAD | {"concurrency": 24}
+    with serve(output="corrupt", spoilt_from_running=20, step_seconds=0.01) as server:
+        assert smoke_at(server.url, *baseline(smoke=load), smoke=load).failed == ["unchanged-output"]
+
+
+def test_a_reasoning_parser_that_swallows_chunks_fails_nothing(smoke, baseline):
+    old = {"swallows_chunks": True, "channel": "reasoning"}
+    assert smoke(*baseline(server=old, smoke=LOAD), server=old, smoke=LOAD).check("unchanged-output").status == "pass"
+
+
+@pytest.mark.parametrize("output", ["empty", "looping", "bangs"])
+def test_a_broken_baseline_excuses_nothing(smoke, baseline, tmp_path, output):
+    broken = {"output": output}
+    first = smoke("--baseline-only", server=broken | {"proposal_length": 0}, smoke=LOAD)
+    assert first.failed == ["text"]
+    (tmp_path / "broken.json").write_text(first.result.to_json())
+    run = smoke("--baseline", tmp_path / "broken.json", "--write-floors", server=broken, smoke=LOAD)
+    assert (run.exit_code, "text" in run.failed) == (1, True)
+    assert "No floors were written" in run.stderr
 
 
 def test_wrong_answers_warn_unless_a_floor_gates_them(smoke):
@@ -97,7 +121,11 @@ def test_what_counts_as_a_near_tie(old, new, status):
         ("A long and sound opening that sets the problem out. " * 2 + "这个问题" * 40, "looping"),
         ("The \ufffd\ufffd of \ufffd is", "garbled"),
         ("theмирing数据tion مرحer नमst étr", "garbled"),
+        ("A sound start that goes on for some time, and then " * 9 + "!" * 126, "looping"),
         ("42", None),
+        ("The empty board:\n" + "0 0 0 0 0 0 0 0\n" * 8, None),
+        ("[" + "[0, 0, 0, 0, 0, 0],\n" * 12, None),
+        ("Le nº 4 et la 2ª: ℏω, 5 µm et ℓ. Le nº 5, où ℏk vaut ℓπ.", None),
         ("".join(f"| {n} | {n * n} |\n" for n in range(40)), None),
         ("Results\n" + "-" * 40 + "\nAll tests passed, and nothing else needs doing today.", None),
         ("使用Python的requests库调用API，其中α和β是参数。日本語のテキストも含む。", None),

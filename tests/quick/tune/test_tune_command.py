@@ -120,6 +120,13 @@ def test_a_failed_baseline_ends_the_run_and_is_not_kept(tune, servers):
     assert tune(tune=TWO).exit_code == 0
 
 
+def test_nothing_is_tuned_against_a_baseline_whose_output_is_broken(tune, servers):
+    servers.faults = {"off": "corrupt"}
+    ran = tune("--write")
+    assert (ran.exit_code, servers.launched, "Use eagle3" in ran.stdout) == (1, [(None, 0)], False)
+    assert "has broken output" in ran.stderr
+
+
 def test_an_interrupted_run_resumes_to_the_same_end_without_repeating_a_trial(tune, servers):
     whole = tune("--out", "whole", tune=WITH_OTHER)
     expected = list(servers.launched)

@@ -1,0 +1,103 @@
+"""An answer under audit, and why some cannot be."""
+
+import math
+import uuid
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import Any
+
+from .evidence import Events, Score, Tier, greedy_events, sampled_events
+from .replies import Reply
+from .scoring import NO_PENALTIES
+
+_STEERING = (
+    *("structured_outputs", "logit_bias", "bad_words", "allowed_token_ids", "thinking_token_budget"),
+    *("guided_json", "guided_regex", "guided_choice", "guided_grammar", "use_beam_search"),
+)
+_SHOWN = 40
+
+
+def unauditable_because(request: dict[str, Any], reply: Reply) -> str | None:
+    """Whatever chooses tokens beside the target, and whatever token ids do not carry."""
+    steering = [name for name in _STEERING if request.get(name)]
+    steering += [name for name, neutral in NO_PENALTIES.items() if request.get(name) not in (None, neutral)]
+    if request.get("response_format") not in (None, {"type": "text"}):
+        steering.append("response_format")
+    if request.get("tool_choice") not in (None, "none", "auto"):
+        steering.append("tool_choice")
+    if steering:
+        return f"{steering[0]} chooses their tokens too"
+    contents = (message.get("content") for message in request["messages"])
+    if any(
+        not isinstance(part, dict) or "text" not in part for each in contents if isinstance(each, list) for part in each
+    ):
+        return "their prompts hold more than text"
+    if not 0 <= _number(request.get("temperature")) <= 1:
+        return "their temperature is above 1"
+    return None if reply.has_ids else "the server did not return their token ids"
+
+
+def _number(value: Any) -> float:
+    """An unset temperature is the model's own, which is taken to be at most 1."""
+    return float(value) if isinstance(value, int | float) else 1
+
+
+@dataclass(eq=False)
+class Audited:
+    replies: list[Reply]  # with the same tokens
+    where: str
+    group: str
+    temperature: float
+    first: int  # tokens before it were steered by min_tokens
+    shared: int = 0  # tokens before it are also another answer's, and must not count against the server twice
+    scores: dict[int, Score] = field(default_factory=dict)
+    events: dict[Tier, Events] = field(default_factory=dict)
+    salt: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def of(cls, request: dict[str, Any], reply: Reply, where: str, group: str) -> "Audited":
+        least, temperature = request.get("min_tokens"), _number(request.get("temperature"))
+        # vLLM raises a temperature between 0 and 0.01 to 0.01.
+        return cls(
+            [reply], where, group, temperature and max(temperature, 0.01), least if isinstance(least, int) else 0
+        )
+
+    @property
+    def reply(self) -> Reply:
+        return self.replies[0]
+
+    @property
+    def unscored(self) -> list[int]:
+        return [at for at in range(self.first, self.reply.tokens) if at not in self.scores]
+
+    @property
+    def suspects(self) -> list[int]:
+        """Single tokens that look wrong. Of a sampled answer, only those in the thinnest tail."""
+        tiers = list(self.events.values())
+        return sorted(tiers[-1 if self.temperature else 0].positions) if tiers else []
+
+    def prefix(self, position: int) -> list[int]:
+        return [*self.reply.prompt_ids, *self.reply.token_ids[:position]]
+
+    def repeats(self, position: int) -> bool:
+        """Whether the likeliest token there had already appeared, so that a penalty would hold it back."""
+        token = self.scores[position].likeliest
+        return token in self.reply.token_ids[:position] or token in self.reply.prompt_ids
+
+    def weigh(self, margin: float, penalised: bool) -> None:
+        scores = {at: score for at, score in self.scores.items() if not self.repeats(at)} if penalised else self.scores
+        if self.temperature:
+            # A server with --logprobs-mode raw_logits gives no probabilities.
+            scores = {at: s for at, s in scores.items() if s.top[0] <= 0 and sum(map(math.exp, s.top)) <= 1.01}
+        self.events = sampled_events(scores, self.temperature) if self.temperature else greedy_events(scores, margin)
+        for tier in self.events.values():
+            tier.positions = [at for at in tier.positions if at >= self.shared]
+
+    def in_context(self, position: int) -> str:
+        """A step brings several tokens at once, so the whole step is marked."""
+        parts, score = self.reply.parts, self.scores[position]
+        step = bisect_right(self.reply.part_ends, position)
+        before, marked, after = map("".join, (parts[:step], parts[step : step + 1], parts[step + 1 :]))
+        text = f"{before[-_SHOWN:]}[[{marked}]]{after[:_SHOWN]}"
+        preference = f"the target prefers {score.choice!r} by {'' if score.exact else 'over '}{score.gap:.1f} nats"
+        return f"token {position + 1} of the answer to {self.where} {self.group}: {text!r}, where {preference}"
