@@ -1,5 +1,6 @@
 """The command line. Each command is a module with a `command` function, imported only when it is called for."""
 
+import atexit
 import errno
 import gc
 import importlib
@@ -134,6 +135,7 @@ def _specrecipe(
 
 def main() -> None:
     gc.set_threshold(50_000)  # loading builds many objects that all live on, and the default keeps rescanning them
+    atexit.register(gc.freeze)  # and would scan them again as the process ends
     # Python gives None for a stream that is closed. A result that cannot be printed must fail; a complaint may be lost.
     sys.stdin = sys.stdin or os.fdopen(os.open(os.devnull, os.O_RDONLY))
     sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")

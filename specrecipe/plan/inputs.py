@@ -3,13 +3,16 @@
 import os
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from specrecipe.base.defaults import BUILT_IN_WORKLOADS
-from specrecipe.base.workload import Workload, load_workload
 from specrecipe.facts.checkpoints.json_file import Stamp, stamp
 from specrecipe.facts.checkpoints.lock import nearest_lock
 from specrecipe.plan import Plan
 from specrecipe.recipe.merge import value_at
+
+if TYPE_CHECKING:
+    from specrecipe.base.workload import Workload
 
 
 def in_pod_only(path: str | None) -> bool:
@@ -17,7 +20,7 @@ def in_pod_only(path: str | None) -> bool:
     return path is not None and path.startswith("/") and not os.path.exists(path)  # noqa: PTH110
 
 
-def workload_of(plan: Plan, source: str | None = None) -> Workload:
+def workload_of(plan: Plan, source: str | None = None) -> "Workload":
     """By default the smoke test's. A file is read once, however many Plans name it."""
     source = source or plan.smoke.workload
     if source in BUILT_IN_WORKLOADS:
@@ -27,7 +30,9 @@ def workload_of(plan: Plan, source: str | None = None) -> Workload:
 
 
 @lru_cache(maxsize=16)
-def _workload(source: str | Path, _stamp: Stamp | None) -> Workload:
+def _workload(source: str | Path, _stamp: Stamp | None) -> "Workload":
+    from specrecipe.base.workload import load_workload  # most runs of lint read none
+
     return load_workload(source)
 
 
