@@ -44,6 +44,7 @@ SERVERS = {
 
 class ToyScorer:
     requests = prompt_tokens = 0
+    stop_tokens = frozenset()
 
     async def sequence(self, ids, start, *, sampled):
         writer = Writer(ids)

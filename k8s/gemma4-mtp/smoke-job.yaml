@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-1c3ee3fa
+  name: gemma4-mtp-smoke-b02ba3e2
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "1c3ee3fa"
+    specrecipe/smoke: b02ba3e2
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -223,12 +223,12 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-1c3ee3fa-code
+  name: gemma4-mtp-smoke-b02ba3e2-code
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "1c3ee3fa"
+    specrecipe/smoke: b02ba3e2
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -762,6 +762,7 @@ data:
         counted_seconds: float
         drafts: Drafts | None = None
         flaw: str | None = None
+        ended_at_stop_string: bool = False
 
 
     class Level(Record):
@@ -801,6 +802,7 @@ data:
         tokens: list[str]
         logprobs: list[float]
         rivals: list[dict[str, float]]
+        without_penalties: bool = False
 
 
     class Server(Record):
@@ -882,9 +884,8 @@ data:
             return [check for check in self.checks if check.status == "skip" and check.name in essential]
 
         def strictly(self) -> "Result":
-            """With no verdict where a declared limit was skipped."""
-            skipped = [check for check in self.unjudged if check.name in LIMITS]
-            checks = [c.model_copy(update={"status": "undecided"}) if c in skipped else c for c in self.checks]
+            """With no verdict where anything was not judged."""
+            checks = [c.model_copy(update={"status": "undecided"}) if c in self.unjudged else c for c in self.checks]
             return self.model_copy(
                 update={"checks": checks, "verdict": verdict_of(checks) if self.complete else self.verdict}
             )
@@ -1981,8 +1982,9 @@ data:
   audit.py: |
     """The target audits every answer: would it have chosen these tokens itself? docs/audit.md has the method."""
 
+    import itertools
     import random
-    from collections import Counter
+    from collections import Counter, defaultdict
     from collections.abc import Iterator
     from contextlib import suppress
     from typing import Any
@@ -1990,9 +1992,9 @@ data:
     from .events import OnEvent, Progress
     from .result import AuditTally, Check, Status
     from .settings import Settings
-    from .audited import Audited, unauditable_because
+    from .audited import NO_IDS, Audited, unauditable_because
     from .evidence import SIGNIFICANCE, Tier, unexplained
-    from .flaws import is_beyond_excuse, loop_start
+    from .flaws import is_beyond_excuse
     from .output import CORRUPT
     from .replies import Reply
     from .scoring import Scorer, UnscoredError
@@ -2001,6 +2003,7 @@ data:
     MOST_SPOT_CHECKS, MOST_SPOT_TOKENS = 1024, 2_000_000
     _CONFIRMED_TO_BLAME, _MOST_CONFIRMATIONS, _MOST_STRAYS = 12, 256, 16
     _REFUSALS_TO_GIVE_UP = 3
+    _MOST_PASSES, _DOUBTFUL = 3, 0.05
 
     Suspect = tuple[Audited, int]
 
@@ -2012,6 +2015,7 @@ data:
             self._done: list[Audited] = []
             self._waiting: list[Audited] = []
             self._passed_over: Counter[str] = Counter()
+            self._balance: Counter[str] = Counter()  # for each group, the answers taken less those passed over
             self._tokens = 0
             self._refusal = ""
             self._penalised: bool | None = None
@@ -2021,11 +2025,13 @@ data:
         def take(self, request: dict[str, Any], reply: Reply, where: str, group: str) -> None:
             """Answers of one `group`, such as a level of load, are also judged apart from the rest."""
             self._tokens += reply.tokens
-            if reason := unauditable_because(request, reply):
+            reason = unauditable_because(request, reply)
+            self._balance[group] += -1 if reason else 1
+            if reason:
                 self._passed_over[reason] += 1
                 return
             new = Audited.of(request, reply, where, group)
-            earlier = self._answers.setdefault((new.temperature, new.first, *reply.prompt_ids), [])
+            earlier = self._answers.setdefault((new.temperature, new.least, *reply.prompt_ids), [])
             for other in earlier:
                 pairs = zip(other.reply.token_ids, reply.token_ids, strict=False)
                 common = next((at for at, (theirs, ours) in enumerate(pairs) if theirs != ours), None)
@@ -2043,7 +2049,9 @@ data:
             await self._screen(answers, min(self._settings.traits.scored_at_once, (context or 2**31) - 1), on_event)
             try:
                 await self._confirm(context)
-                if not self._blamed:
+                for passes in range(_MOST_PASSES):
+                    if self._blamed or (passes and not self._is_doubtful(answers)):
+                        break
                     await self._spot_check(answers, context, caches, on_event)
                     await self._confirm(context)
                 for answer, at in self._unconfirmed(self._strays())[: 1 if self._blamed else _MOST_STRAYS]:
@@ -2054,17 +2062,19 @@ data:
         def excuse_flaws(self) -> None:
             """A text may look wrong and still be what the target writes."""
             for answer in () if self._blamed else self._done:
-                seen = answer.scores and set(_loop_opening(answer)) <= answer.scores.keys()
+                seen = answer.scores and set(answer.loop_opening) <= answer.scores.keys()
                 if answer.reply.flaw and seen and not answer.suspects and not is_beyond_excuse(answer.reply.text):
                     for reply in answer.replies:
                         reply.excused = True
 
         def _within_budget(self) -> list[Audited]:
-            """Past the budget, a random sample; answers that look wrong come first."""
+            """Past the budget, a random sample in which the groups take turns; answers that look wrong come first."""
             waiting, self._waiting = self._waiting, []
+            turns = defaultdict[str, Iterator[int]](itertools.count)
+            turn = {answer: next(turns[answer.group]) for answer in self._chance.sample(waiting, len(waiting))}
             kept: set[Audited] = set()
             room = MOST_TOKENS
-            for answer in sorted(waiting, key=lambda each: (not each.reply.flaw, self._chance.random())):
+            for answer in sorted(waiting, key=lambda each: (not each.reply.flaw, turn[each])):
                 if answer.reply.tokens <= room or not kept:
                     kept.add(answer)
                     room -= answer.reply.tokens
@@ -2095,7 +2105,7 @@ data:
             for done, (answer, left) in enumerate(unscored.items(), start=1):
                 order = self._chance.sample(left, len(left))
                 spots = max(1, round(share * len(left)))
-                for at in sorted({*order[:spots], *(at for at in _loop_opening(answer) if at not in answer.scores)}):
+                for at in sorted({*order[:spots], *(at for at in answer.loop_opening if at not in answer.scores)}):
                     await self._score_alone(answer, at)
                 for at in sorted(order[spots : 2 * spots]) if answer.suspects else ():
                     await self._score_alone(answer, at)
@@ -2140,6 +2150,9 @@ data:
             if screened and not alone.exact and alone.gap > margin and screened.gap > alone.gap:
                 alone = alone._replace(gap=screened.gap, exact=True)
             answer.scores[at] = alone
+            if answer.least and alone.likeliest in self._scorer.stop_tokens:
+                for each in self._done:
+                    self._weigh(each)
             agrees = screened is None or not alone.exact or screened.gap - alone.gap <= max(margin, screened.gap / 2)
             if not agrees:
                 self._distrust_screen(answer)
@@ -2151,7 +2164,7 @@ data:
             self._weigh(answer)
 
         def _weigh(self, answer: Audited) -> None:
-            answer.weigh(self._settings.tie_margin, bool(self._penalised))
+            answer.weigh(self._settings.tie_margin, bool(self._penalised), self._scorer.stop_tokens)
 
         def _excess(self) -> list[Suspect]:
             """The suspects of the first set of answers that has more than chance explains."""
@@ -2159,6 +2172,10 @@ data:
                 if tier := unexplained((answer.events for answer in answers), significance):
                     return _suspects(answers, tier)
             return []
+
+        def _is_doubtful(self, answers: list[Audited]) -> bool:
+            """More departures than is usual, and too few to blame the server."""
+            return unexplained((answer.events for answer in answers), _DOUBTFUL) is not None
 
         def _sets(self) -> Iterator[tuple[list[Audited], float]]:
             yield self._done, SIGNIFICANCE
@@ -2203,8 +2220,15 @@ data:
                 return check(
                     "fail", f"{audited} {tally.departures:,} {what}; {len(set(confirmed))} were confirmed.{first}", CORRUPT
                 )
-            if not tally.audited_tokens or (self._refusal and self._excess()):
-                return check("skip", "Not checked.", "Name vLLM itself, or compare the output with a baseline.")
+            if self._refusal and self._excess():
+                message = f"{audited} {tally.departures:,} seem not to be the target's choice, and could not be confirmed."
+                return check("undecided", message, "Name vLLM itself, with a max-logprobs of at least 5.")
+            refused = self._refusal and not all(answer.scores for answer in self._done)
+            if refused or not tally.audited_tokens or min(self._balance.values()) < 0:
+                steered = self._passed_over.keys() - {NO_IDS}
+                how = "Test with plain greedy requests too" if steered else "Name vLLM itself rather than a gateway"
+                message = f"Only partly checked: {audited}" if tally.audited_tokens else "Not checked."
+                return check("skip", message, f"{how}, or compare the output with a baseline.")
             if confirmed:
                 message = (
                     f"{audited} {len(confirmed)} are not the target's choice, few enough for rounding to explain.{first}"
@@ -2215,12 +2239,6 @@ data:
 
     def _suspects(answers: list[Audited], tier: Tier) -> list[Suspect]:
         return [(answer, at) for answer in answers if tier in answer.events for at in sorted(answer.events[tier].positions)]
-
-
-    def _loop_opening(answer: Audited) -> range:
-        """Once a loop has begun, the target too would go on with it, so only its first tokens can tell."""
-        start = loop_start(answer.reply.token_ids) if answer.reply.flaw == "looping" else answer.reply.tokens
-        return range(max(start, answer.first), min(start + 4, answer.reply.tokens))
   audited.py: |
     """An answer under audit, and why some cannot be."""
 
@@ -2231,14 +2249,16 @@ data:
     from typing import Any
 
     from .evidence import Events, Score, Tier, greedy_events, sampled_events
+    from .flaws import loop_in
     from .replies import Reply
     from .scoring import NO_PENALTIES
 
     _STEERING = (
-        *("structured_outputs", "logit_bias", "bad_words", "allowed_token_ids", "thinking_token_budget"),
+        *("structured_outputs", "logit_bias", "bad_words", "allowed_token_ids"),
         *("guided_json", "guided_regex", "guided_choice", "guided_grammar", "use_beam_search"),
     )
     _SHOWN = 40
+    NO_IDS = "the server did not return their token ids"
 
 
     def unauditable_because(request: dict[str, Any], reply: Reply) -> str | None:
@@ -2249,6 +2269,10 @@ data:
             steering.append("response_format")
         if request.get("tool_choice") not in (None, "none", "auto"):
             steering.append("tool_choice")
+        if isinstance(budget := request.get("thinking_token_budget"), int) and 0 <= budget < reply.tokens:
+            steering.append("thinking_token_budget")
+        if request.get("temperature") != 0 and _least_tokens(request) >= reply.tokens > 0:
+            steering.append("min_tokens")
         if steering:
             return f"{steering[0]} chooses their tokens too"
         contents = (message.get("content") for message in request["messages"])
@@ -2258,7 +2282,11 @@ data:
             return "their prompts hold more than text"
         if not 0 <= _number(request.get("temperature")) <= 1:
             return "their temperature is above 1"
-        return None if reply.has_ids else "the server did not return their token ids"
+        return None if reply.has_ids else NO_IDS
+
+
+    def _least_tokens(request: dict[str, Any]) -> int:
+        return least if isinstance(least := request.get("min_tokens"), int) else 0
 
 
     def _number(value: Any) -> float:
@@ -2272,7 +2300,8 @@ data:
         where: str
         group: str
         temperature: float
-        first: int  # tokens before it were steered by min_tokens
+        least: int  # before this many tokens, min_tokens kept the answer from ending
+        stop_tokens: list[int]  # the request's own
         shared: int = 0  # tokens before it are also another answer's, and must not count against the server twice
         scores: dict[int, Score] = field(default_factory=dict)
         events: dict[Tier, Events] = field(default_factory=dict)
@@ -2280,11 +2309,14 @@ data:
 
         @classmethod
         def of(cls, request: dict[str, Any], reply: Reply, where: str, group: str) -> "Audited":
-            least, temperature = request.get("min_tokens"), _number(request.get("temperature"))
+            temperature, stops = _number(request.get("temperature")), request.get("stop_token_ids") or []
             # vLLM raises a temperature between 0 and 0.01 to 0.01.
-            return cls(
-                [reply], where, group, temperature and max(temperature, 0.01), least if isinstance(least, int) else 0
-            )
+            return cls([reply], where, group, temperature and max(temperature, 0.01), _least_tokens(request), stops)
+
+        @property
+        def first(self) -> int:
+            """The first token that can be judged. Holding the end back changes the chances of every sampled token."""
+            return self.least if self.temperature else 0
 
         @property
         def reply(self) -> Reply:
@@ -2308,8 +2340,20 @@ data:
             token = self.scores[position].likeliest
             return token in self.reply.token_ids[:position] or token in self.reply.prompt_ids
 
-        def weigh(self, margin: float, penalised: bool) -> None:
+        @property
+        def loop_opening(self) -> list[int]:
+            """Once a loop has begun, the target too would go on with it. Only its start and its first repeat can tell."""
+            if self.reply.flaw != "looping":
+                return []
+            start, period = loop_in(self.reply.token_ids)
+            opening = {*range(start, start + 4), *range(start + period, start + period + 8)}
+            return sorted(at for at in opening if self.first <= at < self.reply.tokens)
+
+        def weigh(self, margin: float, penalised: bool, stop_tokens: set[int]) -> None:
             scores = {at: score for at, score in self.scores.items() if not self.repeats(at)} if penalised else self.scores
+            if self.least:
+                stops = {*stop_tokens, *self.stop_tokens}
+                scores = {at: score for at, score in scores.items() if at >= self.least or score.likeliest not in stops}
             if self.temperature:
                 # A server with --logprobs-mode raw_logits gives no probabilities.
                 scores = {at: s for at, s in scores.items() if s.top[0] <= 0 and sum(map(math.exp, s.top)) <= 1.01}
@@ -2350,7 +2394,7 @@ data:
     _RETRY_PAUSES = (0.25, 0.5, 1.0)
     _LONGEST_PAUSE = 10
     _QUERY_SECONDS = 30
-    _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room")
+    _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "include_reasoning")
 
 
     def server_root(url: str) -> str:
@@ -3025,14 +3069,16 @@ data:
 
 
     def is_beyond_excuse(text: str) -> bool:
-        """What a model writes when its logits are NaN, in a prefill too: nothing, or one sign again and again."""
+        """NaN logits give nothing, or one sign again and again, in a prefill too. Right tokens can be decoded wrongly."""
         tail = set(text.strip()[-12:])
-        return not tail or (len(tail) == 1 and not any(sign.isalnum() or sign in _RULES for sign in tail))
+        one_sign = len(tail) == 1 and not any(sign.isalnum() or sign in _RULES for sign in tail)
+        return not tail or one_sign or _has_broken_characters(text)
 
 
-    def loop_start(items: Sequence[object]) -> int:
-        """Where the longest tail begins that is one phrase at least five times over; the length, if there is none."""
+    def loop_in(items: Sequence[object]) -> tuple[int, int]:
+        """The start and period of the longest tail that is one phrase at least five times over; without one, the end."""
         start = count = len(items)
+        found = 0
         for period in range(1, min(count // _FEWEST_REPEATS, _LONGEST_PERIOD) + 1):
             if items[-period:] == items[-2 * period : -period] and (
                 start == count or count - start < _FEWEST_REPEATS * period
@@ -3040,14 +3086,15 @@ data:
                 at = count - 2 * period
                 while at and items[at - 1] == items[at - 1 + period]:
                     at -= 1
-                start = min(start, at) if count - at >= _FEWEST_REPEATS * period else start
-        return start
+                if at < start and count - at >= _FEWEST_REPEATS * period:
+                    start, found = at, period
+        return start, found
 
 
     def _loops(text: str) -> bool:
         if len(text) < _SHORTEST_LOOP:
             return len(text) >= 12 and len(set(text)) == 1
-        tail = text[loop_start(text) :]
+        tail = text[loop_in(text)[0] :]
         if len(tail) < (_SHORTEST_RULE if set(tail) <= _RULES and len(tail) < len(text) else _SHORTEST_LOOP) or _in_a_grid(
             text, tail
         ):
@@ -3064,14 +3111,18 @@ data:
 
     def _garbled(text: str) -> bool:
         """Broken characters, or the salad of scripts that comes of sampling tokens at random."""
-        junk = len(_JUNK.findall(text))
-        if junk >= 3 and junk > 0.01 * len(text):
+        if _has_broken_characters(text):
             return True
         if text.isascii():
             return False
         scripts = [_script(character) for character in text]
         jumps = sum(a != b for a, b in pairwise(scripts) if a and b)
         return len(set(scripts) - {""}) >= 3 and jumps >= max(3, len(text) / 100)
+
+
+    def _has_broken_characters(text: str) -> bool:
+        junk = len(_JUNK.findall(text))
+        return junk >= 3 and junk > 0.01 * len(text)
 
 
     @cache
@@ -3082,6 +3133,7 @@ data:
     """Does output that must have a form still have it? Speculation has broken both grammars and tool parsers."""
 
     import json
+    import re
     from typing import Any
 
     from .errors import FaultError
@@ -3100,6 +3152,7 @@ data:
     _TOOL = "get_weather"
     _PARAMETERS = _SCHEMA | {"properties": {"city": {"type": "string"}}, "required": ["city"]}
     _LONGEST_OBJECT = 200
+    _MANGLED = re.compile("|".join([r"[<>{}]|^\W*$", *(rf"\w{city}|{city}\w" for city in _CITIES)]))
     _REMEDY = "Try another method or vLLM version. If no client asks for this, add the check to smoke.skip."
     _NO_ROOM = "the answers ran out of tokens first", "Raise smoke.max_tokens, or turn reasoning off in smoke.request."
 
@@ -3132,14 +3185,15 @@ data:
                 replies = await _ask(visit, "Asking for a tool call", texts, _offering_the_tool(choice))
             except FaultError as fault:
                 return skipped_if_refused(name, fault, "On a request with a tool")
-            ended = [reply for reply in replies if reply.finish_reason != "length"]
+            ended = [reply for reply in replies if reply.finish_reason != "length" or _has_endless_call(reply)]
             if wrong := next((reply for reply in ended if _is_broken_call(reply, choice)), None):
                 message = f"A tool call was not parsed into a name and its arguments: {wrong.text[-_LONGEST_OBJECT:]!r}."
                 return Check(name=name, status="fail", message=message, remedy=f"Check tool-call-parser. {_REMEDY}")
             if calls := sum(bool(reply.calls) for reply in ended):
-                return Check(
-                    name=name, status="pass", message=f"{calls} tool calls were parsed, with tool_choice {choice}."
-                )
+                if choice == "auto":
+                    return Check(name=name, status="pass", message=f"{calls} tool calls were parsed.")
+                message = f"{calls} tool calls were parsed, but the model made them only with tool_choice required."
+                return Check(name=name, status="warn", message=message, remedy="Check the chat template and the parser.")
         return skipped(name, *_NO_ROOM)
 
 
@@ -3165,13 +3219,17 @@ data:
         return reply.finish_reason == "length" and "{".startswith(content[:1]) and len(content) < _LONGEST_OBJECT
 
 
+    def _has_endless_call(reply: Reply) -> bool:
+        return any(len("".join(arguments.split())) >= _LONGEST_OBJECT for _, arguments in reply.calls.values())
+
+
     def _is_broken_call(reply: Reply, choice: str) -> bool:
         if reply.calls:
-            return any(
-                name != _TOOL or not isinstance(_object(text).get("city"), str) for name, text in reply.calls.values()
-            )
-        content = "".join(reply.content)
-        return choice == "required" or (_TOOL in content and any(mark in content for mark in ("{", "</")))
+            cities = [name == _TOOL and _object(text).get("city") for name, text in reply.calls.values()]
+            return any(not isinstance(city, str) or _MANGLED.search(city) for city in cities)
+        content = "".join(reply.content).strip()
+        unparsed = f"[{_TOOL}(" in content or (_TOOL in content and any(mark in content for mark in ("{", "</")))
+        return choice == "required" or unparsed or not content
 
 
     def _object(text: str) -> dict[str, Any]:
@@ -3571,34 +3629,36 @@ data:
         return Check(name=name, status="pass", message=message), exchanges
 
 
-    async def prefix_cache(visit: Visit, baseline: Result | None) -> tuple[Check, float | None]:
-        """Also the share of the prompt that came from the cache. Some models cache a prefix only when it comes again."""
+    async def prefix_cache(visit: Visit, baseline: Result | None) -> tuple[Check, float | None, list[Exchange]]:
+        """Also the prompt's cached share, and the answer after it. Some models cache a prefix only when it comes again."""
         name = "prefix-cache"
         prompts = [_long_prompt(min(_words(visit), _PREFIX_TOKENS))]
         fields = {**UNCONSTRAINED, "max_tokens": 1, "cache_salt": uuid.uuid4().hex}
         start = await visit.meter.read()
         if start is None or start.cache is None:
-            return skipped(name, "one replica's /metrics do not report the prefix cache"), None
+            return skipped(name, "one replica's /metrics do not report the prefix cache"), None, []
         if min(_words(visit), _PREFIX_TOKENS) < _FEWEST_BLOCKS * (start.cache.block_size or _USUAL_BLOCK):
-            return skipped(name, f"the long prompt is shorter than {_FEWEST_BLOCKS} blocks of the cache"), None
+            return skipped(name, f"the long prompt is shorter than {_FEWEST_BLOCKS} blocks of the cache"), None, []
         # The engines of one server each have a cache, and take requests in turn.
         repeats = visit.settings.deployment.layout.get("data_parallel", 1)
         try:
             sent = await visit.send("Repeating a prefix", prompts * 2 * repeats, 1, fields)
             before = await visit.meter.read_after(start, len(sent))
-            ((_, reply),) = await visit.send("Repeating a prefix", prompts, 1, fields)
-            after = await visit.meter.read_after(before, 1)
+            last = await visit.send("Repeating a prefix", prompts, 1, fields | {"max_tokens": _ANSWER_TOKENS})
+            ((_, reply),) = last
+            after = await visit.meter.read_after(before, reply.tokens)
         except FaultError as fault:
-            return skipped_if_refused(name, fault, "On a repeated prompt"), None
+            return skipped_if_refused(name, fault, "On a repeated prompt"), None, []
         if not (before and after and before.cache and after.cache):
-            return skipped(name, "one replica's /metrics do not report the prefix cache"), None
+            return skipped(name, "one replica's /metrics do not report the prefix cache"), None, []
         asked, hits = after.cache.queries - before.cache.queries, after.cache.hits - before.cache.hits
         usual = baseline.cached_share if baseline else None
         if not asked and not usual:
-            return skipped(name, "prefix caching is off"), None
+            return skipped(name, "prefix caching is off"), None, []
         if hits and asked > 1.1 * reply.prompt_tokens:
-            return skipped(name, "other traffic used the cache meanwhile"), None
-        return _cache_check(min(hits / reply.prompt_tokens, 1), usual, visit), min(hits / reply.prompt_tokens, 1)
+            return skipped(name, "other traffic used the cache meanwhile"), None, last
+        share = min(hits / reply.prompt_tokens, 1)
+        return _cache_check(share, usual, visit), share, last if hits else []
 
 
     def _cache_check(share: float, usual: float | None, visit: Visit) -> Check:
@@ -3690,12 +3750,12 @@ data:
             message += f", and {round(before * total)} without speculation"
             if before - share >= 3 / total:
                 status, remedy = "fail", CORRUPT
-        elif floor is None and share <= 0.5:
+        if status == "pass" and floor is None and share <= 0.5:
             status, remedy = "warn", "Read some answers. smoke.expect.min_known_answers gates this."
         return Check(name="known-answers", status=status, message=f"{message}.", remedy=remedy)
 
 
-    def answer_of(prompt: Prompt, reply: Reply, concurrency: int) -> Answer:
+    def answer_of(prompt: Prompt, reply: Reply, concurrency: int, *, without_penalties: bool = False) -> Answer:
         try:
             tokens = [_token(entry) for entry in reply.logprobs]
             logprobs = [round(float(entry["logprob"]), 3) for entry in reply.logprobs]
@@ -3709,6 +3769,7 @@ data:
             tokens=tokens,
             logprobs=logprobs,
             rivals=rivals,
+            without_penalties=without_penalties,
         )
 
 
@@ -3721,6 +3782,15 @@ data:
             _token(rival): round(abs(entry["logprob"] - rival["logprob"]), 3) for rival in entry.get("top_logprobs") or ()
         }
         return {t: gap for t, gap in gaps.items() if t != _token(entry) and gap <= FARTHEST_RIVAL}
+
+
+    def broken_baseline_check(baseline: Result) -> Check | None:
+        """Neither a likeness to broken output nor a difference from it says anything."""
+        if not baseline.output_corrupt:
+            return None
+        message = "The baseline's own output failed its checks, so it cannot be compared with."
+        remedy = "Fix the server with speculation off, and save a new baseline."
+        return Check(name="unchanged-output", status="undecided", message=message, remedy=remedy)
 
 
     def unchanged_check(answers: list[Answer], baseline: list[Answer], margin: float) -> Check:
@@ -3858,6 +3928,7 @@ data:
         excused: bool = False  # the target agrees with it, however it looks
         logprobs: list[dict[str, Any]] = field(default_factory=list)
         finish_reason: str | None = None
+        ended_at_stop_string: bool = False
         drafts: Drafts | None = None
         _unread: bytes = b""
 
@@ -3951,7 +4022,8 @@ data:
                 self.part_ends.append(len(self.token_ids))
             if logprobs := choice.get("logprobs"):
                 self.logprobs += logprobs["content"] or ()
-            self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            if reason := choice.get("finish_reason"):
+                self.finish_reason, self.ended_at_stop_string = reason, isinstance(choice.get("stop_reason"), str)
 
 
     def error_text(body: Any) -> str:
@@ -4102,6 +4174,7 @@ data:
                     counted_seconds=seconds,
                     drafts=drafted,
                     flaw=None if reply.excused else reply.flaw,
+                    ended_at_stop_string=reply.ended_at_stop_string,
                 )
                 for (prompt, reply), drafted, (tokens, seconds) in sorted(rows, key=lambda row: row[0][1].started)
             ]
@@ -4196,7 +4269,7 @@ data:
     from .levels import wants_more
     from .replies import BAD_REQUEST, READ_THE_LOG, Reply
     from .rounds import Meter, Round
-    from .scoring import Scorer
+    from .scoring import NO_PENALTIES, Scorer
     from .traffic import Batch, Exchange
     from .visit import UNCONSTRAINED, Visit, skipped
 
@@ -4303,7 +4376,9 @@ data:
                 check, answers["on its own"] = await long_prompts.alone(self.visit, found.levels())
                 found.late_checks.append(check)
             if self._wants("prefix-cache"):
-                check, found.cached_share = await long_prompts.prefix_cache(self.visit, self.baseline)
+                check, found.cached_share, answers["after a cache hit"] = await long_prompts.prefix_cache(
+                    self.visit, self.baseline
+                )
                 found.late_checks.append(check)
             if speculating and self._wants("long-beside-short"):
                 check = skipped("long-beside-short", "the long prompt was refused")
@@ -4379,24 +4454,26 @@ data:
             known = {answer.prompt for answer in self.baseline.answers} if self.baseline else None
             prompts = self.prompts[: min(_COMPARED_PROMPTS, load.requests_at(1))]
             prompts = [prompt for prompt in prompts if known is None or prompt.id in known]
-            recorded = []
+            # Log-probabilities leave penalties out, so penalties hide a near-tie. An older baseline was saved with them.
+            plain = not self.baseline or all(answer.without_penalties for answer in self.baseline.answers)
+            fields, recorded = output.WITH_LOGPROBS | (NO_PENALTIES if plain else {}), []
             for concurrency in sorted({min(load.concurrency), max(load.concurrency)}):
                 # The prompts are sent as many times over as it takes to fill the level, and every copy is compared.
                 copies = list(itertools.islice(itertools.cycle(prompts), max(len(prompts), concurrency)))
                 stage = f"Recording greedy output at concurrency {concurrency}"
                 try:
-                    exchanges = await self.visit.send(stage, copies, concurrency, output.WITH_LOGPROBS)
+                    exchanges = await self.visit.send(stage, copies, concurrency, fields)
                 except FaultError as fault:
                     if fault.kind != BAD_REQUEST:
                         raise
                     # These prompts were just answered, so it is log-probabilities that the server refuses.
                     self.on_event(Note(printable(fault.message)))
                     break
-                recorded += [output.answer_of(*each, concurrency) for each in exchanges]
+                recorded += [output.answer_of(*each, concurrency, without_penalties=plain) for each in exchanges]
             self.found.answers = list({(answer.prompt, answer.concurrency): answer for answer in recorded}.values())
             if self.baseline:
-                margin = self.settings.tie_margin
-                self.found.late_checks.append(output.unchanged_check(recorded, self.baseline.answers, margin))
+                check = output.unchanged_check(recorded, self.baseline.answers, self.settings.tie_margin)
+                self.found.late_checks.append(output.broken_baseline_check(self.baseline) or check)
 
         async def _ask_known_questions(self) -> None:
             questions = [Prompt.asking(question) for question in output.KNOWN_ANSWERS]
@@ -4442,6 +4519,7 @@ data:
         def __init__(self, client: ServerClient) -> None:
             self._client = client
             self.requests = self.prompt_tokens = 0
+            self.stop_tokens: set[int] = set()  # those that have been seen to end an answer
 
         async def sequence(self, ids: Sequence[int], start: int, *, sampled: bool) -> list[Score]:
             """Every token from `start` on, in one request. It takes memory for each token, and has been wrong under MTP."""
@@ -4457,6 +4535,8 @@ data:
             choice = await self._ask(prefix, logprobs=_LISTED, cache_salt=salt)
             with _readable():
                 score = _score(token, choice["logprobs"]["top_logprobs"][0].items(), True)
+                if choice.get("finish_reason") == "stop":
+                    self.stop_tokens.add(score.likeliest)
                 return score._replace(confirmed=True, choice=str(choice["text"]))
 
         async def applies_penalties(self, prompt: Sequence[int], room: int) -> bool:
@@ -4563,7 +4643,8 @@ data:
         )
         if speculation.traits.looks_up and (drafts or switched_on):
             remedy = f"{speculation.method} helps only where answers repeat earlier text."
-            return None if accepted else ("warn", f"No draft was accepted {where}.", remedy)
+            what = "No draft was accepted" if drafts else "Nothing was drafted"
+            return None if accepted else ("warn", f"{what} {where}.", remedy)
         may_pause = _schedule_may_pause(level, speculation, settings)
         if not drafts:
             if not observable or (may_pause and level.other_traffic):
@@ -4594,8 +4675,9 @@ data:
 
 
     def _undrafted_steps(level: Level) -> float:
-        """vLLM does not count a step without drafts, but each gave one token."""
-        left = [_steps_to_draft(s) - (s.drafts.steps + s.drafts.accepted if s.drafts else 0) for s in level.samples]
+        """vLLM does not count a step without drafts, but each gave one token. A stop string loses the statistics."""
+        known = [sample for sample in level.samples if sample.drafts or not sample.ended_at_stop_string]
+        left = [_steps_to_draft(s) - (s.drafts.steps + s.drafts.accepted if s.drafts else 0) for s in known]
         # What is shared out of the counters is right only in the sum.
         return max(sum(left), 0) if level.acceptance_source == "counters" else sum(max(each, 0) for each in left)
   traffic.py: |
@@ -4727,12 +4809,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-1c3ee3fa
+  name: gemma4-mtp-smoke-b02ba3e2
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "1c3ee3fa"
+    specrecipe/smoke: b02ba3e2
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -4749,12 +4831,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-1c3ee3fa
+  name: gemma4-mtp-smoke-b02ba3e2
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: "1c3ee3fa"
+    specrecipe/smoke: b02ba3e2
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -4775,10 +4857,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: "1c3ee3fa"
+        specrecipe/smoke: b02ba3e2
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-1c3ee3fa
+        specrecipe/service: gemma4-mtp-smoke-b02ba3e2
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -4855,6 +4937,6 @@ spec:
         projected:
           sources:
           - configMap:
-              name: gemma4-mtp-smoke-1c3ee3fa
+              name: gemma4-mtp-smoke-b02ba3e2
           - configMap:
-              name: gemma4-mtp-smoke-1c3ee3fa-code
+              name: gemma4-mtp-smoke-b02ba3e2-code

@@ -43,6 +43,7 @@ class Sample(Record):
     counted_seconds: float
     drafts: Drafts | None = None
     flaw: str | None = None
+    ended_at_stop_string: bool = False
 
 
 class Level(Record):
@@ -82,6 +83,7 @@ class Answer(Record):
     tokens: list[str]
     logprobs: list[float]
     rivals: list[dict[str, float]]
+    without_penalties: bool = False
 
 
 class Server(Record):
@@ -163,9 +165,8 @@ class Result(Record):
         return [check for check in self.checks if check.status == "skip" and check.name in essential]
 
     def strictly(self) -> "Result":
-        """With no verdict where a declared limit was skipped."""
-        skipped = [check for check in self.unjudged if check.name in LIMITS]
-        checks = [c.model_copy(update={"status": "undecided"}) if c in skipped else c for c in self.checks]
+        """With no verdict where anything was not judged."""
+        checks = [c.model_copy(update={"status": "undecided"}) if c in self.unjudged else c for c in self.checks]
         return self.model_copy(
             update={"checks": checks, "verdict": verdict_of(checks) if self.complete else self.verdict}
         )

@@ -43,7 +43,7 @@ def command(
     write_floors: Annotated[
         bool, typer.Option("--write-floors", help="Set the recipe's floors a little under what is measured.")
     ] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Give no verdict if a declared limit was skipped.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Give no verdict if anything was not judged.")] = False,
     wait: Annotated[
         float | None,
         typer.Option(

@@ -5,6 +5,7 @@ from pathlib import Path
 from specrecipe.base.baselines import require_matching
 from specrecipe.base.result import Result, read_result
 from specrecipe.base.settings import Load, ServerTraits, Settings
+from specrecipe.facts.features import Feature
 from specrecipe.plan import Plan, build_plan
 from specrecipe.plan.context import SEQUENCES
 from specrecipe.plan.inputs import in_pod_only, workload_of
@@ -12,6 +13,7 @@ from specrecipe.plan.records import deployment_of, matched_to
 
 _MOST_SCORED = 1024
 _SCORED_ON_A_CPU = 512  # its logits lie in the host's memory, which no cache fills
+_FIX_THE_CACHE = ("kv-cache-memory-bytes", "num-gpu-blocks-override", "kv-transfer-config")
 
 
 def smoke_settings(plan: Plan) -> Settings:
@@ -26,14 +28,20 @@ def proposal_lengths(plan: Plan) -> dict[int, int]:
 
 
 def _scored_at_once(plan: Plan) -> int:
-    """Scoring a sequence builds a row of logits for each token, and vLLM sets no memory aside for that.
+    """A step that scores a sequence builds logits for all its tokens, other clients' too, 1,024 rows at a time.
 
-    It does for one row for each request of a full batch: see its `profile_run` and `_dummy_sampler_run`.
+    vLLM has room for that if it measured such a step, or if a full batch has as many rows: see docs/audit.md.
     """
     if plan.gpu is None:
         return _SCORED_ON_A_CPU
-    rows = min(plan.budget) if plan.budget else plan.args.count(SEQUENCES) or _MOST_SCORED
-    return min(rows, _MOST_SCORED)
+    tokens, sequences = plan.budget or (_MOST_SCORED, plan.args.count(SEQUENCES) or _MOST_SCORED)
+    return _MOST_SCORED if _measures_scoring(plan) or sequences >= min(tokens, _MOST_SCORED) else 0
+
+
+def _measures_scoring(plan: Plan) -> bool:
+    fixed = any(flag in plan.args for flag in _FIX_THE_CACHE) or plan.args.switch("enable-elastic-ep")
+    measured = not fixed and plan.args.switch("enable-extensible-kv-cache") is not False
+    return measured and plan.runtime.has(Feature.MEASURES_SCORING)
 
 
 def _load(plan: Plan) -> Load:

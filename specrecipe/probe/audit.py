@@ -1,7 +1,8 @@
 """The target audits every answer: would it have chosen these tokens itself? docs/audit.md has the method."""
 
+import itertools
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -9,9 +10,9 @@ from typing import Any
 from ..base.events import OnEvent, Progress
 from ..base.result import AuditTally, Check, Status
 from ..base.settings import Settings
-from .audited import Audited, unauditable_because
+from .audited import NO_IDS, Audited, unauditable_because
 from .evidence import SIGNIFICANCE, Tier, unexplained
-from .flaws import is_beyond_excuse, loop_start
+from .flaws import is_beyond_excuse
 from .output import CORRUPT
 from .replies import Reply
 from .scoring import Scorer, UnscoredError
@@ -20,6 +21,7 @@ MOST_TOKENS = 65_536
 MOST_SPOT_CHECKS, MOST_SPOT_TOKENS = 1024, 2_000_000
 _CONFIRMED_TO_BLAME, _MOST_CONFIRMATIONS, _MOST_STRAYS = 12, 256, 16
 _REFUSALS_TO_GIVE_UP = 3
+_MOST_PASSES, _DOUBTFUL = 3, 0.05
 
 Suspect = tuple[Audited, int]
 
@@ -31,6 +33,7 @@ class Audit:
         self._done: list[Audited] = []
         self._waiting: list[Audited] = []
         self._passed_over: Counter[str] = Counter()
+        self._balance: Counter[str] = Counter()  # for each group, the answers taken less those passed over
         self._tokens = 0
         self._refusal = ""
         self._penalised: bool | None = None
@@ -40,11 +43,13 @@ class Audit:
     def take(self, request: dict[str, Any], reply: Reply, where: str, group: str) -> None:
         """Answers of one `group`, such as a level of load, are also judged apart from the rest."""
         self._tokens += reply.tokens
-        if reason := unauditable_because(request, reply):
+        reason = unauditable_because(request, reply)
+        self._balance[group] += -1 if reason else 1
+        if reason:
             self._passed_over[reason] += 1
             return
         new = Audited.of(request, reply, where, group)
-        earlier = self._answers.setdefault((new.temperature, new.first, *reply.prompt_ids), [])
+        earlier = self._answers.setdefault((new.temperature, new.least, *reply.prompt_ids), [])
         for other in earlier:
             pairs = zip(other.reply.token_ids, reply.token_ids, strict=False)
             common = next((at for at, (theirs, ours) in enumerate(pairs) if theirs != ours), None)
@@ -62,7 +67,9 @@ class Audit:
         await self._screen(answers, min(self._settings.traits.scored_at_once, (context or 2**31) - 1), on_event)
         try:
             await self._confirm(context)
-            if not self._blamed:
+            for passes in range(_MOST_PASSES):
+                if self._blamed or (passes and not self._is_doubtful(answers)):
+                    break
                 await self._spot_check(answers, context, caches, on_event)
                 await self._confirm(context)
             for answer, at in self._unconfirmed(self._strays())[: 1 if self._blamed else _MOST_STRAYS]:
@@ -73,17 +80,19 @@ class Audit:
     def excuse_flaws(self) -> None:
         """A text may look wrong and still be what the target writes."""
         for answer in () if self._blamed else self._done:
-            seen = answer.scores and set(_loop_opening(answer)) <= answer.scores.keys()
+            seen = answer.scores and set(answer.loop_opening) <= answer.scores.keys()
             if answer.reply.flaw and seen and not answer.suspects and not is_beyond_excuse(answer.reply.text):
                 for reply in answer.replies:
                     reply.excused = True
 
     def _within_budget(self) -> list[Audited]:
-        """Past the budget, a random sample; answers that look wrong come first."""
+        """Past the budget, a random sample in which the groups take turns; answers that look wrong come first."""
         waiting, self._waiting = self._waiting, []
+        turns = defaultdict[str, Iterator[int]](itertools.count)
+        turn = {answer: next(turns[answer.group]) for answer in self._chance.sample(waiting, len(waiting))}
         kept: set[Audited] = set()
         room = MOST_TOKENS
-        for answer in sorted(waiting, key=lambda each: (not each.reply.flaw, self._chance.random())):
+        for answer in sorted(waiting, key=lambda each: (not each.reply.flaw, turn[each])):
             if answer.reply.tokens <= room or not kept:
                 kept.add(answer)
                 room -= answer.reply.tokens
@@ -114,7 +123,7 @@ class Audit:
         for done, (answer, left) in enumerate(unscored.items(), start=1):
             order = self._chance.sample(left, len(left))
             spots = max(1, round(share * len(left)))
-            for at in sorted({*order[:spots], *(at for at in _loop_opening(answer) if at not in answer.scores)}):
+            for at in sorted({*order[:spots], *(at for at in answer.loop_opening if at not in answer.scores)}):
                 await self._score_alone(answer, at)
             for at in sorted(order[spots : 2 * spots]) if answer.suspects else ():
                 await self._score_alone(answer, at)
@@ -159,6 +168,9 @@ class Audit:
         if screened and not alone.exact and alone.gap > margin and screened.gap > alone.gap:
             alone = alone._replace(gap=screened.gap, exact=True)
         answer.scores[at] = alone
+        if answer.least and alone.likeliest in self._scorer.stop_tokens:
+            for each in self._done:
+                self._weigh(each)
         agrees = screened is None or not alone.exact or screened.gap - alone.gap <= max(margin, screened.gap / 2)
         if not agrees:
             self._distrust_screen(answer)
@@ -170,7 +182,7 @@ class Audit:
         self._weigh(answer)
 
     def _weigh(self, answer: Audited) -> None:
-        answer.weigh(self._settings.tie_margin, bool(self._penalised))
+        answer.weigh(self._settings.tie_margin, bool(self._penalised), self._scorer.stop_tokens)
 
     def _excess(self) -> list[Suspect]:
         """The suspects of the first set of answers that has more than chance explains."""
@@ -178,6 +190,10 @@ class Audit:
             if tier := unexplained((answer.events for answer in answers), significance):
                 return _suspects(answers, tier)
         return []
+
+    def _is_doubtful(self, answers: list[Audited]) -> bool:
+        """More departures than is usual, and too few to blame the server."""
+        return unexplained((answer.events for answer in answers), _DOUBTFUL) is not None
 
     def _sets(self) -> Iterator[tuple[list[Audited], float]]:
         yield self._done, SIGNIFICANCE
@@ -222,8 +238,15 @@ class Audit:
             return check(
                 "fail", f"{audited} {tally.departures:,} {what}; {len(set(confirmed))} were confirmed.{first}", CORRUPT
             )
-        if not tally.audited_tokens or (self._refusal and self._excess()):
-            return check("skip", "Not checked.", "Name vLLM itself, or compare the output with a baseline.")
+        if self._refusal and self._excess():
+            message = f"{audited} {tally.departures:,} seem not to be the target's choice, and could not be confirmed."
+            return check("undecided", message, "Name vLLM itself, with a max-logprobs of at least 5.")
+        refused = self._refusal and not all(answer.scores for answer in self._done)
+        if refused or not tally.audited_tokens or min(self._balance.values()) < 0:
+            steered = self._passed_over.keys() - {NO_IDS}
+            how = "Test with plain greedy requests too" if steered else "Name vLLM itself rather than a gateway"
+            message = f"Only partly checked: {audited}" if tally.audited_tokens else "Not checked."
+            return check("skip", message, f"{how}, or compare the output with a baseline.")
         if confirmed:
             message = (
                 f"{audited} {len(confirmed)} are not the target's choice, few enough for rounding to explain.{first}"
@@ -234,9 +257,3 @@ class Audit:
 
 def _suspects(answers: list[Audited], tier: Tier) -> list[Suspect]:
     return [(answer, at) for answer in answers if tier in answer.events for at in sorted(answer.events[tier].positions)]
-
-
-def _loop_opening(answer: Audited) -> range:
-    """Once a loop has begun, the target too would go on with it, so only its first tokens can tell."""
-    start = loop_start(answer.reply.token_ids) if answer.reply.flaw == "looping" else answer.reply.tokens
-    return range(max(start, answer.first), min(start + 4, answer.reply.tokens))

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .evidence import Events, Score, Tier, greedy_events, sampled_events
+from .flaws import loop_in
 from .replies import Reply
 from .scoring import NO_PENALTIES
 
 _STEERING = (
-    *("structured_outputs", "logit_bias", "bad_words", "allowed_token_ids", "thinking_token_budget"),
+    *("structured_outputs", "logit_bias", "bad_words", "allowed_token_ids"),
     *("guided_json", "guided_regex", "guided_choice", "guided_grammar", "use_beam_search"),
 )
 _SHOWN = 40
+NO_IDS = "the server did not return their token ids"
 
 
 def unauditable_because(request: dict[str, Any], reply: Reply) -> str | None:
@@ -25,6 +27,10 @@ def unauditable_because(request: dict[str, Any], reply: Reply) -> str | None:
         steering.append("response_format")
     if request.get("tool_choice") not in (None, "none", "auto"):
         steering.append("tool_choice")
+    if isinstance(budget := request.get("thinking_token_budget"), int) and 0 <= budget < reply.tokens:
+        steering.append("thinking_token_budget")
+    if request.get("temperature") != 0 and _least_tokens(request) >= reply.tokens > 0:
+        steering.append("min_tokens")
     if steering:
         return f"{steering[0]} chooses their tokens too"
     contents = (message.get("content") for message in request["messages"])
@@ -34,7 +40,11 @@ def unauditable_because(request: dict[str, Any], reply: Reply) -> str | None:
         return "their prompts hold more than text"
     if not 0 <= _number(request.get("temperature")) <= 1:
         return "their temperature is above 1"
-    return None if reply.has_ids else "the server did not return their token ids"
+    return None if reply.has_ids else NO_IDS
+
+
+def _least_tokens(request: dict[str, Any]) -> int:
+    return least if isinstance(least := request.get("min_tokens"), int) else 0
 
 
 def _number(value: Any) -> float:
@@ -48,7 +58,8 @@ class Audited:
     where: str
     group: str
     temperature: float
-    first: int  # tokens before it were steered by min_tokens
+    least: int  # before this many tokens, min_tokens kept the answer from ending
+    stop_tokens: list[int]  # the request's own
     shared: int = 0  # tokens before it are also another answer's, and must not count against the server twice
     scores: dict[int, Score] = field(default_factory=dict)
     events: dict[Tier, Events] = field(default_factory=dict)
@@ -56,11 +67,14 @@ class Audited:
 
     @classmethod
     def of(cls, request: dict[str, Any], reply: Reply, where: str, group: str) -> "Audited":
-        least, temperature = request.get("min_tokens"), _number(request.get("temperature"))
+        temperature, stops = _number(request.get("temperature")), request.get("stop_token_ids") or []
         # vLLM raises a temperature between 0 and 0.01 to 0.01.
-        return cls(
-            [reply], where, group, temperature and max(temperature, 0.01), least if isinstance(least, int) else 0
-        )
+        return cls([reply], where, group, temperature and max(temperature, 0.01), _least_tokens(request), stops)
+
+    @property
+    def first(self) -> int:
+        """The first token that can be judged. Holding the end back changes the chances of every sampled token."""
+        return self.least if self.temperature else 0
 
     @property
     def reply(self) -> Reply:
@@ -84,8 +98,20 @@ class Audited:
         token = self.scores[position].likeliest
         return token in self.reply.token_ids[:position] or token in self.reply.prompt_ids
 
-    def weigh(self, margin: float, penalised: bool) -> None:
+    @property
+    def loop_opening(self) -> list[int]:
+        """Once a loop has begun, the target too would go on with it. Only its start and its first repeat can tell."""
+        if self.reply.flaw != "looping":
+            return []
+        start, period = loop_in(self.reply.token_ids)
+        opening = {*range(start, start + 4), *range(start + period, start + period + 8)}
+        return sorted(at for at in opening if self.first <= at < self.reply.tokens)
+
+    def weigh(self, margin: float, penalised: bool, stop_tokens: set[int]) -> None:
         scores = {at: score for at, score in self.scores.items() if not self.repeats(at)} if penalised else self.scores
+        if self.least:
+            stops = {*stop_tokens, *self.stop_tokens}
+            scores = {at: score for at, score in scores.items() if at >= self.least or score.likeliest not in stops}
         if self.temperature:
             # A server with --logprobs-mode raw_logits gives no probabilities.
             scores = {at: s for at, s in scores.items() if s.top[0] <= 0 and sum(map(math.exp, s.top)) <= 1.01}

@@ -22,7 +22,7 @@ _BUSY = (429, 502, 503, 504)
 _RETRY_PAUSES = (0.25, 0.5, 1.0)
 _LONGEST_PAUSE = 10
 _QUERY_SECONDS = 30
-_OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room")
+_OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "include_reasoning")
 
 
 def server_root(url: str) -> str:

@@ -28,14 +28,16 @@ def flaw_in(text: str) -> str | None:
 
 
 def is_beyond_excuse(text: str) -> bool:
-    """What a model writes when its logits are NaN, in a prefill too: nothing, or one sign again and again."""
+    """NaN logits give nothing, or one sign again and again, in a prefill too. Right tokens can be decoded wrongly."""
     tail = set(text.strip()[-12:])
-    return not tail or (len(tail) == 1 and not any(sign.isalnum() or sign in _RULES for sign in tail))
+    one_sign = len(tail) == 1 and not any(sign.isalnum() or sign in _RULES for sign in tail)
+    return not tail or one_sign or _has_broken_characters(text)
 
 
-def loop_start(items: Sequence[object]) -> int:
-    """Where the longest tail begins that is one phrase at least five times over; the length, if there is none."""
+def loop_in(items: Sequence[object]) -> tuple[int, int]:
+    """The start and period of the longest tail that is one phrase at least five times over; without one, the end."""
     start = count = len(items)
+    found = 0
     for period in range(1, min(count // _FEWEST_REPEATS, _LONGEST_PERIOD) + 1):
         if items[-period:] == items[-2 * period : -period] and (
             start == count or count - start < _FEWEST_REPEATS * period
@@ -43,14 +45,15 @@ def loop_start(items: Sequence[object]) -> int:
             at = count - 2 * period
             while at and items[at - 1] == items[at - 1 + period]:
                 at -= 1
-            start = min(start, at) if count - at >= _FEWEST_REPEATS * period else start
-    return start
+            if at < start and count - at >= _FEWEST_REPEATS * period:
+                start, found = at, period
+    return start, found
 
 
 def _loops(text: str) -> bool:
     if len(text) < _SHORTEST_LOOP:
         return len(text) >= 12 and len(set(text)) == 1
-    tail = text[loop_start(text) :]
+    tail = text[loop_in(text)[0] :]
     if len(tail) < (_SHORTEST_RULE if set(tail) <= _RULES and len(tail) < len(text) else _SHORTEST_LOOP) or _in_a_grid(
         text, tail
     ):
@@ -67,14 +70,18 @@ def _in_a_grid(text: str, tail: str) -> bool:
 
 def _garbled(text: str) -> bool:
     """Broken characters, or the salad of scripts that comes of sampling tokens at random."""
-    junk = len(_JUNK.findall(text))
-    if junk >= 3 and junk > 0.01 * len(text):
+    if _has_broken_characters(text):
         return True
     if text.isascii():
         return False
     scripts = [_script(character) for character in text]
     jumps = sum(a != b for a, b in pairwise(scripts) if a and b)
     return len(set(scripts) - {""}) >= 3 and jumps >= max(3, len(text) / 100)
+
+
+def _has_broken_characters(text: str) -> bool:
+    junk = len(_JUNK.findall(text))
+    return junk >= 3 and junk > 0.01 * len(text)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Does output that must have a form still have it? Speculation has broken both grammars and tool parsers."""
 
 import json
+import re
 from typing import Any
 
 from ..base.errors import FaultError
@@ -19,6 +20,7 @@ _SCHEMA = {
 _TOOL = "get_weather"
 _PARAMETERS = _SCHEMA | {"properties": {"city": {"type": "string"}}, "required": ["city"]}
 _LONGEST_OBJECT = 200
+_MANGLED = re.compile("|".join([r"[<>{}]|^\W*$", *(rf"\w{city}|{city}\w" for city in _CITIES)]))
 _REMEDY = "Try another method or vLLM version. If no client asks for this, add the check to smoke.skip."
 _NO_ROOM = "the answers ran out of tokens first", "Raise smoke.max_tokens, or turn reasoning off in smoke.request."
 
@@ -51,14 +53,15 @@ async def tool_call_check(visit: Visit) -> Check:
             replies = await _ask(visit, "Asking for a tool call", texts, _offering_the_tool(choice))
         except FaultError as fault:
             return skipped_if_refused(name, fault, "On a request with a tool")
-        ended = [reply for reply in replies if reply.finish_reason != "length"]
+        ended = [reply for reply in replies if reply.finish_reason != "length" or _has_endless_call(reply)]
         if wrong := next((reply for reply in ended if _is_broken_call(reply, choice)), None):
             message = f"A tool call was not parsed into a name and its arguments: {wrong.text[-_LONGEST_OBJECT:]!r}."
             return Check(name=name, status="fail", message=message, remedy=f"Check tool-call-parser. {_REMEDY}")
         if calls := sum(bool(reply.calls) for reply in ended):
-            return Check(
-                name=name, status="pass", message=f"{calls} tool calls were parsed, with tool_choice {choice}."
-            )
+            if choice == "auto":
+                return Check(name=name, status="pass", message=f"{calls} tool calls were parsed.")
+            message = f"{calls} tool calls were parsed, but the model made them only with tool_choice required."
+            return Check(name=name, status="warn", message=message, remedy="Check the chat template and the parser.")
     return skipped(name, *_NO_ROOM)
 
 
@@ -84,13 +87,17 @@ def _may_go_on(reply: Reply) -> bool:
     return reply.finish_reason == "length" and "{".startswith(content[:1]) and len(content) < _LONGEST_OBJECT
 
 
+def _has_endless_call(reply: Reply) -> bool:
+    return any(len("".join(arguments.split())) >= _LONGEST_OBJECT for _, arguments in reply.calls.values())
+
+
 def _is_broken_call(reply: Reply, choice: str) -> bool:
     if reply.calls:
-        return any(
-            name != _TOOL or not isinstance(_object(text).get("city"), str) for name, text in reply.calls.values()
-        )
-    content = "".join(reply.content)
-    return choice == "required" or (_TOOL in content and any(mark in content for mark in ("{", "</")))
+        cities = [name == _TOOL and _object(text).get("city") for name, text in reply.calls.values()]
+        return any(not isinstance(city, str) or _MANGLED.search(city) for city in cities)
+    content = "".join(reply.content).strip()
+    unparsed = f"[{_TOOL}(" in content or (_TOOL in content and any(mark in content for mark in ("{", "</")))
+    return choice == "required" or unparsed or not content
 
 
 def _object(text: str) -> dict[str, Any]:

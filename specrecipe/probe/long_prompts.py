@@ -55,34 +55,36 @@ async def beside_short(visit: Visit, long: Prompt) -> tuple[Check, list[Exchange
     return Check(name=name, status="pass", message=message), exchanges
 
 
-async def prefix_cache(visit: Visit, baseline: Result | None) -> tuple[Check, float | None]:
-    """Also the share of the prompt that came from the cache. Some models cache a prefix only when it comes again."""
+async def prefix_cache(visit: Visit, baseline: Result | None) -> tuple[Check, float | None, list[Exchange]]:
+    """Also the prompt's cached share, and the answer after it. Some models cache a prefix only when it comes again."""
     name = "prefix-cache"
     prompts = [_long_prompt(min(_words(visit), _PREFIX_TOKENS))]
     fields = {**UNCONSTRAINED, "max_tokens": 1, "cache_salt": uuid.uuid4().hex}
     start = await visit.meter.read()
     if start is None or start.cache is None:
-        return skipped(name, "one replica's /metrics do not report the prefix cache"), None
+        return skipped(name, "one replica's /metrics do not report the prefix cache"), None, []
     if min(_words(visit), _PREFIX_TOKENS) < _FEWEST_BLOCKS * (start.cache.block_size or _USUAL_BLOCK):
-        return skipped(name, f"the long prompt is shorter than {_FEWEST_BLOCKS} blocks of the cache"), None
+        return skipped(name, f"the long prompt is shorter than {_FEWEST_BLOCKS} blocks of the cache"), None, []
     # The engines of one server each have a cache, and take requests in turn.
     repeats = visit.settings.deployment.layout.get("data_parallel", 1)
     try:
         sent = await visit.send("Repeating a prefix", prompts * 2 * repeats, 1, fields)
         before = await visit.meter.read_after(start, len(sent))
-        ((_, reply),) = await visit.send("Repeating a prefix", prompts, 1, fields)
-        after = await visit.meter.read_after(before, 1)
+        last = await visit.send("Repeating a prefix", prompts, 1, fields | {"max_tokens": _ANSWER_TOKENS})
+        ((_, reply),) = last
+        after = await visit.meter.read_after(before, reply.tokens)
     except FaultError as fault:
-        return skipped_if_refused(name, fault, "On a repeated prompt"), None
+        return skipped_if_refused(name, fault, "On a repeated prompt"), None, []
     if not (before and after and before.cache and after.cache):
-        return skipped(name, "one replica's /metrics do not report the prefix cache"), None
+        return skipped(name, "one replica's /metrics do not report the prefix cache"), None, []
     asked, hits = after.cache.queries - before.cache.queries, after.cache.hits - before.cache.hits
     usual = baseline.cached_share if baseline else None
     if not asked and not usual:
-        return skipped(name, "prefix caching is off"), None
+        return skipped(name, "prefix caching is off"), None, []
     if hits and asked > 1.1 * reply.prompt_tokens:
-        return skipped(name, "other traffic used the cache meanwhile"), None
-    return _cache_check(min(hits / reply.prompt_tokens, 1), usual, visit), min(hits / reply.prompt_tokens, 1)
+        return skipped(name, "other traffic used the cache meanwhile"), None, last
+    share = min(hits / reply.prompt_tokens, 1)
+    return _cache_check(share, usual, visit), share, last if hits else []
 
 
 def _cache_check(share: float, usual: float | None, visit: Visit) -> Check:

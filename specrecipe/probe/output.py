@@ -67,12 +67,12 @@ def known_answers_check(share: float, floor: float | None, baseline: Result | No
         message += f", and {round(before * total)} without speculation"
         if before - share >= 3 / total:
             status, remedy = "fail", CORRUPT
-    elif floor is None and share <= 0.5:
+    if status == "pass" and floor is None and share <= 0.5:
         status, remedy = "warn", "Read some answers. smoke.expect.min_known_answers gates this."
     return Check(name="known-answers", status=status, message=f"{message}.", remedy=remedy)
 
 
-def answer_of(prompt: Prompt, reply: Reply, concurrency: int) -> Answer:
+def answer_of(prompt: Prompt, reply: Reply, concurrency: int, *, without_penalties: bool = False) -> Answer:
     try:
         tokens = [_token(entry) for entry in reply.logprobs]
         logprobs = [round(float(entry["logprob"]), 3) for entry in reply.logprobs]
@@ -86,6 +86,7 @@ def answer_of(prompt: Prompt, reply: Reply, concurrency: int) -> Answer:
         tokens=tokens,
         logprobs=logprobs,
         rivals=rivals,
+        without_penalties=without_penalties,
     )
 
 
@@ -98,6 +99,15 @@ def _rivals(entry: dict[str, Any]) -> dict[str, float]:
         _token(rival): round(abs(entry["logprob"] - rival["logprob"]), 3) for rival in entry.get("top_logprobs") or ()
     }
     return {t: gap for t, gap in gaps.items() if t != _token(entry) and gap <= FARTHEST_RIVAL}
+
+
+def broken_baseline_check(baseline: Result) -> Check | None:
+    """Neither a likeness to broken output nor a difference from it says anything."""
+    if not baseline.output_corrupt:
+        return None
+    message = "The baseline's own output failed its checks, so it cannot be compared with."
+    remedy = "Fix the server with speculation off, and save a new baseline."
+    return Check(name="unchanged-output", status="undecided", message=message, remedy=remedy)
 
 
 def unchanged_check(answers: list[Answer], baseline: list[Answer], margin: float) -> Check:

@@ -36,6 +36,7 @@ class Reply:
     excused: bool = False  # the target agrees with it, however it looks
     logprobs: list[dict[str, Any]] = field(default_factory=list)
     finish_reason: str | None = None
+    ended_at_stop_string: bool = False
     drafts: Drafts | None = None
     _unread: bytes = b""
 
@@ -129,7 +130,8 @@ class Reply:
             self.part_ends.append(len(self.token_ids))
         if logprobs := choice.get("logprobs"):
             self.logprobs += logprobs["content"] or ()
-        self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        if reason := choice.get("finish_reason"):
+            self.finish_reason, self.ended_at_stop_string = reason, isinstance(choice.get("stop_reason"), str)
 
 
 def error_text(body: Any) -> str:

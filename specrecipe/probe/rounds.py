@@ -130,6 +130,7 @@ class Round:
                 counted_seconds=seconds,
                 drafts=drafted,
                 flaw=None if reply.excused else reply.flaw,
+                ended_at_stop_string=reply.ended_at_stop_string,
             )
             for (prompt, reply), drafted, (tokens, seconds) in sorted(rows, key=lambda row: row[0][1].started)
         ]

@@ -20,7 +20,7 @@ from .findings import Findings
 from .levels import wants_more
 from .replies import BAD_REQUEST, READ_THE_LOG, Reply
 from .rounds import Meter, Round
-from .scoring import Scorer
+from .scoring import NO_PENALTIES, Scorer
 from .traffic import Batch, Exchange
 from .visit import UNCONSTRAINED, Visit, skipped
 
@@ -127,7 +127,9 @@ class _Run:
             check, answers["on its own"] = await long_prompts.alone(self.visit, found.levels())
             found.late_checks.append(check)
         if self._wants("prefix-cache"):
-            check, found.cached_share = await long_prompts.prefix_cache(self.visit, self.baseline)
+            check, found.cached_share, answers["after a cache hit"] = await long_prompts.prefix_cache(
+                self.visit, self.baseline
+            )
             found.late_checks.append(check)
         if speculating and self._wants("long-beside-short"):
             check = skipped("long-beside-short", "the long prompt was refused")
@@ -203,24 +205,26 @@ class _Run:
         known = {answer.prompt for answer in self.baseline.answers} if self.baseline else None
         prompts = self.prompts[: min(_COMPARED_PROMPTS, load.requests_at(1))]
         prompts = [prompt for prompt in prompts if known is None or prompt.id in known]
-        recorded = []
+        # Log-probabilities leave penalties out, so penalties hide a near-tie. An older baseline was saved with them.
+        plain = not self.baseline or all(answer.without_penalties for answer in self.baseline.answers)
+        fields, recorded = output.WITH_LOGPROBS | (NO_PENALTIES if plain else {}), []
         for concurrency in sorted({min(load.concurrency), max(load.concurrency)}):
             # The prompts are sent as many times over as it takes to fill the level, and every copy is compared.
             copies = list(itertools.islice(itertools.cycle(prompts), max(len(prompts), concurrency)))
             stage = f"Recording greedy output at concurrency {concurrency}"
             try:
-                exchanges = await self.visit.send(stage, copies, concurrency, output.WITH_LOGPROBS)
+                exchanges = await self.visit.send(stage, copies, concurrency, fields)
             except FaultError as fault:
                 if fault.kind != BAD_REQUEST:
                     raise
                 # These prompts were just answered, so it is log-probabilities that the server refuses.
                 self.on_event(Note(printable(fault.message)))
                 break
-            recorded += [output.answer_of(*each, concurrency) for each in exchanges]
+            recorded += [output.answer_of(*each, concurrency, without_penalties=plain) for each in exchanges]
         self.found.answers = list({(answer.prompt, answer.concurrency): answer for answer in recorded}.values())
         if self.baseline:
-            margin = self.settings.tie_margin
-            self.found.late_checks.append(output.unchanged_check(recorded, self.baseline.answers, margin))
+            check = output.unchanged_check(recorded, self.baseline.answers, self.settings.tie_margin)
+            self.found.late_checks.append(output.broken_baseline_check(self.baseline) or check)
 
     async def _ask_known_questions(self) -> None:
         questions = [Prompt.asking(question) for question in output.KNOWN_ANSWERS]

@@ -26,6 +26,7 @@ class Scorer:
     def __init__(self, client: ServerClient) -> None:
         self._client = client
         self.requests = self.prompt_tokens = 0
+        self.stop_tokens: set[int] = set()  # those that have been seen to end an answer
 
     async def sequence(self, ids: Sequence[int], start: int, *, sampled: bool) -> list[Score]:
         """Every token from `start` on, in one request. It takes memory for each token, and has been wrong under MTP."""
@@ -41,6 +42,8 @@ class Scorer:
         choice = await self._ask(prefix, logprobs=_LISTED, cache_salt=salt)
         with _readable():
             score = _score(token, choice["logprobs"]["top_logprobs"][0].items(), True)
+            if choice.get("finish_reason") == "stop":
+                self.stop_tokens.add(score.likeliest)
             return score._replace(confirmed=True, choice=str(choice["text"]))
 
     async def applies_penalties(self, prompt: Sequence[int], room: int) -> bool:

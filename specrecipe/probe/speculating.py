@@ -56,7 +56,8 @@ def _remark(
     )
     if speculation.traits.looks_up and (drafts or switched_on):
         remedy = f"{speculation.method} helps only where answers repeat earlier text."
-        return None if accepted else ("warn", f"No draft was accepted {where}.", remedy)
+        what = "No draft was accepted" if drafts else "Nothing was drafted"
+        return None if accepted else ("warn", f"{what} {where}.", remedy)
     may_pause = _schedule_may_pause(level, speculation, settings)
     if not drafts:
         if not observable or (may_pause and level.other_traffic):
@@ -87,7 +88,8 @@ def _steps_to_draft(sample: Sample) -> int:
 
 
 def _undrafted_steps(level: Level) -> float:
-    """vLLM does not count a step without drafts, but each gave one token."""
-    left = [_steps_to_draft(s) - (s.drafts.steps + s.drafts.accepted if s.drafts else 0) for s in level.samples]
+    """vLLM does not count a step without drafts, but each gave one token. A stop string loses the statistics."""
+    known = [sample for sample in level.samples if sample.drafts or not sample.ended_at_stop_string]
+    left = [_steps_to_draft(s) - (s.drafts.steps + s.drafts.accepted if s.drafts else 0) for s in known]
     # What is shared out of the counters is right only in the sum.
     return max(sum(left), 0) if level.acceptance_source == "counters" else sum(max(each, 0) for each in left)

@@ -90,6 +90,13 @@ def test_a_stream(ask_both):
         assert shape(our_chunk) <= shape(real_chunk)
 
 
+def test_a_stop_string_is_named_and_loses_the_statistics(ask_both):
+    for _, text in ask_both("/v1/chat/completions", CHAT | {"max_tokens": 200, "stop": [" the"]}):
+        *_, last, usage, _ = (event.removeprefix("data: ") for event in text.removesuffix("\n\n").split("\n\n"))
+        assert json.loads(last)["choices"][0]["stop_reason"] == " the"
+        assert not (json.loads(usage).get("metrics") or {}).get("speculative_decoding")
+
+
 def test_a_refusal_of_log_probabilities_comes_inside_the_stream(ask_both):
     for status, text in ask_both("/v1/chat/completions", CHAT | {"top_logprobs": 21}):
         refusal, end = text.removeprefix("data: ").removesuffix("\n\n").split("\n\n")

@@ -48,11 +48,12 @@ class Script:
     spoilt_from_token: int = 0
     spoilt_from_prompt_tokens: int = 0
     spoilt_one_request_in: int = 1
+    spoilt_after_cache_hits: bool = False
     noise: float = 0  # in each logit, which tips near-ties
     penalty: float = 0  # on repeated tokens, as a generation_config.json may bring
     temperature_factor: float = 1
     channel: str = "content"  # or reasoning, or tool_calls
-    broken_format: str | None = None  # schema, arguments or unparsed-call
+    broken_format: str | None = None  # schema, reluctant, or a key of BROKEN_CALLS
     swallows_chunks: bool = False  # as a reasoning parser did before 0.31, unless token ids were asked for
     token_ids: bool = True
     prefix_cache: str = "on"  # or off, misses or unreported

@@ -3,12 +3,20 @@
 import json
 import random
 
-from tests.support.toy_model import Writer, token
+from tests.support.toy_model import END, Writer, text_of, token
 
 _SALAD = ("мир", "数据", "tion", "مرح", "ing", "नम", "étr")
 _SPOILT = {"empty": ("",), "looping": (" and again",), "garbled": _SALAD, "bangs": ("!",)}
 _OBJECT = ('{"city"', ': "Paris"', ', "capital"', ": true", "}")
 _CALL = ('{"city"', ': "Paris"', "}")
+BROKEN_CALLS = {
+    "cut-arguments": ("tool_calls", _CALL[:-1]),
+    "mangled-arguments": ("tool_calls", ('{"city"', ': "ParisParis"', "}")),
+    "endless-arguments": ("tool_calls", ('{"city"', ': "', *["Paris"] * 999)),
+    "unparsed-call": ("content", ("<tool_call>", '{"name": "get_weather", "arguments": ', *_CALL, "}")),
+    "unparsed-python": ("content", ("[get_weather(", 'city="Paris")]')),
+    "swallowed-call": ("content", ("", "")),
+}
 
 
 def writer_for(script, ids):
@@ -20,7 +28,7 @@ class Answer:
         self.script, self.body, self.number = script, body, number
         self.writer = writer_for(script, ids)
         self.chance = random.Random(number)
-        self.channel, self.tool = script.channel, None
+        self.channel, self.tool, self.hit_the_cache, self.stop_string = script.channel, None, False, None
         self.fixed = self._fixed_pieces()
         self.replay = body.get("top_logprobs") and script.replays.get(json.dumps(body["messages"]))
         limit = min(body.get("max_tokens") or body["max_completion_tokens"], script.longest_answer or 2**31)
@@ -34,12 +42,11 @@ class Answer:
             self.channel = "content"
             return ("{", *_OBJECT) if broken == "schema" else _OBJECT
         if self.body.get("tools") and json.dumps(self.body["messages"]).count('"Call '):
-            name = self.body["tools"][0]["function"]["name"]
-            if broken == "unparsed-call":
-                self.channel = "content"
-                return ("<tool_call>", f'{{"name": "{name}", "arguments": ', *_CALL, "}")
-            self.channel, self.tool = "tool_calls", name
-            return _CALL[:-1] if broken == "arguments" else _CALL
+            if broken == "reluctant" and self.body["tool_choice"] == "auto":
+                return ("It is", " sunny.")
+            self.channel, pieces = BROKEN_CALLS.get(broken, ("tool_calls", _CALL))
+            self.tool = self.body["tools"][0]["function"]["name"]
+            return pieces
         return ()
 
     def next_token(self, running=1):
@@ -57,8 +64,12 @@ class Answer:
         else:
             penalty = script.penalty if self.body.get("repetition_penalty") != 1 else 0
             temperature = self.body.get("temperature", 1) * script.temperature_factor
-            chosen = writer.choose(distribution, self.chance, temperature, script.noise, penalty)
+            may_end = len(writer.answer) >= self.body.get("min_tokens", 0)
+            allowed = distribution if may_end else {each: p for each, p in distribution.items() if each != END}
+            chosen = writer.choose(allowed, self.chance, temperature, script.noise, penalty)
         writer.answer.append(chosen)
+        if text_of(chosen) in (self.body.get("stop") or ()):
+            self.stop_string, self.finish_reason = text_of(chosen), "stop"
         return chosen, distribution
 
     def _is_spoilt(self, running):
@@ -67,6 +78,7 @@ class Answer:
             running >= script.spoilt_from_running
             and len(self.writer.answer) >= script.spoilt_from_token
             and len(self.writer.prompt) >= script.spoilt_from_prompt_tokens
+            and (self.hit_the_cache or not script.spoilt_after_cache_hits)
             and self.number % script.spoilt_one_request_in == 0
             and self.chance.random() < script.spoilt_share
         )

@@ -141,11 +141,12 @@ class ScriptedVllm:
         self.faults += script.fault is not None
         return script.fault
 
-    def _look_in_cache(self, counts, body, ids):
-        key = body.get("cache_salt"), tuple(ids)
+    def _look_in_cache(self, counts, answer):
+        ids = answer.writer.prompt
+        key = answer.body.get("cache_salt"), tuple(ids)
         if self.script.prefix_cache != "off":
-            is_hit = key in self.cached and self.script.prefix_cache == "on"
-            counts.update(queries=len(ids), hits=is_hit * (len(ids) - 1) // wire.BLOCK * wire.BLOCK)
+            answer.hit_the_cache = key in self.cached and self.script.prefix_cache == "on"
+            counts.update(queries=len(ids), hits=answer.hit_the_cache * (len(ids) - 1) // wire.BLOCK * wire.BLOCK)
             self.cached.add(key)
 
     async def _generate(self, stream, request, fault):
@@ -154,7 +155,7 @@ class ScriptedVllm:
         pace = max(chance.gauss(1, script.spread), 0.1)
         counts = self.counts[number % script.engines]
         counts.update(prompt_tokens=stream.prompt_tokens, generation_tokens=script.other_traffic)
-        self._look_in_cache(counts, stream.body, answer.writer.prompt)
+        self._look_in_cache(counts, answer)
         due = time.monotonic()
         await stream.open()
         while stream.sent < answer.length:
@@ -172,6 +173,7 @@ class ScriptedVllm:
                 counts.update(range(accepted))
             step = [answer.next_token(self.running) for _ in range(min(accepted + 1, answer.length - stream.sent))]
             counts.update(generation_tokens=len(step))
+            answer.length = stream.sent + len(step) if answer.stop_string else answer.length
             await stream.step(step, last=stream.sent + len(step) == answer.length, usage=fault != "no-usage")
         return await stream.close(usage=fault != "no-usage")
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from aiohttp import web
 
-from tests.support.toy_model import logprob_of, text_of
+from tests.support.toy_model import END, logprob_of, text_of
 
 BLOCK = 128
 _COUNTERS = {"prompt_tokens": "vllm:prompt_tokens_total", "generation_tokens": "vllm:generation_tokens_total"}
@@ -51,7 +51,8 @@ def delta(channel, text, tool=None):
 
 def completion(body, tokens, scored):
     """`tokens` and `scored` pair each token of the answer and of the prompt with the target's distribution there."""
-    choice = {"index": 0, "text": "".join(text_of(number) for number, _ in tokens), "finish_reason": "length"}
+    reason = "stop" if tokens[-1][0] == END else "length"
+    choice = {"index": 0, "text": "".join(text_of(number) for number, _ in tokens), "finish_reason": reason}
     if (count := body.get("logprobs")) is not None:
         choice["logprobs"] = {
             "tokens": [f"token_id:{number}" for number, _ in tokens],
@@ -94,6 +95,7 @@ class Stream:
         choice = {
             "delta": delta(self.answer.channel, "".join(text_of(number) for number, _ in tokens), tool),
             "finish_reason": (reason or self.answer.finish_reason) if last else None,
+            "stop_reason": self.answer.stop_string,
             "logprobs": {"content": [self._logprob(*each) for each in tokens]} if self.body.get("logprobs") else None,
             "token_ids": [number for number, _ in tokens] if self.with_ids and self.script.token_ids else None,
         }
@@ -107,7 +109,9 @@ class Stream:
 
     async def close(self, usage=True):
         if usage and self.body["stream_options"].get("include_usage"):
-            reported = self.script.per_request_statistics and self.script.proposal_length
+            reported = (
+                self.script.per_request_statistics and self.script.proposal_length and not self.answer.stop_string
+            )
             statistics = {"metrics": {"speculative_decoding": self._statistics()}} if reported else {}
             await self.send(self._chunk([]) | {"usage": self._usage()} | statistics)
         await self.response.write(b"data: [DONE]\n\n")

@@ -24,7 +24,7 @@ def text_of(number):
 
 
 _WORDS = [token(f" {word}") for word in _PROSE.split()]
-_ASSISTANT = token("<assistant>")
+_ASSISTANT, END = token("<assistant>"), token("<end>")
 
 
 def prompt_ids(messages):

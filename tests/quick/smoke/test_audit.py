@@ -9,13 +9,15 @@ from specrecipe import build_plan, load_recipe
 from specrecipe.base.intervals import chance_of_at_least
 from specrecipe.base.workload import load_workload
 from specrecipe.plan.smoke import smoke_settings
+from specrecipe.probe.audited import Audited
+from specrecipe.probe.replies import Reply
 from specrecipe.probe.run import run_probe
 from tests.support.scripted_vllm import serve
 from tests.support.smoke_recipes import scripted_recipe
 
 LOAD = {"concurrency": [1, 8], "requests": 8, "max_tokens": 96, "skip": ["known-answers", "batching", "decay"]}
 FLUENT = {"output": "corrupt", "spoilt_share": 0.1, "step_seconds": 0.0005}
-SMALL_BATCHES = {"version": "0.35.0", "args": {"max-num-seqs": 64}}
+NO_ROOM_TO_SCORE = {"version": "0.35.0", "args": {"max-num-seqs": 64, "kv-cache-memory-bytes": "8G"}}
 SAMPLED = LOAD | {"request": {"temperature": 0.7}}
 
 
@@ -35,8 +37,9 @@ def test_every_token_of_a_healthy_server_is_audited(smoke):
         ({"spoilt_from_token": 80}, "at concurrency 1"),
         ({"spoilt_from_prompt_tokens": 1000, "spoilt_share": 0.2}, "the long prompt"),
         ({"spoilt_one_request_in": 8}, "at concurrency"),
+        ({"spoilt_after_cache_hits": True, "spoilt_share": 0.2}, "after a cache hit"),
     ],
-    ids=["everywhere", "in large batches", "late", "after long prompts", "in some requests"],
+    ids=["everywhere", "in large batches", "late", "after long prompts", "in some requests", "after cache hits"],
 )
 def test_fluent_corruption_fails(smoke, only, where):
     run = smoke(server=FLUENT | only, smoke=LOAD)
@@ -74,12 +77,32 @@ def test_only_single_tokens_blame_where_whole_sequences_are_scored_wrongly_or_re
     assert run.result.audit.audited_tokens >= 96
 
 
+@pytest.mark.parametrize(
+    ("version", "args", "safe"),
+    [
+        ("0.35.0", {"max-num-seqs": 64}, 1024),
+        ("0.35.0", {"max-num-seqs": 64, "kv-cache-memory-bytes": "8G"}, 0),
+        ("0.35.0", {"max-num-seqs": 64, "enable-extensible-kv-cache": False}, 0),
+        ("0.31.0", {"max-num-seqs": 64}, 0),
+        ("0.31.0", {"max-num-seqs": 1024}, 1024),
+    ],
+)
+def test_a_sequence_is_scored_at_once_only_where_vllm_has_left_room(write_recipe, version, args, safe):
+    recipe = write_recipe(scripted_recipe(vllm={"version": version, "args": args}))
+    assert smoke_settings(build_plan(load_recipe(recipe))).traits.scored_at_once == safe
+
+
+@pytest.mark.parametrize(("recipe", "safe"), [({}, 1024), ({"vllm": NO_ROOM_TO_SCORE}, 0)])
 @pytest.mark.parametrize(("script", "failed"), [({}, []), (FLUENT | {"spoilt_from_token": 64}, ["audit"])])
-def test_no_sequence_is_scored_beyond_the_safe_length_or_beside_another(smoke_at, script, failed):
-    with serve(dies_scoring_over=64, **script) as server:
-        run = smoke_at(server.url, smoke=LOAD | {"concurrency": 2, "requests": 4}, vllm=SMALL_BATCHES)
+def test_no_sequence_is_scored_beyond_the_safe_length_or_beside_another(
+    smoke_at, tmp_path, recipe, safe, script, failed
+):
+    (tmp_path / "own.txt").write_text("\n".join(f"Prompt {n}:" + " word" * 950 for n in range(4)))
+    load = {"workload": "own.txt", "concurrency": 2, "requests": 4, "skip": ["long-prompt"]}
+    with serve(dies_scoring_over=safe, **script) as server:
+        run = smoke_at(server.url, smoke=LOAD | load, **recipe)
     assert run.failed == failed
-    assert max(len(body["prompt"]) for body in server.scorings if "prompt_logprobs" in body) == 64
+    assert max(len(body["prompt"]) * ("prompt_logprobs" in body) for body in server.scorings) == safe
     assert server.most_scoring == 1
     assert not {body["cache_salt"] for body in server.scorings} & {body["cache_salt"] for body in server.bodies}
 
@@ -111,6 +134,28 @@ def test_what_cannot_be_audited_is_skipped_and_shows_in_the_headline(smoke, scri
     assert (run.exit_code, run.check("audit").status) == (0, "skip")
     assert reason in run.check("audit").message
     assert "PASSED: demo (not judged: audit)" in run.stdout
+    assert smoke("--strict", server=script, smoke=recipe).exit_code == 3
+
+
+def test_an_audit_of_the_lesser_part_is_not_a_pass(smoke, tmp_path):
+    rows = [{"prompt": f"Words {n}.", "frequency_penalty": 0.5 * bool(n)} for n in range(6)]
+    (tmp_path / "own.json").write_text(json.dumps(rows))
+    check = smoke(smoke={"workload": "own.json"}).check("audit")
+    assert (check.status, check.message.startswith("Only partly checked")) == ("skip", True)
+
+
+@pytest.mark.parametrize(("script", "failed"), [({}, []), ({"output": "corrupt", "spoilt_share": 0.2}, ["audit"])])
+def test_min_tokens_excuses_the_end_that_it_held_back_and_nothing_else(smoke, script, failed):
+    writes = {"target_writes": [*(f" step {n}" for n in range(7)), "<end>"]}
+    run = smoke(server=writes | script, smoke={"request": {"min_tokens": 24}, "skip": ["long-prompt", "text"]})
+    assert run.failed == failed
+    assert run.result.audit.audited_tokens == run.result.audit.tokens
+
+
+def test_the_first_repeat_of_a_loop_is_always_scored():
+    reply = Reply(0)
+    reply.token_ids, reply.tokens, reply.flaw = [*range(100, 120), *[*range(10)] * 6], 80, "looping"
+    assert {20, 30} <= set(Audited.of({"temperature": 0}, reply, "", "").loop_opening)
 
 
 def test_prompts_with_images_are_passed_over(smoke, tmp_path):
@@ -164,3 +209,8 @@ def test_a_target_that_is_broken_itself_is_not_excused_by_its_own_agreement(smok
 def test_the_tail_of_poissons_distribution(count, expected):
     below = sum(expected**k / math.factorial(k) for k in range(count)) * math.exp(-expected)
     assert chance_of_at_least(count, expected) == pytest.approx(1 - below)
+
+
+def test_broken_characters_fail_though_their_tokens_are_right(smoke):
+    late_junk = [*(f" word {n}" for n in range(18)), *" \ufffd" * 3]
+    assert smoke(server={"target_writes": late_junk}, smoke={"skip": ["known-answers"]}).failed == ["text"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.scripted_answers import BROKEN_CALLS
 from tests.support.scripted_vllm import serve
 
 WITH_TOOLS = {"version": "0.35.0", "args": {"enable-auto-tool-choice": True, "tool-call-parser": "hermes"}}
@@ -24,8 +25,7 @@ def test_no_tool_is_offered_without_a_parser(smoke_at):
     ("script", "failed"),
     [
         ({"broken_format": "schema"}, "structured-output"),
-        ({"broken_format": "arguments"}, "tool-call"),
-        ({"broken_format": "unparsed-call"}, "tool-call"),
+        *(({"broken_format": fault}, "tool-call") for fault in BROKEN_CALLS),
         ({"prefix_cache": "misses"}, "prefix-cache"),
         ({"fault": "error", "fault_in_mixed_batches": True, "step_seconds": 0.002}, "long-beside-short"),
     ],
@@ -58,3 +58,8 @@ def test_a_cache_that_misses_without_speculation_too_only_warns(smoke, baseline)
     misses = {"prefix_cache": "misses"}
     run = smoke(*baseline(server=misses), server=misses)
     assert (run.exit_code, run.check("prefix-cache").status) == (0, "warn")
+
+
+def test_a_model_that_calls_a_tool_only_when_made_to_warns(smoke):
+    run = smoke(server={"broken_format": "reluctant"}, vllm=WITH_TOOLS)
+    assert (run.exit_code, run.check("tool-call").status) == (0, "warn")

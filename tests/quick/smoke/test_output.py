@@ -66,6 +66,26 @@ def test_a_broken_baseline_excuses_nothing(smoke, baseline, tmp_path, output):
     run = smoke("--baseline", tmp_path / "broken.json", "--write-floors", server=broken, smoke=LOAD)
     assert (run.exit_code, "text" in run.failed) == (1, True)
     assert "No floors were written" in run.stderr
+    healthy = smoke("--baseline", tmp_path / "broken.json", smoke=LOAD)
+    assert (healthy.exit_code, healthy.check("unchanged-output").status) == (3, "undecided")
+
+
+def test_a_penalty_of_the_servers_own_hides_no_near_tie(smoke, baseline):
+    penalised = {"penalty": 3, "noise": 0.2}
+    run = smoke(*baseline(server=penalised, smoke=LOAD), server=penalised | {"noise": 0}, smoke=LOAD)
+    assert run.check("unchanged-output").status == "pass"
+
+
+def test_wrong_answers_warn_though_the_baseline_gave_them_too(smoke, baseline):
+    ignorant = {"output": "ignorant"}
+    run = smoke(*baseline(server=ignorant, smoke=LOAD), server=ignorant, smoke=LOAD)
+    assert run.check("known-answers").status == "warn"
+
+
+def test_reasoning_is_never_hidden_from_the_checks(smoke_at):
+    with serve() as server:
+        assert smoke_at(server.url, smoke=LOAD | {"request": {"include_reasoning": False}}).exit_code == 0
+    assert not any("include_reasoning" in body for body in server.bodies)
 
 
 def test_wrong_answers_warn_unless_a_floor_gates_them(smoke):

@@ -47,3 +47,9 @@ def test_very_short_answers_are_not_taken_for_speculation_that_is_off(smoke, per
     run = smoke(server={"longest_answer": tokens, "per_request_statistics": per_request})
     assert run.exit_code == 0
     assert ("not judged: speculation" in run.stdout) == (tokens == 1)
+
+
+def test_an_answer_that_a_stop_string_ends_loses_its_statistics_and_fails_nothing(smoke):
+    run = smoke(smoke=LOAD | {"request": {"stop": [" apples"]}, "max_tokens": 24})
+    stopped = [sample.ended_at_stop_string for sample in run.result.levels[0].samples]
+    assert (run.exit_code, set(stopped)) == (0, {True, False})
