@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-b02ba3e2
+  name: gemma4-mtp-smoke-ce1fb553
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: b02ba3e2
+    specrecipe/smoke: ce1fb553
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -223,12 +223,12 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-b02ba3e2-code
+  name: gemma4-mtp-smoke-ce1fb553-code
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: b02ba3e2
+    specrecipe/smoke: ce1fb553
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -303,7 +303,8 @@ data:
     def outdated_reading(baseline: Result, load: Load) -> Check | None:
         """A warning where the prompts differ because the workload is read more correctly than it was then."""
         then = baseline.load
-        if then.workload_digest == load.workload_digest or then.workload_reading >= load.workload_reading:
+        is_read_otherwise = then.workload == load.workload and baseline.workload_reader < load.workload_reading
+        if then.workload_digest == load.workload_digest or not is_read_otherwise:
             return None
         message = f"Nothing is compared with the baseline, whose release of specrecipe read {load.workload} differently."
         return Check(name="baseline", status="warn", message=message, remedy=_MEASURE_AGAIN)
@@ -720,6 +721,7 @@ data:
     """The saved result. Fields may be added to format 1, but none changes its meaning."""
 
     import json
+    import re
     from pathlib import Path
     from typing import Literal
 
@@ -843,6 +845,7 @@ data:
         verdict: Verdict
         deployment: Deployment
         load: Load
+        workload_reader: int = 1  # the newest way of reading that the release of this run knew
         started_at: str | None = None
         server: Server | None = None
         levels: list[Level] = Field(default_factory=list)
@@ -930,10 +933,10 @@ data:
         )
 
 
-    def results_in_log(log: str) -> list[Result]:
-        """What `--print-result` left in a pod's log: one result for each replica."""
-        lines = [line for line in log.split("\n") if line.startswith(LOG_PREFIX)]
-        return [parse_result(line.removeprefix(LOG_PREFIX), "the Job's log") for line in lines]
+    def results_in_log(log: str, origin: str = "the Job's log") -> list[Result]:
+        """What `--print-result` left in a pod's log: one result for each replica. kubectl may add a pod and a time."""
+        lines = re.findall(rf"(?m)^(?:\[pod/\S+ )?(?:\d{{4}}-\S+ )?{LOG_PREFIX}(.*)", log)
+        return [parse_result(line, origin) for line in lines]
 
 
     def read_result(path: Path) -> Result:
@@ -977,6 +980,7 @@ data:
     from typing import Any
 
     MASK = "***"
+    _LONG_KEY = 12  # a shorter key may be an ordinary word, or part of one
     _MOST_BRACKETS = 200  # JSON that may be nested deeper is searched as text
 
     _FORMS = re.compile(
@@ -1046,7 +1050,7 @@ data:
     def prose_holds_secret(text: str) -> bool:
         """Prompts talk about keys and passwords, so in prose only a value that is no ordinary word counts."""
         named = [match["value"] for match in _SETTING.finditer(text) if is_secret(match["name"], match["value"])]
-        return any(map(_UNGUESSABLE.search, [*_FORMS.findall(text), *named]))
+        return holds_api_key(text) or any(map(_UNGUESSABLE.search, [*_FORMS.findall(text), *named]))
 
 
     @lru_cache(maxsize=256)
@@ -1104,10 +1108,14 @@ data:
         return os.environ.get("VLLM_API_KEY", "").strip()
 
 
+    def holds_api_key(text: str) -> bool:
+        return len(api_key()) >= _LONG_KEY and api_key() in text
+
+
     def hide_api_key(text: str) -> str:
-        """A short key may be part of an ordinary word, and is masked only where it stands alone."""
+        """A short key is masked only where it stands alone."""
         key = re.escape(api_key())
-        return re.sub(key if len(api_key()) >= 12 else rf"(?<![\w-]){key}(?![\w-])", MASK, text) if key else text
+        return re.sub(key if len(api_key()) >= _LONG_KEY else rf"(?<![\w-]){key}(?![\w-])", MASK, text) if key else text
 
 
     def safe_to_log(text: str) -> str:
@@ -1454,7 +1462,7 @@ data:
         prompts: list[Prompt]
         summary: str
         notes: list[str]
-        reading: int  # the first way of reading that gives these prompts; each correction to the reader adds a number
+        reading: int  # the first way of reading that gives these prompts
 
         @cached_property
         def digest(self) -> str:
@@ -1489,7 +1497,8 @@ data:
         said = notes.sentences()
         if not prompts:
             raise InputError(" ".join([f"{name} holds no prompts.", *said]), FORMS)
-        if len(prompts) == 1 < len(rows):
+        first, *others = prompts.values()
+        if len(rows) > 1 and all(each.messages == first.messages for each in others):
             said.append(f"The {len(rows):,} rows of {name} hold one distinct prompt, so intervals understate the spread.")
         summary = f"Read {counted(len(prompts), 'distinct prompt')} from {name}"
         summary += f", not counting {counted(repeats, 'repeat')}." if repeats else "."
@@ -1610,6 +1619,8 @@ data:
             return _json_rows(text, name, notes)
         if looks_like_json and _holds_rows(text):
             raise InputError(f"{name} holds JSON rows, not lines of text.", "Rename it to end in .jsonl.")
+        if re.match(r'\s*\{\s*"\w+": ?".*\}\n\{\s*"', text):
+            notes.add(f"{name}, line 1", "JSON is sent as text; to send a field of it, name that `prompt` in a .jsonl file")
         if re.match(r"(?i)(\w*[\t,;])*(prompt|question)([\t,;]\w*)*\n", text[:200]):
             notes.add(f"{name}, line 1", "a header is sent as a prompt; to read a table, name the file .csv")
         lines = enumerate(_lines(text), start=1)
@@ -1707,12 +1718,14 @@ data:
                         f"{where} has more cells than the header.",
                         f"Put double quotes around a prompt that contains {delimiter!r}.",
                     )
+                if delimiter == "\t" and any(re.search(r"\t.*\n.*\S\t", cell) for cell in cells):
+                    notes.add(where, "a quote joins several lines with tabs into one cell; check that it is meant")
                 row = {key: cell.strip() for key, cell in zip(header, cells, strict=False)}
                 if any(row.values()) and [cell.lower() for cell in row.values()] != header:
                     values = {key: _cell_value(key, row[key]) if row.get(key) else None for key in header}
                     key = shapes.prompt_key(values)
                     if key in ("prompt", "question") and shapes.is_conversation(shapes.decoded(values[key])):
-                        values["messages"] = values[key]
+                        values["messages"] = values.pop(key)
                     yield where, values
                 where = f"{name}, line {header_line + reader.line_num + 1}"
         except csv.Error as error:
@@ -1721,12 +1734,14 @@ data:
 
     def _find_header(text: str, name: str, delimiters: str, notes: Notes) -> tuple[str, int, list[str]]:
         """Spreadsheets put titles above the header, and choose the delimiter by locale."""
-        lines, found = list(islice(_lines(text), 20)), []
+        lines = list(islice(_lines(text), 20))
+        found: list[tuple[str, int, list[str]]] = []
         for number, line in enumerate(lines, start=1):
             for delimiter in delimiters:
                 cells = next(csv.reader([line], delimiter=delimiter))
                 header = [cell.strip().strip('"').strip().lower() for cell in cells]
-                if set(header) & set(shapes.PROMPT_KEYS):
+                is_second = any(earlier < number for _, earlier, _ in found) and len(header) > 1
+                if set(header) & set(shapes.PROMPT_KEYS) and not (is_second and _is_a_row(lines, number, delimiter)):
                     found.append((delimiter, number, header))
         if not found:
             raise InputError(
@@ -1747,6 +1762,12 @@ data:
         return best
 
 
+    def _is_a_row(lines: list[str], number: int, delimiter: str) -> bool:
+        """A prompt may look like a header, but it lies within quotes, or the rows below it do not have its columns."""
+        own, *below = filter(None, csv.reader(lines[number - 1 :], delimiter=delimiter))
+        return "".join(lines[: number - 1]).count('"') % 2 == 1 or {len(own)} != set(map(len, below[:3]))
+
+
     def _cell_value(key: str, cell: str) -> Any:
         if key in (*shapes.REQUEST_FIELDS, "messages", "conversations"):
             with suppress(ValueError, RecursionError):
@@ -1756,9 +1777,11 @@ data:
     """What the reader of a workload skipped, left out or doubts."""
 
     import re
+    from collections.abc import Iterable
 
     from .secrets import holds_secret
 
+    READER = 2  # the newest way of reading; each correction to the reader adds one
     _FIELD = re.compile(r"[\w.-]{1,40}( \w{1,12}){0,2}")  # any other key may be a prompt's text
 
 
@@ -1770,13 +1793,17 @@ data:
         def add(self, where: str, what: str, *names: str) -> None:
             rows, named = self._found.setdefault(what, ({}, set()))
             rows[where] = None
-            named.update(name if _FIELD.fullmatch(name) and not holds_secret(name) else "others" for name in names)
+            named.update(showable(names))
 
         def sentences(self) -> list[str]:
             return [
                 f"In {counted(len(rows), 'row')} (first at {next(iter(rows))}), {what.format(', '.join(sorted(names)))}."
                 for what, (rows, names) in self._found.items()
             ]
+
+
+    def showable(names: Iterable[str]) -> list[str]:
+        return sorted({name if _FIELD.fullmatch(name) and not holds_secret(name) else "others" for name in names})
 
 
     def counted(count: int, noun: str) -> str:
@@ -1788,16 +1815,17 @@ data:
     import json
     import re
     from contextlib import suppress
-    from math import inf
+    from math import inf, isnan
     from typing import Any
 
     from .errors import InputError
     from .sizes import MAX_ROW_DEPTH, depth_of
     from .workload_anthropic import Json, chat_field, chat_messages, system_text
-    from .workload_notes import Notes
+    from .workload_notes import Notes, showable
 
     FORMS = (
-        "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
+        "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt`, `question`, "
+        "`instruction` or `input`. Rename the field that holds the prompt."
     )
     _NUMBER_FIELDS = (
         *("temperature", "top_p", "top_k", "min_p", "seed", "min_tokens", "max_tokens", "max_completion_tokens"),
@@ -1811,12 +1839,17 @@ data:
     )
     PLAIN_KEYS = ("messages", "conversations", "prompt", "question")
     PROMPT_KEYS = (*PLAIN_KEYS, "instruction", "input")
-    _HOLDER = re.compile(r"(\w+_)?(body|request|kwargs|params)|model_?parameters|input")
+    _HOLDER = re.compile(
+        r"(\w+_)?request|model_?parameters|input"
+        r"|((request|extra|json|raw|call|input|model|optional|invocation|sampling|generation)_)?(body|kwargs|params)"
+    )
+    _NOTHING = ("{}", "[]", "null")  # as logs write a missing value
     # Any other field of a row is the data set's own (an id, an answer), not the request's.
     _OF_A_REQUEST = re.compile(
         "|".join(REQUEST_FIELDS).replace("_", ".?")
-        + "|system(.?(prompt|message|instruction))?|instructions?|input|context|history|choices|options|images?"
-        "|functions|thinking|stop_sequences|max_.+_tokens|guided_.+|generation.?config|parameters"
+        + "|system(.?(prompt|message|instruction))?|instructions?|input|question|history|choices|options|images?"
+        "|contexts?|passages?|document|article|text"
+        "|functions|thinking|stop_sequences|max_.+_tokens|guided_.+|generation.?config|(model_?)?parameters"
     )
     _SPEAKERS = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant"}
 
@@ -1826,6 +1859,9 @@ data:
         if depth_of(row) > MAX_ROW_DEPTH:
             raise too_deep(where)
         row = lowered(row) if isinstance(row, dict) else {"prompt": row}
+        if str(row.get("url")).endswith(("/embeddings", "/moderations")) and "body" in row:
+            notes.add(where, "the request is not for a completion, so the row is skipped")
+            return None
         if isinstance(body := row.get("body"), dict) and prompt_key(body) in PLAIN_KEYS:
             # Rendering writes prompts out in this form, so nothing in it is translated.
             messages, system = _messages(body, prompt_key(body), where, notes), body.get("system")
@@ -1858,11 +1894,17 @@ data:
 
     def _exported(row: Json, where: str, notes: Notes) -> tuple[list[Json], Json, str]:
         if not any(name in PROMPT_KEYS or _HOLDER.fullmatch(name) for name in row):
-            raise InputError(f"{where} has no prompt.", FORMS)
+            raise InputError(f"{where} has no prompt, only {', '.join(showable(row)[:8]) or 'an empty object'}.", FORMS)
+        if row.get(prompt_key(row)) in _NOTHING and prompt_key(row) in ("messages", "conversations"):
+            notes.reading = 2
+        if "instruction" not in row:
+            kept = ("prompt", "question", "system", *REQUEST_FIELDS)
+            row = {name: value for name, value in row.items() if value not in _NOTHING or name in kept}
         flat, left_out = flattened(row), set[str]()
         key = prompt_key(row if prompt_key(row) in PLAIN_KEYS else flat)
         if key == "instruction":
-            flat[key] = "\n\n".join(str(part) for name in (key, "input", "context") if (part := flat.pop(name, "")))
+            parts = [flat.pop(name, "") for name in (key, "input", "context")]
+            flat[key] = "\n\n".join(str(part) for part in parts if part and not (isinstance(part, float) and isnan(part)))
         recorded = _messages(flat, key, where, notes)
         _drop_answer(recorded, flat)
         if not recorded:
@@ -2935,7 +2977,9 @@ data:
 
     from .errors import FaultError
     from .result import Answer, Check, Level, Result, Sample, Server, fault_check, verdict_of
+    from .secrets import holds_api_key
     from .settings import Settings
+    from .workload_notes import READER
     from . import drafting, identity, output
     from .audit import Audit
     from .client import printable
@@ -2995,12 +3039,13 @@ data:
                 verdict=verdict_of(checks),
                 deployment=self.settings.deployment,
                 load=self.settings.load,
+                workload_reader=READER,
                 started_at=self.started_at,
                 server=server,
                 levels=levels,
                 checks=checks,
                 known_answers=self.known_answers,
-                answers=self.answers,
+                answers=[answer for answer in self.answers if not holds_api_key(answer.text)],
                 audit=self.audit.tally() if self.audit else None,
                 cached_share=self.cached_share,
                 fault=fault and fault.kind,
@@ -3008,7 +3053,9 @@ data:
 
         def _audit_checks(self) -> list[Check]:
             speculation = self.settings.deployment.speculation
-            if speculation and speculation.is_lossy and "audit" not in self.settings.skip:
+            if "audit" in self.settings.skip:
+                return [skipped("audit", "smoke.skip names it")]
+            if speculation and speculation.is_lossy:
                 return [skipped("audit", "the recipe opts into lossy acceptance, which changes the output by design")]
             return [self.audit.check()] if self.audit else []
 
@@ -4809,12 +4856,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-b02ba3e2
+  name: gemma4-mtp-smoke-ce1fb553
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: b02ba3e2
+    specrecipe/smoke: ce1fb553
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -4831,12 +4878,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-b02ba3e2
+  name: gemma4-mtp-smoke-ce1fb553
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: b02ba3e2
+    specrecipe/smoke: ce1fb553
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -4857,10 +4904,10 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: b02ba3e2
+        specrecipe/smoke: ce1fb553
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-b02ba3e2
+        specrecipe/service: gemma4-mtp-smoke-ce1fb553
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -4937,6 +4984,6 @@ spec:
         projected:
           sources:
           - configMap:
-              name: gemma4-mtp-smoke-b02ba3e2
+              name: gemma4-mtp-smoke-ce1fb553
           - configMap:
-              name: gemma4-mtp-smoke-b02ba3e2-code
+              name: gemma4-mtp-smoke-ce1fb553-code

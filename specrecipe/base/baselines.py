@@ -66,7 +66,8 @@ def differences(baseline: Result, deployment: Deployment, load: Load, whose: str
 def outdated_reading(baseline: Result, load: Load) -> Check | None:
     """A warning where the prompts differ because the workload is read more correctly than it was then."""
     then = baseline.load
-    if then.workload_digest == load.workload_digest or then.workload_reading >= load.workload_reading:
+    is_read_otherwise = then.workload == load.workload and baseline.workload_reader < load.workload_reading
+    if then.workload_digest == load.workload_digest or not is_read_otherwise:
         return None
     message = f"Nothing is compared with the baseline, whose release of specrecipe read {load.workload} differently."
     return Check(name="baseline", status="warn", message=message, remedy=_MEASURE_AGAIN)

@@ -1,6 +1,7 @@
 """The saved result. Fields may be added to format 1, but none changes its meaning."""
 
 import json
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -124,6 +125,7 @@ class Result(Record):
     verdict: Verdict
     deployment: Deployment
     load: Load
+    workload_reader: int = 1  # the newest way of reading that the release of this run knew
     started_at: str | None = None
     server: Server | None = None
     levels: list[Level] = Field(default_factory=list)
@@ -211,10 +213,10 @@ def failed_launch(settings: Settings, message: str, remedy: str, log_tail: str =
     )
 
 
-def results_in_log(log: str) -> list[Result]:
-    """What `--print-result` left in a pod's log: one result for each replica."""
-    lines = [line for line in log.split("\n") if line.startswith(LOG_PREFIX)]
-    return [parse_result(line.removeprefix(LOG_PREFIX), "the Job's log") for line in lines]
+def results_in_log(log: str, origin: str = "the Job's log") -> list[Result]:
+    """What `--print-result` left in a pod's log: one result for each replica. kubectl may add a pod and a time."""
+    lines = re.findall(rf"(?m)^(?:\[pod/\S+ )?(?:\d{{4}}-\S+ )?{LOG_PREFIX}(.*)", log)
+    return [parse_result(line, origin) for line in lines]
 
 
 def read_result(path: Path) -> Result:

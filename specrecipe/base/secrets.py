@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 MASK = "***"
+_LONG_KEY = 12  # a shorter key may be an ordinary word, or part of one
 _MOST_BRACKETS = 200  # JSON that may be nested deeper is searched as text
 
 _FORMS = re.compile(
@@ -78,7 +79,7 @@ def holds_secret(text: str) -> bool:
 def prose_holds_secret(text: str) -> bool:
     """Prompts talk about keys and passwords, so in prose only a value that is no ordinary word counts."""
     named = [match["value"] for match in _SETTING.finditer(text) if is_secret(match["name"], match["value"])]
-    return any(map(_UNGUESSABLE.search, [*_FORMS.findall(text), *named]))
+    return holds_api_key(text) or any(map(_UNGUESSABLE.search, [*_FORMS.findall(text), *named]))
 
 
 @lru_cache(maxsize=256)
@@ -136,10 +137,14 @@ def api_key() -> str:
     return os.environ.get("VLLM_API_KEY", "").strip()
 
 
+def holds_api_key(text: str) -> bool:
+    return len(api_key()) >= _LONG_KEY and api_key() in text
+
+
 def hide_api_key(text: str) -> str:
-    """A short key may be part of an ordinary word, and is masked only where it stands alone."""
+    """A short key is masked only where it stands alone."""
     key = re.escape(api_key())
-    return re.sub(key if len(api_key()) >= 12 else rf"(?<![\w-]){key}(?![\w-])", MASK, text) if key else text
+    return re.sub(key if len(api_key()) >= _LONG_KEY else rf"(?<![\w-]){key}(?![\w-])", MASK, text) if key else text
 
 
 def safe_to_log(text: str) -> str:

@@ -44,7 +44,7 @@ class Workload:
     prompts: list[Prompt]
     summary: str
     notes: list[str]
-    reading: int  # the first way of reading that gives these prompts; each correction to the reader adds a number
+    reading: int  # the first way of reading that gives these prompts
 
     @cached_property
     def digest(self) -> str:
@@ -79,7 +79,8 @@ def parse_workload(data: bytes, name: str) -> Workload:
     said = notes.sentences()
     if not prompts:
         raise InputError(" ".join([f"{name} holds no prompts.", *said]), FORMS)
-    if len(prompts) == 1 < len(rows):
+    first, *others = prompts.values()
+    if len(rows) > 1 and all(each.messages == first.messages for each in others):
         said.append(f"The {len(rows):,} rows of {name} hold one distinct prompt, so intervals understate the spread.")
     summary = f"Read {counted(len(prompts), 'distinct prompt')} from {name}"
     summary += f", not counting {counted(repeats, 'repeat')}." if repeats else "."

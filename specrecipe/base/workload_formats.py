@@ -33,6 +33,8 @@ def rows_of(data: bytes, name: str, notes: Notes) -> Rows:
         return _json_rows(text, name, notes)
     if looks_like_json and _holds_rows(text):
         raise InputError(f"{name} holds JSON rows, not lines of text.", "Rename it to end in .jsonl.")
+    if re.match(r'\s*\{\s*"\w+": ?".*\}\n\{\s*"', text):
+        notes.add(f"{name}, line 1", "JSON is sent as text; to send a field of it, name that `prompt` in a .jsonl file")
     if re.match(r"(?i)(\w*[\t,;])*(prompt|question)([\t,;]\w*)*\n", text[:200]):
         notes.add(f"{name}, line 1", "a header is sent as a prompt; to read a table, name the file .csv")
     lines = enumerate(_lines(text), start=1)
@@ -130,12 +132,14 @@ def _table_rows(text: str, name: str, delimiters: str, notes: Notes) -> Rows:
                     f"{where} has more cells than the header.",
                     f"Put double quotes around a prompt that contains {delimiter!r}.",
                 )
+            if delimiter == "\t" and any(re.search(r"\t.*\n.*\S\t", cell) for cell in cells):
+                notes.add(where, "a quote joins several lines with tabs into one cell; check that it is meant")
             row = {key: cell.strip() for key, cell in zip(header, cells, strict=False)}
             if any(row.values()) and [cell.lower() for cell in row.values()] != header:
                 values = {key: _cell_value(key, row[key]) if row.get(key) else None for key in header}
                 key = shapes.prompt_key(values)
                 if key in ("prompt", "question") and shapes.is_conversation(shapes.decoded(values[key])):
-                    values["messages"] = values[key]
+                    values["messages"] = values.pop(key)
                 yield where, values
             where = f"{name}, line {header_line + reader.line_num + 1}"
     except csv.Error as error:
@@ -144,12 +148,14 @@ def _table_rows(text: str, name: str, delimiters: str, notes: Notes) -> Rows:
 
 def _find_header(text: str, name: str, delimiters: str, notes: Notes) -> tuple[str, int, list[str]]:
     """Spreadsheets put titles above the header, and choose the delimiter by locale."""
-    lines, found = list(islice(_lines(text), 20)), []
+    lines = list(islice(_lines(text), 20))
+    found: list[tuple[str, int, list[str]]] = []
     for number, line in enumerate(lines, start=1):
         for delimiter in delimiters:
             cells = next(csv.reader([line], delimiter=delimiter))
             header = [cell.strip().strip('"').strip().lower() for cell in cells]
-            if set(header) & set(shapes.PROMPT_KEYS):
+            is_second = any(earlier < number for _, earlier, _ in found) and len(header) > 1
+            if set(header) & set(shapes.PROMPT_KEYS) and not (is_second and _is_a_row(lines, number, delimiter)):
                 found.append((delimiter, number, header))
     if not found:
         raise InputError(
@@ -168,6 +174,12 @@ def _find_header(text: str, name: str, delimiters: str, notes: Notes) -> tuple[s
         if re.match(r"(?!sep=).*\w", line):
             notes.add(f"{name}, line {number}", "text above the header is skipped")
     return best
+
+
+def _is_a_row(lines: list[str], number: int, delimiter: str) -> bool:
+    """A prompt may look like a header, but it lies within quotes, or the rows below it do not have its columns."""
+    own, *below = filter(None, csv.reader(lines[number - 1 :], delimiter=delimiter))
+    return "".join(lines[: number - 1]).count('"') % 2 == 1 or {len(own)} != set(map(len, below[:3]))
 
 
 def _cell_value(key: str, cell: str) -> Any:

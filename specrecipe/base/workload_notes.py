@@ -1,9 +1,11 @@
 """What the reader of a workload skipped, left out or doubts."""
 
 import re
+from collections.abc import Iterable
 
 from .secrets import holds_secret
 
+READER = 2  # the newest way of reading; each correction to the reader adds one
 _FIELD = re.compile(r"[\w.-]{1,40}( \w{1,12}){0,2}")  # any other key may be a prompt's text
 
 
@@ -15,13 +17,17 @@ class Notes:
     def add(self, where: str, what: str, *names: str) -> None:
         rows, named = self._found.setdefault(what, ({}, set()))
         rows[where] = None
-        named.update(name if _FIELD.fullmatch(name) and not holds_secret(name) else "others" for name in names)
+        named.update(showable(names))
 
     def sentences(self) -> list[str]:
         return [
             f"In {counted(len(rows), 'row')} (first at {next(iter(rows))}), {what.format(', '.join(sorted(names)))}."
             for what, (rows, names) in self._found.items()
         ]
+
+
+def showable(names: Iterable[str]) -> list[str]:
+    return sorted({name if _FIELD.fullmatch(name) and not holds_secret(name) else "others" for name in names})
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,16 +4,17 @@ import ast
 import json
 import re
 from contextlib import suppress
-from math import inf
+from math import inf, isnan
 from typing import Any
 
 from .errors import InputError
 from .sizes import MAX_ROW_DEPTH, depth_of
 from .workload_anthropic import Json, chat_field, chat_messages, system_text
-from .workload_notes import Notes
+from .workload_notes import Notes, showable
 
 FORMS = (
-    "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt` or `question`."
+    "A row is chat `messages`, an OpenAI batch line, a ShareGPT `conversations` list, or has a `prompt`, `question`, "
+    "`instruction` or `input`. Rename the field that holds the prompt."
 )
 _NUMBER_FIELDS = (
     *("temperature", "top_p", "top_k", "min_p", "seed", "min_tokens", "max_tokens", "max_completion_tokens"),
@@ -27,12 +28,17 @@ REQUEST_FIELDS = (
 )
 PLAIN_KEYS = ("messages", "conversations", "prompt", "question")
 PROMPT_KEYS = (*PLAIN_KEYS, "instruction", "input")
-_HOLDER = re.compile(r"(\w+_)?(body|request|kwargs|params)|model_?parameters|input")
+_HOLDER = re.compile(
+    r"(\w+_)?request|model_?parameters|input"
+    r"|((request|extra|json|raw|call|input|model|optional|invocation|sampling|generation)_)?(body|kwargs|params)"
+)
+_NOTHING = ("{}", "[]", "null")  # as logs write a missing value
 # Any other field of a row is the data set's own (an id, an answer), not the request's.
 _OF_A_REQUEST = re.compile(
     "|".join(REQUEST_FIELDS).replace("_", ".?")
-    + "|system(.?(prompt|message|instruction))?|instructions?|input|context|history|choices|options|images?"
-    "|functions|thinking|stop_sequences|max_.+_tokens|guided_.+|generation.?config|parameters"
+    + "|system(.?(prompt|message|instruction))?|instructions?|input|question|history|choices|options|images?"
+    "|contexts?|passages?|document|article|text"
+    "|functions|thinking|stop_sequences|max_.+_tokens|guided_.+|generation.?config|(model_?)?parameters"
 )
 _SPEAKERS = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant"}
 
@@ -42,6 +48,9 @@ def request_of(row: Any, where: str, notes: Notes) -> tuple[list[Json], Json] | 
     if depth_of(row) > MAX_ROW_DEPTH:
         raise too_deep(where)
     row = lowered(row) if isinstance(row, dict) else {"prompt": row}
+    if str(row.get("url")).endswith(("/embeddings", "/moderations")) and "body" in row:
+        notes.add(where, "the request is not for a completion, so the row is skipped")
+        return None
     if isinstance(body := row.get("body"), dict) and prompt_key(body) in PLAIN_KEYS:
         # Rendering writes prompts out in this form, so nothing in it is translated.
         messages, system = _messages(body, prompt_key(body), where, notes), body.get("system")
@@ -74,11 +83,17 @@ def _drop_answer(messages: list[Json], fields: Json) -> None:
 
 def _exported(row: Json, where: str, notes: Notes) -> tuple[list[Json], Json, str]:
     if not any(name in PROMPT_KEYS or _HOLDER.fullmatch(name) for name in row):
-        raise InputError(f"{where} has no prompt.", FORMS)
+        raise InputError(f"{where} has no prompt, only {', '.join(showable(row)[:8]) or 'an empty object'}.", FORMS)
+    if row.get(prompt_key(row)) in _NOTHING and prompt_key(row) in ("messages", "conversations"):
+        notes.reading = 2
+    if "instruction" not in row:
+        kept = ("prompt", "question", "system", *REQUEST_FIELDS)
+        row = {name: value for name, value in row.items() if value not in _NOTHING or name in kept}
     flat, left_out = flattened(row), set[str]()
     key = prompt_key(row if prompt_key(row) in PLAIN_KEYS else flat)
     if key == "instruction":
-        flat[key] = "\n\n".join(str(part) for name in (key, "input", "context") if (part := flat.pop(name, "")))
+        parts = [flat.pop(name, "") for name in (key, "input", "context")]
+        flat[key] = "\n\n".join(str(part) for part in parts if part and not (isinstance(part, float) and isnan(part)))
     recorded = _messages(flat, key, where, notes)
     _drop_answer(recorded, flat)
     if not recorded:

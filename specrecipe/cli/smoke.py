@@ -95,7 +95,7 @@ def command(
     judged = result.strictly() if strict else result
     with ExitStack() as steps:  # each of them runs, last to first, though another has failed
         if write_floors:
-            steps.callback(_write_floors, plan, site, result)
+            steps.callback(_write_floors, plan, site, judged)
         steps.callback(keep_baseline, result)
         _publish(judged, out, junit)
     raise typer.Exit(judged.exit_code)

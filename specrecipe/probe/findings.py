@@ -5,7 +5,9 @@ from datetime import datetime, timezone
 
 from ..base.errors import FaultError
 from ..base.result import Answer, Check, Level, Result, Sample, Server, fault_check, verdict_of
+from ..base.secrets import holds_api_key
 from ..base.settings import Settings
+from ..base.workload_notes import READER
 from . import drafting, identity, output
 from .audit import Audit
 from .client import printable
@@ -65,12 +67,13 @@ class Findings:
             verdict=verdict_of(checks),
             deployment=self.settings.deployment,
             load=self.settings.load,
+            workload_reader=READER,
             started_at=self.started_at,
             server=server,
             levels=levels,
             checks=checks,
             known_answers=self.known_answers,
-            answers=self.answers,
+            answers=[answer for answer in self.answers if not holds_api_key(answer.text)],
             audit=self.audit.tally() if self.audit else None,
             cached_share=self.cached_share,
             fault=fault and fault.kind,
@@ -78,7 +81,9 @@ class Findings:
 
     def _audit_checks(self) -> list[Check]:
         speculation = self.settings.deployment.speculation
-        if speculation and speculation.is_lossy and "audit" not in self.settings.skip:
+        if "audit" in self.settings.skip:
+            return [skipped("audit", "smoke.skip names it")]
+        if speculation and speculation.is_lossy:
             return [skipped("audit", "the recipe opts into lossy acceptance, which changes the output by design")]
         return [self.audit.check()] if self.audit else []
 

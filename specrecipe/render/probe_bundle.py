@@ -57,8 +57,10 @@ def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
         if count < total:
             notes.append(f"The smoke Job compares output with the baseline on {count} of its {total} prompts.")
     if sample:
-        files[_PROMPTS_FILE], settings, remarks = sample.embedded(room)
+        files[_PROMPTS_FILE], settings, remarks, is_fair = sample.embedded(room)
         notes += remarks
+        if baseline and not is_fair:
+            files[_BASELINE_FILE] = _without_speed(embedded).to_json()
     if baseline and baseline.answers and not embedded.answers:
         settings = settings.model_copy(update={"skip": [*settings.skip, "unchanged-output"]})
     notes += [f"The smoke Job cannot check {key}: {reason}." for key, reason in settings.unjudged.items()]
@@ -94,3 +96,9 @@ def _lean(baseline: Result, room: int) -> Result:
         if size_of(embedded.to_json()) <= room:
             break
     return embedded
+
+
+def _without_speed(baseline: Result) -> Result:
+    """A speedup over other prompts would mislead."""
+    levels = [level.model_copy(update={"tokens_per_second": None}) for level in baseline.levels]
+    return baseline.model_copy(update={"levels": levels})

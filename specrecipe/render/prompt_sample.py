@@ -3,6 +3,7 @@
 import json
 import re
 from itertools import accumulate
+from typing import NamedTuple
 
 from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.errors import SpecrecipeError
@@ -15,6 +16,13 @@ _ON_A_VOLUME = "put the file on a volume and give its absolute path in the pod"
 _MOST_WITHHELD = 0.1
 
 
+class Embedded(NamedTuple):
+    text: str
+    settings: Settings  # those that these prompts can serve
+    notes: list[str]
+    is_fair: bool
+
+
 class PromptSample:
     def __init__(self, workload: Workload, settings: Settings) -> None:
         self._workload, self._settings, load = workload, settings, settings.load
@@ -25,8 +33,7 @@ class PromptSample:
         self._lines = [_line(prompt) for prompt in reachable if prompt.id not in self.withheld]
         self.size_of_a_round = sum(map(size_of, self._lines[: self._round]))
 
-    def embedded(self, room: int) -> tuple[str, Settings, list[str]]:
-        """The file, the settings that it can serve, and what the user should know."""
+    def embedded(self, room: int) -> Embedded:
         settings, name = self._settings, self._settings.load.workload
         if not self._lines:
             message = f"The prompts of {name} seem to hold secrets, which a ConfigMap would show."
@@ -45,9 +52,16 @@ class PromptSample:
             raise SpecrecipeError(
                 f"No prompt of {name} fits in the smoke Job's ConfigMap.", f"Instead, {_ON_A_VOLUME}."
             )
+        notes = self._notes(len(lines))
         if reason:
             settings = settings.without_limits(LIMITS, f"{reason}. To check it, {_ON_A_VOLUME}")
-        return "".join(lines), settings, self._notes(len(lines))
+            notes.append(f"The smoke Job's figures are not those of the command: {reason}.")
+        elif settings.limits and settings.max_rounds < self._settings.max_rounds:
+            notes.append(
+                f"The smoke Job has prompts for {settings.max_rounds} of {self._settings.max_rounds} rounds, so a "
+                "figure that is near its limit is more often undecided."
+            )
+        return Embedded("".join(lines), settings, notes, is_fair=not reason)
 
     def _notes(self, count: int) -> list[str]:
         name, total = self._settings.load.workload, len(self._workload.prompts)

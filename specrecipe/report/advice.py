@@ -2,6 +2,8 @@
 
 import json
 
+from specrecipe.base.baselines import unusable_because
+from specrecipe.base.result import Result
 from specrecipe.base.settings import Drafting
 from specrecipe.report.comparison import choice_name
 from specrecipe.report.document import Chapter, Table
@@ -14,6 +16,8 @@ _MEASURES = {"throughput": "output tokens/s", "time_per_token": "speed for each 
 def advice_section(run: TuningRun, prefix: str) -> Chapter:
     advice = run.recommendation
     speculation = run.result_of(advice.winner).deployment.speculation
+    if broken := next((baseline for baseline in run.baselines if baseline.output_corrupt), None):
+        return Chapter(f"{prefix}Recommendation", f"There is none: the baseline {unusable_because(broken)}")
     if all(trial.failure for trial in run.trials):
         return Chapter(
             f"{prefix}Recommendation", "Every speculative launch failed, so only speculation off is known to work."
@@ -26,6 +30,8 @@ def advice_section(run: TuningRun, prefix: str) -> Chapter:
         )
     if speculation and advice.winner.speedup.low <= 1:
         paragraphs.append("That it beats speculation off is likely, not certain. More smoke.requests would tell.")
+    if speculation:
+        paragraphs.append(_doubt_of_output(run.result_of(advice.winner)))
     if speculation and speculation.schedule:
         paragraphs.append("Each row of the schedule gives a length to a range of batch sizes: [from, to, length].")
     return Chapter(
@@ -35,6 +41,13 @@ def advice_section(run: TuningRun, prefix: str) -> Chapter:
         code=_as_recipe(speculation),
         table=_by_level(run) if len(advice.levels) > 1 else None,
     )
+
+
+def _doubt_of_output(result: Result) -> str:
+    audit = next((check for check in result.checks if check.name == "audit"), None)
+    if audit is None:
+        return "Its answers were not audited. `specrecipe tune --fresh` measures it again, with the audit."
+    return "" if audit.status == "pass" else f"The audit did not clear its answers. {audit.message}"
 
 
 def _against_runner_up(run: TuningRun) -> str:

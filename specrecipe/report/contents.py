@@ -50,8 +50,13 @@ def _verdicts(comparison: Comparison) -> Iterator[Chapter]:
         )
         rows.append([entry.name, HEADLINES[result.verdict], *names])
         reasons += [f"{entry.name} did not pass {check.title}: {check.message}" for check in result.problems]
+        reasons += [f"{entry.name}, {check.title}: {check.message}" for check in result.unjudged]
     table = Table(["Run", "Verdict", "Did not pass", "Not judged"], rows).without_empty_columns()
     yield Chapter("Verdicts", table=table, bullets=reasons)
+
+
+def _marked_name(entry: Entry) -> str:
+    return entry.name if entry.result.verdict == "pass" else f"{entry.name} ({HEADLINES[entry.result.verdict]})"
 
 
 def _cost(comparison: Comparison, entry: Entry, level: Level) -> str:
@@ -60,7 +65,7 @@ def _cost(comparison: Comparison, entry: Entry, level: Level) -> str:
     if not (price and gpus and speed and speed.low > 0):
         return "-"
     value, low, high = (price * gpus / 3600 * 1e6 / each for each in (speed.value, speed.high, speed.low))
-    digits = max(2, 2 - math.floor(math.log10(value)))
+    digits = max(2, 2 - math.floor(math.log10(max(value, 1e-9))))
     return f"{value:.{digits}f}" + (f" ({low:.{digits}f} to {high:.{digits}f})" if low < high else "")
 
 
@@ -73,7 +78,7 @@ def _level_section(comparison: Comparison, concurrency: int) -> Chapter:
     found = comparison.at(concurrency)
     rows = [
         [
-            entry.name if entry.result.verdict == "pass" else f"{entry.name} ({HEADLINES[entry.result.verdict]})",
+            _marked_name(entry),
             as_factor(comparison.speedup(entry, level)),
             *(as_number(getattr(level, name)) for name in _FIGURES),
             _cost(comparison, entry, level),
@@ -91,7 +96,7 @@ def _gains(comparison: Comparison) -> list[Chapter]:
     """Each drafter against the first."""
     rivals = [entry for entry in comparison.entries if entry.speculates and entry.compared and not entry.failure]
     rows = [
-        [entry.name, comparison.level_names.get(new.concurrency, str(new.concurrency)), *map(as_gain, ratios)]
+        [_marked_name(entry), comparison.level_names.get(new.concurrency, str(new.concurrency)), *map(as_gain, ratios)]
         for entry in rivals[1:]
         for new in entry.result.levels
         if (old := rivals[0].result.level(new.concurrency))
@@ -102,7 +107,7 @@ def _gains(comparison: Comparison) -> list[Chapter]:
     table = Table(["Setting", "Load" if comparison.level_names else "Concurrency", "Accepted length", "Speed"], rows)
     unequal = len({setting_of(entry.result) for entry in rivals}) > 1
     caution = ["The lengths differ, and a longer proposal raises accepted length by itself."] if unequal else []
-    return [Chapter(f"Gain over {rivals[0].name}", paragraphs=caution, table=table)]
+    return [Chapter(f"Gain over {_marked_name(rivals[0])}", paragraphs=caution, table=table)]
 
 
 def _speed_ratio(comparison: Comparison, entry: Entry, new: Level, reference: Entry, old: Level) -> Estimate | None:

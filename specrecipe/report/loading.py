@@ -40,7 +40,7 @@ def _load(path: Path) -> list[Result] | list[TuningRun]:
             return [_run(document, path)]
         if isinstance(document, dict) and "format" in document:
             return [parse_result(text, str(path))]
-        if LOG_PREFIX in text and (logged := results_in_log(text)):
+        if LOG_PREFIX in text and (logged := results_in_log(text, f"A result in {path}")):
             return logged
     except InputError as error:
         raise UsageError(error.message, error.remedy) from None

@@ -13,13 +13,15 @@ def floors_from(result: Result, declared: Iterable[str] = ()) -> Floors:
     """Routes and values for `update_recipe`.
 
     Some limits get a floor only if `declared` or judged in the run. Speed that other traffic or the client held back
-    gives none.
+    gives none, and nor does acceptance that includes other traffic.
     """
     asked = {*declared, *(check.name for check in result.checks)}
     disturbed = any(level.disturbed for level in result.levels)
+    mixed = any(level.other_traffic and level.acceptance_source == "counters" for level in result.levels)
     floors: Floors = {}
     for key, limit in LIMITS.items():
-        if limit.floor_under and (limit.written_unasked or key in asked) and not (disturbed and limit.depends_on_load):
+        is_distorted = disturbed if limit.depends_on_load else mixed
+        if limit.floor_under and (limit.written_unasked or key in asked) and not is_distorted:
             figures = {level.concurrency: level.figure_for(limit) for level in result.levels}
             values = {level: _rounded_down(limit.floor_under(f.low)) for level, f in figures.items() if f and f.low > 0}
             if values:

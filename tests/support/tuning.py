@@ -8,6 +8,7 @@ from specrecipe.plan.smoke import smoke_settings
 from specrecipe.probe.levels import summarise
 
 STEPS, SECONDS_PER_STEP = 50, 0.01
+_AUDITED = [Check(name="audit", status="pass", message="The target agrees.")]
 
 
 def true_speedup(acceptance, length, concurrency):
@@ -40,7 +41,7 @@ def result_of(plan, acceptance=0.8, baseline=None, checks=(), **conditions):
         for concurrency in settings.load.concurrency
     ]
     about = {"deployment": settings.deployment, "load": settings.load}
-    return Result(verdict=verdict_of(list(checks)), levels=levels, checks=list(checks), **about)
+    return Result(verdict=verdict_of(list(checks)), levels=levels, checks=[*checks, *_AUDITED], **about)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from pydantic import create_model
 from specrecipe import build_plan, load_recipe
 from specrecipe.base.baselines import differences
 from specrecipe.base.result import read_result
+from specrecipe.base.workload_notes import READER
 from specrecipe.distill.outcome import Outcome
 from specrecipe.facts.checkpoints.lock import read_lock, write_lock
 from specrecipe.plan.inputs import workload_of
@@ -120,6 +121,15 @@ def test_a_baseline_whose_prompts_are_now_read_differently_is_skipped_with_a_war
     ran, checks = smoke("logged.yaml", "--site", "site.yaml")
     assert (ran.exit_code, "warning[baseline-mismatch]" in ran.stderr, "Speedup" in ran.stdout) == (0, True, False)
     assert [checks[name].status for name in ("baseline", "min_speedup", "unchanged-output")] == ["warn", "skip", "skip"]
+
+
+@pytest.mark.parametrize(("reader", "workload"), [(READER, "logged.jsonl"), (1, "another.jsonl")])
+def test_a_corrected_reading_excuses_no_other_baseline(cli, reader, workload):
+    saved = read_result(Path("logged-off.json"))
+    load = saved.load.model_copy(update={"workload": workload})
+    Path("off.json").write_text(saved.model_copy(update={"workload_reader": reader, "load": load}).to_json())
+    ran = cli("smoke", "logged.yaml", "--baseline", "off.json", "--url", "http://127.0.0.1:1")
+    assert (ran.exit_code, "had other prompts" in ran.stderr) == (1, True)
 
 
 def test_a_baseline_of_other_prompts_is_still_refused(cli):

@@ -107,7 +107,7 @@ def test_a_report_opens_with_the_verdicts(cli, save, form):
     slow = save("slow", checks=[Check(name="min_speedup", status="fail", message="Too slow.")])
     unjudged = save("busy", checks=[Check(name="min_tokens_per_second", status="skip", message="Busy.")])
     opening = cli("report", slow, unjudged, "--format", form).stdout.partition("Concurrency 1")[0]
-    assert [words in opening for words in ("FAILED", "Too slow.", "PASSED", "Not judged")] == [True] * 4
+    assert [words in opening for words in ("FAILED", "Too slow.", "PASSED", "Not judged", "Busy.")] == [True] * 5
 
 
 def test_a_price_gives_the_cost_of_a_million_tokens(cli, save):
@@ -159,8 +159,18 @@ def test_a_results_text_stays_text(cli, three, form):
 
 def test_a_jobs_log_gives_a_result_for_each_replica(cli, save, tmp_path):
     line = LOG_PREFIX + save("one").read_text()
-    (tmp_path / "job.log").write_text(f"--- Waiting\n{line}{line}")
+    (tmp_path / "job.log").write_text(f"--- Waiting\n{line}[pod/demo/smoke] 2026-01-02T03:04:05.6Z {line}")
     assert "job.log (2): eagle3 drafter" in cli("report", tmp_path / "job.log").stdout
+    (tmp_path / "job.log").write_text(line[:200])
+    assert "job.log is not a saved smoke result" in " ".join(cli("report", tmp_path / "job.log").stderr.split())
+
+
+def test_a_run_with_a_broken_baseline_recommends_nothing(cli, tmp_path):
+    run = json.loads(SAVED_RUN.read_text())
+    run["baselines"][0]["checks"] = [{"name": "text", "status": "fail", "message": "All junk."}]
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    said = cli("report", tmp_path).stdout
+    assert ("There is none: the baseline has broken output" in said, "Use " in said) == (True, False)
 
 
 def test_files_of_one_name_are_told_apart_by_their_paths(cli, save, tmp_path, monkeypatch):

@@ -179,3 +179,17 @@ def test_a_speed_floor_missed_with_speculation_off_says_so(smoke):
     (problem,) = run.result.problems
     assert (problem.name, problem.status) == ("min_tokens_per_second", "fail")
     assert problem.remedy.startswith("Speculation is off. If this limit was set with it on")
+
+
+@pytest.mark.parametrize("per_request", [True, False])
+def test_other_traffic_sets_no_floor(smoke, tmp_path, per_request):
+    smoke("--write-floors", server={"other_traffic": 50, "per_request_statistics": per_request}, smoke=LOAD)
+    limits = load_recipe(tmp_path / "recipe.yaml").recipe.smoke.limits()
+    assert list(limits) == ["min_accepted_length"] * per_request
+
+
+def test_a_skipped_audit_is_in_the_headline_and_a_strict_run_writes_no_floors(smoke):
+    load = LOAD | {"skip": ["audit", *LOAD["skip"]]}
+    assert "PASSED: demo (not judged: audit)" in smoke(smoke=load).stdout
+    run = smoke("--strict", "--write-floors", smoke=load)
+    assert (run.exit_code, "No floors were written" in run.stderr) == (3, True)

@@ -181,3 +181,28 @@ def test_a_replica_that_never_comes_gives_no_verdict(bundle, run_job, monkeypatc
 @pytest.mark.parametrize("event", [Stage("Warming up"), Progress(3, 64), Note("Read this.")])
 def test_events_survive_the_log(event):
     assert event_from_line(line_of(event) + "\n") == event
+
+
+def test_the_job_gives_no_speedup_on_prompts_unlike_the_baselines(bundle, baseline, run_job, tmp_path):
+    own_prompts(tmp_path / "own.txt", [5, 3000] * 100)
+    load = {"workload": "own.txt", "requests": 48, "max_tokens": 8}
+    baseline(smoke=LOAD | load)
+    made = bundle(baseline="off.json", **load)
+    assert "figures are not those of the command" in made.notes[-1]
+    with serve() as server:
+        code, (result,), _ = run_job(made, server.url)
+    assert (code, result.levels[0].speedup) == (0, None)
+
+
+def test_fewer_rounds_than_the_commands_are_said(bundle, tmp_path):
+    own_prompts(tmp_path / "own.txt", [3000] * 100)
+    assert "has prompts for 2 of" in bundle(workload="own.txt", expect={"min_accepted_length": 1.1}).notes[-1]
+
+
+def test_the_servers_key_is_neither_embedded_nor_saved(bundle, baseline, tmp_path, monkeypatch):
+    (tmp_path / "own.txt").write_text("Why?\nIs correct-horse-battery safe?")
+    monkeypatch.setenv("VLLM_API_KEY", "correct-horse-battery")
+    assert "horse" not in bundle(workload="own.txt").data["prompts.jsonl"]
+    echoed = read_result(baseline(smoke=LOAD)[1]).answers[0].text.strip()[:30].strip()
+    monkeypatch.setenv("VLLM_API_KEY", echoed)
+    assert echoed not in baseline(smoke=LOAD)[1].read_text()

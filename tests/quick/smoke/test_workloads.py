@@ -12,6 +12,7 @@ from specrecipe.base import workload
 from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.errors import InputError
 from specrecipe.base.workload import Prompt, load_workload, parse_workload
+from specrecipe.base.workload_rows import REQUEST_FIELDS
 from tests.support.scripted_vllm import serve
 
 EXPORTS = Path(__file__).parent / "workloads"  # model-written
@@ -312,6 +313,10 @@ def test_a_langfuse_observation_that_is_no_request_is_skipped():
     assert loaded.notes[0].startswith("In 4 rows (first at a.jsonl, line 3)")
 
 
+def test_a_cell_that_says_null_is_no_prompt():
+    assert asked(table(["input", "modelParameters"], ["a", "null"], ["null", "null"])) == [[user("a")]]
+
+
 def test_an_instructions_input_stays_text():
     rows = [{"instruction": "a", "input": ""}, {"instruction": "b", "input": '{"seed": 1}'}]
     assert asked(read(*rows)) == [[user("a")], [user('b\n\n{"seed": 1}')]]
@@ -347,6 +352,8 @@ def test_anthropics_tools_and_blocks_become_chat_completions():
     ("row", "note"),
     [
         ({"question": "a", "context": "b", "system_prompt": "c", "answer": "d"}, "left out: context, system_prompt."),
+        ({"prompt": "a", "question": "b", "passage": "c", "contexts": ["d"]}, "left out: contexts, passage, question."),
+        ({"input": "a", "modelParameters": '{"top_p": 0'}, "left out: modelparameters."),
         ({"prompt": "a", "Max Tokens": 3, "params.top_p": 1}, "left out: max tokens, params.top_p."),
         ({"prompt": "a", "model_parameters": {"n": 2, "ghp_" + "a" * 30: 1}}, "left out: n, others."),
         ({"messages": CHAT, "system": "Another."}, "left out: system."),
@@ -371,6 +378,11 @@ def test_what_is_left_out_or_doubtful_is_said_and_keeps_the_reading(row, note):
     [
         ("a.txt", '{"a": 1}\n{"prompt": "b"} is JSON?', ['{"a": 1}', '{"prompt": "b"} is JSON?'], 1),
         ("a.csv", 'prompt\n"Define a, question, b"', ["Define a, question, b"], 1),
+        ("a.csv", 'prompt\n"a\nid,input\nb,c"', ["a\nid,input\nb,c"], 1),
+        ("a.csv", "prompt\na\nb; input; c\nd", ["a", "b; input; c", "d"], 1),
+        ("a.json", '{"prompt": "a", "expected_params": {"stop": "b"}, "email_body": {"seed": 1}}', ["a"], 1),
+        ("a.json", '{"messages": "{}", "proxy_server_request": {"prompt": "a"}}', ["a"], 2),
+        ("a.json", '{"instruction": "a", "input": NaN}', ["a"], 1),
         ("a.csv", "Input\nprompt\na", ["a"], 1),
         ("a.csv", "Prompt,\nid,question\n1,a", ["a"], 2),
         ("a.csv", '"last, first",prompt,id\nx,a,1', ["a"], 2),
@@ -399,3 +411,31 @@ def test_the_rows_that_render_writes_read_back_unchanged(text):
     ]:
         loaded = read(row)
         assert ([one.id for one in loaded.prompts], loaded.reading) == ([prompt.id], 1)
+
+
+@pytest.mark.parametrize("name", REQUEST_FIELDS)
+def test_a_rows_own_field_is_sent_as_it_is(name):
+    is_nested = name in ("chat_template_kwargs", "response_format", "structured_outputs", "logit_bias")
+    value = {"seed": 1, "enable_thinking": False} if is_nested else 3
+    loaded = read({"prompt": "a", name: value})
+    assert (loaded.prompts[0].fields, loaded.notes, loaded.reading) == ({name: value}, [], 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "note"),
+    [
+        ("a.jsonl", '"a"\n"c"\n{"url": "/v1/embeddings", "body": {"input": "b"}}', "not for a completion"),
+        ("a.jsonl", '{"prompt": "redacted", "seed": 1}\n{"prompt": "redacted", "seed": 2}', "one distinct prompt"),
+        ("a.txt", '{"text": "a"}\n{"text": "b"}\n', "JSON is sent as text"),
+        ("a.tsv", 'prompt\tid\n"a\t1\nb\t2\nc"\t3\n', "a quote joins several lines"),
+    ],
+)
+def test_a_doubt_about_several_rows_is_said(name, content, note):
+    (said,) = parse_workload(content.encode(), name).notes
+    assert note in said
+
+
+def test_a_row_without_a_prompt_is_refused_with_the_fields_that_it_has():
+    with pytest.raises(InputError, match="has no prompt, only id, utterance") as refusal:
+        read({"utterance": "a", "id": 1})
+    assert "Rename" in refusal.value.remedy
