@@ -2,9 +2,12 @@ import json
 
 import pytest
 
+from specrecipe import load_recipe
 from specrecipe.base.result import read_result
 from tests.support.real_servers import CPU_RECIPE, rendered, serving, tiny_recipe, write_site
 
+DRAFTING = load_recipe(CPU_RECIPE).recipe.speculation
+SMALLER = {"model": DRAFTING.drafter, "revision": DRAFTING.revision}
 METHODS = {
     "native-mtp": ("mimo", {"method": "mtp"}),
     "gemma4-mtp": ("gemma4", {"method": "mtp", "drafter": "gemma4-assistant"}),
@@ -58,7 +61,7 @@ def test_bfloat16_is_unchanged_and_another_model_is_not(cli, lab, vllm_on_path, 
     assert check_named(read_result(out), "unchanged-output").status == "pass"
     assert read_result(out).levels[0].speedup.value > 0
 
-    smaller = {"target": {"model": "HuggingFaceTB/SmolLM2-135M-Instruct"}, "speculation": {"method": "none"}}
+    smaller = {"target": SMALLER, "speculation": {"method": "none"}}
     arguments = {"dtype": "bfloat16", "served-model-name": "HuggingFaceTB/SmolLM2-360M-Instruct"}
     impostor = write_site(tmp_path, "impostor", **smaller, vllm={"args": arguments})
     with serving(lab, rendered(cli, CPU_RECIPE, tmp_path / "k8s", impostor)) as server:
@@ -86,9 +89,8 @@ def test_the_audit_tells_healthy_bfloat16_from_synthetic_acceptance(synthetic, s
     skip = ["known-answers", "long-prompt", "structured-output"]
     load = {"max_tokens": 28, "concurrency": 4, "max_rounds": 1, "skip": skip, "expect": None}
     site = write_site(tmp_path, smoke=load, vllm={"args": {"dtype": "bfloat16"}})
-    config = {
+    config = SMALLER | {
         "method": "draft_model",
-        "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
         "num_speculative_tokens": 3,
         "rejection_sample_method": "synthetic",
         "synthetic_acceptance_rates": [0.9, 0.8, 0.7],
@@ -115,8 +117,8 @@ def test_a_launch_that_dies_names_the_cause(cli, vllm_on_path, write_recipe):
 
 def test_the_recipe_that_init_writes_for_a_cpu_passes(cli, vllm_on_path, tmp_path):
     recipe = tmp_path / "first.yaml"
-    assert cli("init", "HuggingFaceTB/SmolLM2-135M-Instruct", "--gpu", "cpu", "--out", recipe).exit_code == 0
-    ran = cli("smoke", recipe, "--launch", "local", "--no-baseline")
+    assert cli("init", SMALLER["model"], "--gpu", "cpu", "--out", recipe).exit_code == 0
+    ran = cli("smoke", recipe, "--site", write_site(tmp_path, target=SMALLER), "--launch", "local", "--no-baseline")
     print(ran.stdout)
     assert ran.exit_code == 0, ran.stderr
 

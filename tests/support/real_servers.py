@@ -6,13 +6,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from specrecipe.files import bundled
 from specrecipe.verify.local import free_port
 from specrecipe.verify.process import process_group
 from specrecipe.yaml_text import yaml_text
 from tests.lab.direct_http import open_directly
 
-CPU_RECIPE = bundled("recipes") / "smollm2-cpu.yaml"
+CPU_RECIPE = Path(__file__).with_name("smollm2-cpu.yaml")
 STARTUP_SECONDS = 900
 TINY_ARGUMENTS = {
     "load-format": "dummy",

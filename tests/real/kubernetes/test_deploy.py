@@ -67,7 +67,7 @@ def test_the_folder_applies_twice_and_with_speculation_off_and_on_again(control_
         return deployment["spec"]["template"]["spec"]["containers"][0]["args"]
 
     first = apply(mode, render())
-    assert list(first.values()) == ["created"] * 5
+    assert list(first.values()) == ["created"] * 6
     assert apply(mode, render()) == dict.fromkeys(first, "unchanged")
 
     off = apply(mode, render(speculation={"method": "none"}))

@@ -137,7 +137,7 @@ def test_answers_too_short_for_a_proposal_are_refused(cli, project, monkeypatch)
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        ({}, "did not return all the token ids"),
+        ({"token_ids": False}, "did not return all the token ids"),
         ({"api_key": "k"}, "401"),
         ({"fault": "cut"}, "cut short|stopped answering"),
     ],

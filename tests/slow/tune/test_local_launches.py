@@ -25,7 +25,7 @@ def test_a_killed_run_resumes_and_its_written_recipe_passes_the_smoke_test(cli, 
     assert "2 saved trials" in resumed.stderr
     assert sum("--speculative-config" not in launch["argv"] for launch in launches(fake)) == 1
     assert "Use eagle3 drafter, schedule 3/0." in resumed.stdout
-    assert "eagle3 garbles, length 3 failed. unchanged-output" in resumed.stdout
+    assert "eagle3 garbles, length 3 failed. audit" in resumed.stdout
     assert "min_tokens_per_second" in recipe.read_text()
     no_speed_floor = write_recipe({"smoke": {"expect": {"min_tokens_per_second": None}}}, "site")
     checked = cli("smoke", recipe, "--site", no_speed_floor, "--launch", "local", "--no-baseline")
