@@ -43,5 +43,6 @@ def synthetic_server(cli, lab, tmp_path_factory):
         "synthetic_acceptance_rates": SYNTHETIC_RATES,
     }
     flags = ["--speculative-config", json.dumps(config), "--per-request-spec-decode-metrics", "none", "--seed", "7"]
+    flags += ["--block-size", "32"]  # The context is too short to fill several of a CPU's usual blocks.
     with serving(lab, rendered(cli, recipe, scratch / "k8s"), *flags) as server:
         yield server, recipe, SYNTHETIC_RATES
