@@ -123,9 +123,11 @@ def test_the_recipe_that_init_writes_for_a_cpu_passes(cli, vllm_on_path, tmp_pat
     assert ran.exit_code == 0, ran.stderr
 
 
-def test_a_tool_call_is_parsed(cli, vllm_on_path, tmp_path):
+def test_a_tool_call_is_parsed_and_a_template_without_tools_is_noticed(cli, vllm_on_path, tmp_path):
+    """SmolLM2's chat template never shows it the tools, so it calls one only when it must."""
     skip = ["known-answers", "long-prompt", "structured-output", "audit"]
     parser = {"enable-auto-tool-choice": True, "tool-call-parser": "hermes", "dtype": "bfloat16"}
     site = write_site(tmp_path, smoke={"requests": 2, "skip": skip, "expect": None}, vllm={"args": parser})
     ran = cli("smoke", CPU_RECIPE, "--site", site, "--launch", "local", "--no-baseline", "--out", tmp_path / "out.json")
-    assert check_named(read_result(tmp_path / "out.json"), "tool-call").status == "pass", ran.stdout
+    assert check_named(read_result(tmp_path / "out.json"), "tool-call").status == "warn", ran.stdout
+    assert "2 tool calls were parsed, but the model made them only with tool_choice required" in ran.stdout
