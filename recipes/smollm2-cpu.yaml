@@ -26,6 +26,9 @@ vllm:
     max-num-batched-tokens: 512
     kv-cache-memory-bytes: 300000000
 
+kubernetes:
+  gate: true
+
 smoke:
   workload: math
   requests: 4

@@ -27,7 +27,7 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: server
-        specrecipe/revision: "94340542"
+        specrecipe/revision: "5e59826c"
         app.kubernetes.io/managed-by: specrecipe
     spec:
       automountServiceAccountToken: false
@@ -118,15 +118,15 @@ spec:
           failureThreshold: 361
         readinessProbe:
           httpGet:
-            path: /health
+            path: /health_generate
             port: http
             scheme: HTTP
           periodSeconds: 10
           timeoutSeconds: 10
-          failureThreshold: 3
+          failureThreshold: 12
         livenessProbe:
           httpGet:
-            path: /health
+            path: /health_generate
             port: http
             scheme: HTTP
           periodSeconds: 10
@@ -144,6 +144,112 @@ spec:
           mountPath: /dev/shm
         - name: cache
           mountPath: /cache
+      - name: gate
+        image: vllm/vllm-openai-rocm:v0.35.0
+        command:
+        - python3
+        - "-m"
+        - specrecipe_probe.gate
+        args:
+        - --url
+        - http://127.0.0.1:8000
+        - --host
+        - "0.0.0.0"
+        - --port
+        - "8099"
+        - --state
+        - /opt/smoke/state
+        - --override
+        - /opt/smoke/annotations/gate
+        workingDir: /opt/smoke
+        env:
+        - name: PYTHONUNBUFFERED
+          value: "1"
+        - name: GATE_SETTINGS
+          value: |-
+            {
+             "format": 1,
+             "checks": [
+              "model",
+              "version",
+              "context",
+              "proposal-length",
+              "speculation",
+              "min_accepted_length",
+              "text",
+              "audit"
+             ],
+             "name": "gemma4-mtp",
+             "model": "google/gemma-4-26B-A4B-it",
+             "served_name": "google/gemma-4-26B-A4B-it",
+             "version": "0.35.0",
+             "max_model_len": 32768,
+             "speculation": {
+              "method": "mtp",
+              "proposal_length": 5
+             },
+             "layout": {
+              "tensor_parallel": 2
+             },
+             "scored_at_once": 1024,
+             "requests": 12,
+             "concurrency": 12,
+             "max_tokens": 64,
+             "request": {
+              "temperature": 0
+             },
+             "floors": {
+              "min_accepted_length": 3.6
+             },
+             "tie_margin": 1.0,
+             "stall_timeout": 300.0
+            }
+        - name: GATE_PROMPTS
+          value: |
+            {"prompt": "Uploading 54 gigabytes starts at 40 megabits per second, drops to 16 after an hour, and doubles from that two hours later. Using decimal units, calculate the total time with all conversions shown."}
+            {"prompt": "Partners put 12,000 dollars into a kiosk for 12 months, 18,000 for 8 months, and 24,000 for 3 months. Divide 25,000 in profit by capital and time, after reserving 10 percent, with explanations."}
+            {"prompt": "Coins in a parking meter number 83 and total 12.35 dollars. They are nickels, dimes and quarters, with twice as many dimes as nickels. Decide, with full working, whether this record can be correct."}
+            {"prompt": "Workshop staff have 120 carpentry hours and 50 finishing hours. Stools need 2 and 1, earning 30 dollars; benches need 6 and 2, earning 75. Find the best production plan by examining every corner point."}
+            {"prompt": "Solar panels cost 8,400 dollars and save 950 in year one, with savings growing 4 percent annually. Build a yearly table to find the payback year, then confirm using a geometric sum."}
+            {"prompt": "Runners on a 400-meter track start together, lapping in 72 and 90 seconds. Explain when and where they first meet going the same direction, and then going opposite directions."}
+            {"prompt": "Maximize xy^2 on the ellipse x^2 + 4y^2 = 27 using Lagrange multipliers, examining every candidate point, and confirm the result by substitution."}
+            {"prompt": "Explain how to count the trailing zeros of 437 factorial in base ten and in base twelve, including why the method works."}
+            {"prompt": "Find the smallest positive integer leaving remainder 4 when divided by 7, remainder 6 when divided by 11, and remainder 2 when divided by 13. Justify each stage."}
+            {"prompt": "Evaluate the integral of x^2 cos(3x) from 0 to pi using integration by parts, and check your antiderivative by differentiating it."}
+            {"prompt": "Swimming lanes fill a pool 25 meters long and 10 wide, whose depth slopes evenly from 1 to 2.6 meters. Work out its volume, filling time at 300 liters per minute, and cost at 2.80 per cubic meter."}
+            {"prompt": "Beekeepers harvest 18 kilograms from each of 35 hives, lose 10 percent in filtering, and fill 450-gram jars worth 8 dollars apiece. Work out revenue and profit after 3,900 dollars in costs, explaining every step."}
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          requests:
+            cpu: 100m
+            memory: 256Mi
+          limits:
+            memory: 1Gi
+        ports:
+        - name: gate
+          containerPort: 8099
+        readinessProbe:
+          httpGet:
+            path: /ready
+            port: gate
+          periodSeconds: 5
+          timeoutSeconds: 5
+          failureThreshold: 12
+        lifecycle:
+          preStop:
+            exec:
+              command:
+              - sleep
+              - "5"
+        volumeMounts:
+        - name: gate-code
+          mountPath: /opt/smoke/specrecipe_probe
+          readOnly: true
+        - name: gate-state
+          mountPath: /opt/smoke/state
+        - name: gate-annotations
+          mountPath: /opt/smoke/annotations
+          readOnly: true
       volumes:
       - name: shared-memory
         emptyDir:
@@ -151,6 +257,19 @@ spec:
           sizeLimit: 8Gi
       - name: cache
         emptyDir: {}
+      - name: gate-code
+        projected:
+          sources:
+          - configMap:
+              name: gemma4-mtp-probe-code
+      - name: gate-state
+        emptyDir: {}
+      - name: gate-annotations
+        downwardAPI:
+          items:
+          - path: gate
+            fieldRef:
+              fieldPath: "metadata.annotations['specrecipe/gate']"
       topologySpreadConstraints:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname

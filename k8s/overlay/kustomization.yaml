@@ -1,4 +1,4 @@
-# An example overlay, for what a recipe has no key for:  kubectl apply -k k8s/overlay
+# An example overlay, for changes made outside the recipe:  kubectl apply -k k8s/overlay
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

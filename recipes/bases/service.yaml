@@ -5,6 +5,9 @@ base: true
 vllm:
   version: 0.35.0
 
+kubernetes:
+  gate: true  # a pod takes no traffic until it has passed
+
 smoke:
   workload: math
   concurrency: [1, 16]

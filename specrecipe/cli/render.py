@@ -13,8 +13,7 @@ from specrecipe.plan import Plan, build_plan
 from specrecipe.render import shell
 from specrecipe.render.folder import Changes, changes_for
 from specrecipe.render.forms import FORMS, MANIFESTS
-from specrecipe.render.kubernetes import notes, smoke_job_name
-from specrecipe.render.probe_bundle import probe_bundle
+from specrecipe.render.kubernetes import notes, smoke_job_name, workload_file
 
 Form = StrEnum("Form", list(FORMS))  # type: ignore[misc]
 
@@ -48,6 +47,9 @@ def command(
         _check(changes)
         return
     _print_notes(stored)
+    for plan in stored:
+        if plan.kubernetes.autoscale:
+            typer.echo(f"note: {plan.name}: {_handing_over(plan, out)}", err=True)
     for plan, change in zip(stored, changes, strict=True):
         change.apply()
         typer.echo(f"{out / plan.name}: {_summary(change)}", err=True)
@@ -59,7 +61,7 @@ def command(
 
 def _print_notes(plans: list[Plan]) -> None:
     for plan in plans:
-        for note in (*notes(plan), *probe_bundle(plan).notes):
+        for note in notes(plan):
             typer.echo(f"note: {plan.name}: {note}", err=True)
 
 
@@ -82,5 +84,15 @@ def _next_steps(plan: Plan, out: Path) -> str:
     steps = [f"kubectl apply -f {shlex.quote(str(out / plan.name))}"]
     if plan.hardware.nodes == 1:
         steps.append(f"{kubectl} rollout status deployment/{plan.name}")
-    steps.append(f"{kubectl} logs -f job/{smoke_job_name(plan)}")
-    return "\n  ".join(["Next, deploy it and follow its smoke test:", *steps])
+    if plan.kubernetes.smoke_job:
+        steps.append(f"{kubectl} logs -f job/{smoke_job_name(plan)}")
+    return "\n  ".join([f"Next, deploy it{' and follow its smoke test' * plan.kubernetes.smoke_job}:", *steps])
+
+
+def _handing_over(plan: Plan, out: Path) -> str:
+    """No manifest can prevent this: kubectl removes a field that the last apply had, and the default is 1."""
+    file = shlex.quote(str(out / plan.name / workload_file(plan)))
+    return (
+        "If this runs with a fixed number of replicas today, applying it would cut them to one. "
+        f"Before that first apply, run: kubectl apply set-last-applied -f {file}"
+    )

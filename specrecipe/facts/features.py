@@ -20,6 +20,8 @@ class Feature(Enum):
     CHECKS_CACHE_DTYPE = "0.35", "refuses a 16-bit cache of another type than the model's"
     YARN_KEEPS_CONFIG_LIMIT = "0.35", "no longer multiplies YaRN's original length past the config's limit"
     COUNTS_VERIFIED_TOKENS = "0.35", "reports how many drafted tokens were verified"
+    # Earlier releases were not checked for this, so their pods are probed on /health.
+    REPORTS_STALLS = "0.35", "has /health_generate, which the engine itself answers"
     # Earlier releases were not checked for this, so the audit does not count on it.
     MEASURES_SCORING = "0.35", "leaves room for a step that scores a prompt, where it measures its memory"
     # Earlier releases were not checked for these two, so the memory estimate gives them the smaller need.

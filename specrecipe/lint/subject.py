@@ -1,7 +1,12 @@
 """What a rule looks at: the Plan, under short names, and the keys that a finding can point at."""
 
+from functools import cached_property
+from typing import Any
+
 from specrecipe.facts.releases import Architecture
 from specrecipe.plan import Plan
+from specrecipe.recipe.sections.kubernetes_names import SERVER_CONTAINER
+from specrecipe.recipe.sections.kubernetes_patches import containers_in
 from specrecipe.recipe.source import Route
 
 METHOD = ("speculation", "method")
@@ -12,12 +17,15 @@ MODEL = ("target", "model")
 CONTEXT = ("target", "max_model_len")
 ARGS = ("vllm", "args")
 ENV = ("vllm", "env")
+POD_PATCH = ("kubernetes", "pod_patch")
 
 
 class Subject:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.loaded, self.recipe = plan, plan.loaded, plan.recipe
         self.hardware, self.gpu, self.args, self.env = plan.hardware, plan.gpu, plan.args, plan.env
+        if plan.kubernetes.pod_patch:  # a value that only the cluster knows is judged as one that is empty
+            self.env = plan.env | {name: value or "" for name, value in plan.pod.patched_env.items()}
         self.release, self.image, self.has = plan.runtime.release, plan.runtime.image, plan.runtime.has
         speculator = plan.speculator
         self.method, self.length, self.options = speculator.method, speculator.length, speculator.options
@@ -40,6 +48,22 @@ class Subject:
         """The backend that the recipe pins for the target."""
         name = self.args.text("attention-backend") or self.args.mapping("attention-config").get("backend") or "auto"
         return None if str(name).upper() in ("AUTO", "NONE") else str(name).upper()
+
+    @cached_property
+    def patched_pod(self) -> dict[str, Any] | None:
+        """The spec of the server's pod, where a patch changes it."""
+        if not self.plan.kubernetes.pod_patch:
+            return None
+        from specrecipe.render.kubernetes.server_template import without_gate  # slow to load, and seldom needed
+
+        return dict(without_gate(self.plan)["spec"])
+
+    def variable_route(self, name: str) -> Route:
+        for route, container in containers_in(self.plan.kubernetes.pod_patch, SERVER_CONTAINER):
+            for index, variable in enumerate(container.get("env") or ()):
+                if variable["name"] == name:
+                    return (*POD_PATCH, *route, "env", index)
+        return (*ENV, name)
 
     def flag_route(self, name: str) -> Route:
         """The key that gives the flag, however it is spelt."""

@@ -9,7 +9,7 @@ from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.facts.checkpoints.json_file import Stamp, stamp
 from specrecipe.facts.checkpoints.lock import nearest_lock
 from specrecipe.plan import Plan
-from specrecipe.recipe.merge import value_at
+from specrecipe.recipe.source import value_at
 
 if TYPE_CHECKING:
     from specrecipe.base.workload import Workload

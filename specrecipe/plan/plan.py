@@ -83,7 +83,7 @@ class Plan:
 
     @cached_property
     def pod(self) -> Pod:
-        return pod_of(self.kubernetes, self.runtime, self.args, self.env, self.gpus_per_node)
+        return pod_of(self.kubernetes, self.runtime, self.args, self.env, self.gpus_per_node, self.hardware.nodes)
 
     @property
     def model(self) -> str:

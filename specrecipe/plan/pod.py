@@ -1,14 +1,24 @@
 """What a server's pod runs and asks for, on whatever platform it is rendered."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from specrecipe.facts.features import Feature
 from specrecipe.facts.flags import Arguments
 from specrecipe.plan.runtime import Runtime
-from specrecipe.recipe.sections.kubernetes import CACHE_PATH, HOME_PATH, Kubernetes
+from specrecipe.recipe.patches import DELETE, DIRECTIVE
+from specrecipe.recipe.sections.kubernetes import Kubernetes
+from specrecipe.recipe.sections.kubernetes_names import CACHE_PATH, HOME_PATH, SERVER_CONTAINER
+from specrecipe.recipe.sections.kubernetes_patches import containers_in
 
 DRAIN_FLAG = "shutdown-timeout"
+HEALTH_PATH = "/health"
+SCHEDULE_AND_PULL_SECONDS = 1200
+AITER_FOLDER_VARIABLE = "AITER_JIT_DIR"
 _DRAIN_SECONDS = 120
+_AITER_FOLDER = f"{HOME_PATH}/aiter"
+# With PyTorch's own limits, in seconds.
+_RENDEZVOUS_FLAGS = {"distributed-timeout-seconds": 600, "cpu-distributed-timeout-seconds": 1800}
 
 
 class Pod(NamedTuple):
@@ -18,24 +28,60 @@ class Pod(NamedTuple):
     env: dict[str, str]
     scheme: str
     drain_seconds: int  # how long vLLM lets running requests finish
-    drain_words: tuple[str, ...]  # what must be added to the command for that
+    more_words: tuple[str, ...]  # what the command needs only in a pod
+    health_path: str  # for readiness and liveness
+    patched_env: dict[str, str | None]  # what pod_patch gives vLLM; None where only the cluster knows the value
+    aiter_folder: str | None  # where the image's AITER kernels must be copied before vLLM starts
 
 
-def pod_of(site: Kubernetes, runtime: Runtime, args: Arguments, env: dict[str, str], gpus: int) -> Pod:
+def pod_of(site: Kubernetes, runtime: Runtime, args: Arguments, env: dict[str, str], gpus: int, nodes: int) -> Pod:
     limits = {"memory": site.resources.memory} if site.resources.memory else {}
     if gpus:
         limits[site.placement.gpu_resource] = str(gpus)
     drains, is_stated = runtime.has(Feature.DRAINS), DRAIN_FLAG in args
     seconds = args.count(DRAIN_FLAG) or 0 if is_stated else _DRAIN_SECONDS
+    flags = {DRAIN_FLAG: seconds} if drains and not is_stated else {}
+    flags |= _time_to_meet(site, runtime, args) if nodes > 1 else {}
+    patched_env = _patched_env(site)
+    is_own = AITER_FOLDER_VARIABLE in env or AITER_FOLDER_VARIABLE in patched_env
+    aiter_folder = _AITER_FOLDER if gpus and site.security.profile == "restricted" and not is_own else None
     return Pod(
         image=_mirrored(runtime.image.reference, (site.image_mirror or "").rstrip("/")),
         requests={"cpu": site.resources.cpu or str(2 + gpus), "memory": f"{8 + 8 * gpus}Gi"} | limits,
         limits=limits,
-        env=_environment(site) | env,
+        env=_environment(site, aiter_folder) | env,
         scheme="https" if "ssl-certfile" in args else "http",
         drain_seconds=seconds if drains else 0,
-        drain_words=(f"--{DRAIN_FLAG}", str(seconds)) if drains and not is_stated else (),
+        more_words=tuple(word for flag, value in flags.items() for word in (f"--{flag}", str(value))),
+        health_path=_health_path(runtime, args, env | patched_env),
+        patched_env=patched_env,
+        aiter_folder=aiter_folder,
     )
+
+
+def _time_to_meet(site: Kubernetes, runtime: Runtime, args: Arguments) -> dict[str, int]:
+    """The first rank waits for the last, whose node may still be pulling the image or downloading the model."""
+    return {
+        flag: max(default, site.startup_timeout + SCHEDULE_AND_PULL_SECONDS)
+        for flag, default in _RENDEZVOUS_FLAGS.items()
+        if flag in runtime.release.flags and flag not in args and runtime.release.version == runtime.version
+    }
+
+
+def _health_path(runtime: Runtime, args: Arguments, env: Mapping[str, str | None]) -> str:
+    """/health sees only an engine that has died. /health_generate also fails one that was put to sleep."""
+    may_sleep = args.switch("enable-sleep-mode") or env.get("VLLM_SERVER_DEV_MODE", "0") != "0"
+    sees_stalls = runtime.has(Feature.REPORTS_STALLS) and runtime.image.is_official and not may_sleep
+    return "/health_generate" if sees_stalls else HEALTH_PATH
+
+
+def _patched_env(site: Kubernetes) -> dict[str, str | None]:
+    return {
+        each["name"]: None if each.get("valueFrom") else each.get("value") or ""
+        for _, container in containers_in(site.pod_patch, SERVER_CONTAINER)
+        for each in container.get("env") or ()
+        if each.get(DIRECTIVE) != DELETE
+    }
 
 
 def _mirrored(image: str, mirror: str) -> str:
@@ -46,7 +92,7 @@ def _mirrored(image: str, mirror: str) -> str:
     return f"{mirror}/{rest if names_a_registry else image}"
 
 
-def _environment(site: Kubernetes) -> dict[str, str]:
+def _environment(site: Kubernetes, aiter_folder: str | None) -> dict[str, str]:
     values = {
         "HF_HOME": f"{CACHE_PATH}/huggingface",
         "VLLM_CACHE_ROOT": f"{CACHE_PATH}/vllm",
@@ -56,6 +102,9 @@ def _environment(site: Kubernetes) -> dict[str, str]:
     if site.security.profile == "restricted":
         # The image knows no such user, and Python's lookup of one fails without these.
         values |= {"HOME": HOME_PATH, "USER": "vllm"}
+    if aiter_folder:
+        # Both build into AITER's own package, which only root may write to.
+        values |= {AITER_FOLDER_VARIABLE: aiter_folder, "FLYDSL_RUNTIME_CACHE_DIR": f"{aiter_folder}/flydsl_cache"}
     if site.offline:
         values |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
     return values

@@ -21,9 +21,14 @@ def smoke_settings(plan: Plan) -> Settings:
     return _settings(plan, _load(plan) if in_pod_only(plan.smoke.workload) else _load(plan).of(workload_of(plan)))
 
 
+def settings_without_workload(plan: Plan) -> Settings:
+    """For those who need not read the prompts."""
+    return _settings(plan, _load(plan))
+
+
 def proposal_lengths(plan: Plan) -> dict[int, int]:
     """The length that vLLM drafts at each of the smoke test's levels."""
-    settings = _settings(plan, _load(plan))
+    settings = settings_without_workload(plan)
     return {level: settings.proposal_length_at(level) for level in settings.load.concurrency}
 
 

@@ -22,7 +22,7 @@ _BUSY = (429, 502, 503, 504)
 _RETRY_PAUSES = (0.25, 0.5, 1.0)
 _LONGEST_PAUSE = 10
 _QUERY_SECONDS = 30
-_OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "include_reasoning")
+_OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "plain", "include_reasoning")
 
 
 def server_root(url: str) -> str:
@@ -48,7 +48,7 @@ def printable(text: str) -> str:
 
 
 class ServerClient:
-    def __init__(self, url: str, settings: Settings) -> None:
+    def __init__(self, url: str, settings: Settings, *, verify: bool = True) -> None:
         key = api_key()
         if not key.isprintable():
             raise InputError("VLLM_API_KEY holds a control character.", "Set it to the key alone.")
@@ -58,7 +58,7 @@ class ServerClient:
         # A fresh connection for each request: a reused one may be closed just as it is written
         # to, which could not be told from a crash.
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            connector=aiohttp.TCPConnector(limit=0, force_close=True, ssl=verify),
             timeout=aiohttp.ClientTimeout(total=None),
             headers={"Authorization": f"Bearer {key}"} if key else None,
         )
@@ -114,9 +114,13 @@ class ServerClient:
         return from_json(answer)["choices"][0]
 
     def request_for(self, prompt: Prompt, fields: dict[str, Any]) -> dict[str, Any]:
-        """In `fields`, `room` takes the place of smoke.max_tokens, which otherwise caps every answer."""
+        """In `fields`, `room` takes the place of smoke.max_tokens, which otherwise caps every answer.
+
+        With `plain`, smoke.request is left out.
+        """
         load = self.settings.load
-        body = {"temperature": 0, **load.request, **prompt.fields, **fields}
+        own = {} if fields.get("plain") else load.request
+        body = {"temperature": 0, **own, **prompt.fields, **fields}
         caps = [body.pop(key, None) for key in ("max_tokens", "max_completion_tokens")]
         cap = fields.get("room") or min([load.max_tokens, *(cap for cap in caps if isinstance(cap, int) and cap > 0)])
         if isinstance(body.get("min_tokens"), int):

@@ -10,14 +10,14 @@ from ..base.baselines import respelt
 from ..base.defaults import WAIT_SECONDS
 from ..base.errors import FaultError, SpecrecipeError
 from ..base.events import PlainLog
-from ..base.result import EXIT_CODES, LOG_PREFIX, Interrupted, Result, fault_check, read_result
+from ..base.result import EXIT_CODES, LOG_PREFIX, Interrupted, Result, fault_check, read_result, verdict_of
 from ..base.secrets import safe_to_log
 from ..base.settings import JOB_FILE, JobSpec
 from ..base.signals import interruptible
 from ..base.summary import full_text, short_text
 from ..base.workload import load_workload
 from .client import server_root
-from .replicas import replica_urls
+from .replicas import addresses_of, replica_urls
 from .run import run_probe
 
 
@@ -53,6 +53,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--url", required=True, help="the server's root")
     add("--replicas", type=int, help="test every address of the URL's host, once it has this many")
+    add("--gates", help="the pods' gates, under a host that lists those too that are not ready")
+    add("--autoscaled", action="store_true", help="pass over a replica that is gone before its turn")
     add("--wait", type=float, default=WAIT_SECONDS, help="seconds to wait for the server")
     add("--print-result", action="store_true", help="also print each result as a line of JSON")
     add("--termination-log", type=Path, help="where the summary goes (/dev/termination-log)")
@@ -67,14 +69,15 @@ def _test_all(options: argparse.Namespace, folder: Path, results: list[Result]) 
         baseline = respelt(baseline, job.arguments_as_written, job.settings.deployment.arguments)
     for note in job.notes:
         print(f"note: {note}", flush=True)
-    urls, wait = [server_root(options.url)], options.wait
+    root, log = server_root(options.url), PlainLog(sys.stdout)
+    urls, wait = [root], options.wait
     if options.replicas:
-        print(f"--- Waiting for {options.replicas} ready at {urls[0]}", flush=True)
+        print(f"--- Waiting for {options.replicas} ready at {root}", flush=True)
         try:
-            urls, wait = replica_urls(urls[0], options.replicas, wait), min(wait, WAIT_SECONDS)
+            urls, wait = replica_urls(root, options.replicas, wait, options.gates, log), min(wait, WAIT_SECONDS)
         except FaultError as fault:
             absent = Result(
-                verdict="undecided",
+                verdict=verdict_of([fault_check(fault)]),
                 deployment=job.settings.deployment,
                 load=job.settings.load,
                 checks=[fault_check(fault)],
@@ -82,8 +85,10 @@ def _test_all(options: argparse.Namespace, folder: Path, results: list[Result]) 
             )
             return _publish(absent, options, results)
     for url in urls:
-        result = run_probe(url, job.settings, workload, baseline, PlainLog(sys.stdout), wait=wait)
-        _publish(result, options, results)
+        if options.autoscaled and results and url not in addresses_of(root):
+            print(f"note: {url} is no longer among the ready replicas, and is not tested.", flush=True)
+            continue
+        _publish(run_probe(url, job.settings, workload, baseline, log, wait=wait), options, results)
     return None
 
 

@@ -45,9 +45,21 @@ def run_probe(
     for note in (workload.summary, *workload.notes):
         on_event(Note(note))
     found = _start(settings, baseline)
+    return conclude(
+        found,
+        lambda: ProbeRun(ServerClient(server_root(url), found.settings), found, workload.prompts, on_event),
+        wait,
+        alive,
+    )
+
+
+def conclude(
+    found: Findings, start: Callable[[], "ProbeRun"], wait: float, alive: Callable[[], bool] = lambda: True
+) -> Result:
+    """`start` is called in the event loop, which the client needs."""
 
     async def run() -> None:
-        await _supervised(_Run(server_root(url), found, workload.prompts, on_event), wait, alive)
+        await _supervised(start(), wait, alive)
 
     try:
         asyncio.run(run())
@@ -67,7 +79,7 @@ def _start(settings: Settings, baseline: Result | None) -> Findings:
     return Findings(settings, baseline)
 
 
-async def _supervised(run: "_Run", wait: float, alive: Callable[[], bool]) -> None:
+async def _supervised(run: "ProbeRun", wait: float, alive: Callable[[], bool]) -> None:
     steps = asyncio.ensure_future(run.steps(wait))
     try:
         while not (await asyncio.wait([steps], timeout=0.2))[0]:
@@ -80,23 +92,18 @@ async def _supervised(run: "_Run", wait: float, alive: Callable[[], bool]) -> No
         await run.meter.client.close()
 
 
-class _Run:
-    def __init__(self, url: str, found: Findings, prompts: list[Prompt], on_event: OnEvent) -> None:
+class ProbeRun:
+    def __init__(self, client: ServerClient, found: Findings, prompts: list[Prompt], on_event: OnEvent) -> None:
         self.found, self.prompts, self.on_event = found, prompts, on_event
         self.settings, self.baseline = found.settings, found.baseline
-        self.meter = found.meter = Meter(ServerClient(url, found.settings))
+        self.meter = found.meter = Meter(client)
         self.visit = Visit(self.meter, self.settings, on_event)
         self.own_replies: list[Reply] = []
 
     async def steps(self, wait: float) -> None:
         """What may take a faulty server down comes last, so that all else is known by then."""
-        client, found, visit = self.meter.client, self.found, self.visit
-        self.on_event(Stage(f"Waiting for {client.url}"))
-        await identity.wait_until_ready(client, wait)
-        counters = await self.meter.read()
-        length = len(counters.drafts.by_position) if counters and counters.drafts else None
-        found.server = await identity.describe_server(client, length or None)
-        visit.context = found.server.max_model_len or self.settings.max_model_len
+        found, visit = self.found, self.visit
+        await self.meet_server(wait)
         for concurrency in self.settings.load.concurrency:
             await self._measure(concurrency)
         speculating = self.settings.deployment.speculation is not None
@@ -104,7 +111,7 @@ class _Run:
             await self._record_answers()
         if self._wants("known-answers") or self.settings.min_known_answers is not None:
             await self._ask_known_questions()
-        await self._audit(
+        await self.audit(
             {
                 f"at concurrency {level}": [x for each in rounds for x in each.batch.finished]
                 for level, rounds in found.rounds.items()
@@ -117,6 +124,15 @@ class _Run:
         if self._wants("long-prompt"):
             await self._try_long_prompts(speculating)
         await self.meter.read()
+
+    async def meet_server(self, wait: float) -> None:
+        client = self.meter.client
+        self.on_event(Stage(f"Waiting for {client.url}"))
+        await identity.wait_until_ready(client, wait)
+        counters = await self.meter.read()
+        length = len(counters.drafts.by_position) if counters and counters.drafts else None
+        self.found.server = await identity.describe_server(client, length or None)
+        self.visit.context = self.found.server.max_model_len or self.settings.max_model_len
 
     def _wants(self, check: OptionalCheck) -> bool:
         return check not in self.settings.skip
@@ -137,16 +153,21 @@ class _Run:
                 check, answers["in a mixed batch"] = await long_prompts.beside_short(self.visit, prompt)
             found.late_checks.append(check)
         if any(answers.values()):
-            await self._audit(answers, UNCONSTRAINED)
+            await self.audit(answers, UNCONSTRAINED)
 
-    async def _audit(self, groups: dict[str, list[Exchange]], fields: dict[str, Any] | None = None) -> None:
+    def take_for_audit(self, groups: dict[str, list[Exchange]], fields: dict[str, Any]) -> Audit | None:
         found, client, speculation = self.found, self.meter.client, self.settings.deployment.speculation
         if not self._wants("audit") or (speculation and speculation.is_lossy):
-            return
+            return None
         audit = found.audit = found.audit or Audit(Scorer(client), self.settings)
         for group, exchanges in groups.items():
             for prompt, reply in exchanges:
-                audit.take(client.request_for(prompt, fields or {}), reply, prompt.where, group)
+                audit.take(client.request_for(prompt, fields), reply, prompt.where, group)
+        return audit
+
+    async def audit(self, groups: dict[str, list[Exchange]], fields: dict[str, Any] | None = None) -> None:
+        if not (audit := self.take_for_audit(groups, fields or {})):
+            return
         self.on_event(Stage("Auditing the answers"))
         await audit.run(self.on_event, context=self.visit.context, caches=self._caches_prefixes())
         # A target that fails our own easy prompts is broken itself, and its agreement excuses nothing.
@@ -162,20 +183,23 @@ class _Run:
     async def _measure(self, concurrency: int) -> None:
         warm_up = [Prompt.asking(f"Describe the number {concurrency + n} at length.") for n in range(concurrency)]
         tokens = min(_WARM_UP_TOKENS, max(self.settings.load.max_tokens // 4, 2))
-        stage = f"Concurrency {concurrency}"
-        warmed = await self.visit.send(f"{stage}: warming up", warm_up, concurrency, {"max_tokens": tokens})
+        stage = f"Concurrency {concurrency}: warming up"
+        warmed = await self.visit.send(stage, warm_up, concurrency, {"max_tokens": tokens})
         self.own_replies += [reply for _, reply in warmed]
+        await self.time_rounds(concurrency)
+        await self._confirm_decay(concurrency)
+        self.found.finished.add(concurrency)
+
+    async def time_rounds(self, concurrency: int) -> None:
         rounds = self.found.rounds[concurrency] = []
         count, supply = self.settings.load.requests_at(concurrency), self._prompts_for(concurrency)
         while len(prompts := list(itertools.islice(supply, count))) >= concurrency:
             again = f": round {len(rounds) + 1}, to narrow the interval" if rounds else ""
-            self.on_event(Stage(stage + again))
+            self.on_event(Stage(f"Concurrency {concurrency}{again}"))
             rounds.append(Round(self.meter, Batch(prompts, concurrency)))
             await rounds[-1].run(self.on_event)
             if not wants_more(self.found.level(concurrency), self.settings):
                 break
-        await self._confirm_decay(concurrency)
-        self.found.finished.add(concurrency)
 
     async def _confirm_decay(self, concurrency: int) -> None:
         level = self.found.level(concurrency)

@@ -8,9 +8,9 @@ from typing import Any
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.text import encoding_of
 from specrecipe.recipe.layers import layers_of
-from specrecipe.recipe.merge import merge_recipes, value_at
+from specrecipe.recipe.merge import merge_recipes
 from specrecipe.recipe.reader import parse, read_source
-from specrecipe.recipe.source import MappingNode, RecipeError, Source
+from specrecipe.recipe.source import MappingNode, RecipeError, Source, value_at
 from specrecipe.recipe.splice import ABSENT, is_own_mapping, spliced
 
 Keys = tuple[str, ...]

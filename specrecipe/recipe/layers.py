@@ -8,13 +8,12 @@ from typing import NamedTuple, NoReturn
 
 from specrecipe.base.sizes import MAX_EXTENDS_DEPTH
 from specrecipe.files import bundled
-from specrecipe.recipe.merge import value_at
 from specrecipe.recipe.model import format_version
 from specrecipe.recipe.nulls import Null, nulls_in
 from specrecipe.recipe.reader import duplicate_key, parse, read_source
-from specrecipe.recipe.sections.kubernetes import secret_names
+from specrecipe.recipe.sections.kubernetes_values import secret_names
 from specrecipe.recipe.sections.vllm import flag_name
-from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Source
+from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Source, value_at
 from specrecipe.recipe.values import Invalid, closest, shown
 
 CATALOGUE_PREFIX = "catalogue:"

@@ -12,13 +12,23 @@ from pydantic import ValidationError
 from specrecipe.base.limits import LIMITS
 from specrecipe.base.methods import NONE
 from specrecipe.recipe.layers import Layer, layers_of
-from specrecipe.recipe.merge import merge_recipes, removed, value_at
+from specrecipe.recipe.merge import merge_recipes, removed
 from specrecipe.recipe.model import Recipe
 from specrecipe.recipe.nulls import doubtful_nulls
 from specrecipe.recipe.reader import read_source
 from specrecipe.recipe.sections.speculation import method_name
 from specrecipe.recipe.sections.vllm import PER_REQUEST_STATISTICS
-from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Route, Source, dotted, locate
+from specrecipe.recipe.source import (
+    Location,
+    MappingNode,
+    Problem,
+    RecipeError,
+    Route,
+    Source,
+    dotted,
+    locate,
+    value_at,
+)
 from specrecipe.recipe.values import as_boolean
 from specrecipe.recipe.wording import problems_of
 

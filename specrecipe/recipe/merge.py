@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from specrecipe.recipe.kubernetes_types import POD_TEMPLATE, SERVICE
+from specrecipe.recipe.patches import combined
 from specrecipe.recipe.sections.speculation import method_name
-from specrecipe.recipe.source import MappingNode, Route
+from specrecipe.recipe.source import MappingNode, Route, value_at
 
 # What was inherited for one method or checkpoint is wrong for another: (section, key, how it compares, what goes).
 _DEPENDENT_KEYS: tuple[tuple[str, str, Callable[[Any], str], tuple[str, ...]], ...] = (
@@ -12,6 +14,8 @@ _DEPENDENT_KEYS: tuple[tuple[str, str, Callable[[Any], str], tuple[str, ...]], .
     ("speculation", "drafter", str, ("revision", "shapes_from")),
     ("target", "model", str, ("revision", "shapes_from")),
 )
+# In these, lists merge by their keys, and a null stays, to remove what render writes.
+_PATCHES: dict[Route, str] = {("kubernetes", "pod_patch"): POD_TEMPLATE, ("kubernetes", "service", "patch"): SERVICE}
 
 
 def merge_recipes(under: MappingNode, over: Mapping[str, Any]) -> MappingNode:
@@ -23,7 +27,7 @@ def merge_recipes(under: MappingNode, over: Mapping[str, Any]) -> MappingNode:
     return _merge(under, over)
 
 
-def _merge(under: Any, over: Mapping[str, Any]) -> MappingNode:
+def _merge(under: Any, over: Mapping[str, Any], route: Route = ()) -> MappingNode:
     merged = under.copy() if isinstance(under, MappingNode) else MappingNode()
     places = getattr(over, "places", {})
     for key, value in over.items():
@@ -31,15 +35,14 @@ def _merge(under: Any, over: Mapping[str, Any]) -> MappingNode:
         if value is None:
             merged.pop(name, None)
             merged.places.pop(name, None)
+        elif isinstance(value, dict):
+            below, inherited = (*route, name), merged.get(name)
+            kind = _PATCHES.get(below)
+            both = combined(inherited, value, kind) if kind else _merge(inherited, value, below)
+            merged.put(name, both, places.get(key))
         else:
-            merged.put(name, _merge(merged.get(name), value) if isinstance(value, dict) else value, places.get(key))
+            merged.put(name, value, places.get(key))
     return merged
-
-
-def value_at(tree: Any, route: Route) -> Any:
-    for step in route:
-        tree = tree.get(step) if isinstance(tree, dict) else None
-    return tree
 
 
 def removed(tree: MappingNode, route: tuple[str, ...]) -> MappingNode:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from specrecipe.recipe.merge import value_at
-from specrecipe.recipe.source import Location, MappingNode, Problem, Route, dotted
+from specrecipe.recipe.source import Location, MappingNode, Problem, Route, dotted, value_at
 
 
 class Null(NamedTuple):

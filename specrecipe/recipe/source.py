@@ -120,6 +120,12 @@ class SequenceNode(list[Any]):
         self.places: dict[int, Location] = {}
 
 
+def value_at(tree: Any, route: Route) -> Any:
+    for step in route:
+        tree = tree.get(step) if isinstance(tree, dict) else None
+    return tree
+
+
 def locate(tree: Any, route: Route, fallback: Location) -> Location:
     """The place of the last step of the route that some file wrote."""
     place = fallback

@@ -7,9 +7,13 @@ from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.files import is_executable, write_atomically
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes import manifests
+from specrecipe.render.kubernetes.probe_container import CODE_FILE
 from specrecipe.render.shell import serve_script
 from specrecipe.templating import render_template
 from specrecipe.yaml_text import yaml_text
+
+_ATTRIBUTES = ".gitattributes"
+_CODE_HEADER = "# @generated: the source of the gate and the smoke test. It changes only with specrecipe's release.\n"
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ def rendered_files(plan: Plan, folder: Path) -> dict[str, str]:
     files = {name: yaml_text(objects) for name, objects in manifests(plan).items()}
     files["serve.sh"] = serve_script(plan, folder)
     files["test_smoke.py"] = render_template("test_smoke.py.j2", name=plan.name)
+    if CODE_FILE in files:
+        files[CODE_FILE] = _CODE_HEADER + files[CODE_FILE]
+        files[_ATTRIBUTES] = f"{CODE_FILE} linguist-generated gitlab-generated\n"
     return {name: _signed(name, text) for name, text in files.items()}
 
 
@@ -49,6 +56,8 @@ def changes_for(plan: Plan, out: Path) -> Changes:
         present = {path: _own_text(path) for path in folder.iterdir()} if folder.exists() else {}
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename}: {error.strerror}.", "Choose another --out.") from None
+    if present.get(folder / _ATTRIBUTES, "") is None:  # the user's own, which does no harm
+        wanted.pop(folder / _ATTRIBUTES, None)
     if foreign := [str(path) for path in wanted if path in present and present[path] is None]:
         message = f"specrecipe did not write {', '.join(foreign)}, and will not replace it."
         raise SpecrecipeError(message, "Move it away, or choose another --out. Nothing was written.")

@@ -1,4 +1,4 @@
-"""The files of the smoke Job's two ConfigMaps: its settings, prompts and a baseline; and the probe's source."""
+"""The files of the smoke test's ConfigMaps: its settings, prompts and a baseline, and the probe's source."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -15,7 +15,7 @@ from specrecipe.render.prompt_sample import PromptSample, size_of
 
 # `kubectl apply` keeps the whole object, as JSON, in an annotation of at most 256 KiB.
 BUDGET = 240 * 1024
-_PROMPTS_FILE, _BASELINE_FILE = "prompts.jsonl", "baseline.json"
+PROMPTS_FILE, _BASELINE_FILE = "prompts.jsonl", "baseline.json"
 _KEPT_FOR_NOTES = 4096
 
 
@@ -26,11 +26,6 @@ class ProbeBundle:
     data: dict[str, str]
     notes: list[str]
     pod_paths: list[str]
-
-    @property
-    def config_maps(self) -> dict[str, dict[str, str]]:
-        """By the end of each one's name. The pod sees both in one folder."""
-        return {"": self.data, "-code": _sources()}
 
 
 def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
@@ -57,7 +52,7 @@ def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
         if count < total:
             notes.append(f"The smoke Job compares output with the baseline on {count} of its {total} prompts.")
     if sample:
-        files[_PROMPTS_FILE], settings, remarks, is_fair = sample.embedded(room)
+        files[PROMPTS_FILE], settings, remarks, is_fair = sample.embedded(room)
         notes += remarks
         if baseline and not is_fair:
             files[_BASELINE_FILE] = _without_speed(embedded).to_json()
@@ -66,7 +61,7 @@ def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
     notes += [f"The smoke Job cannot check {key}: {reason}." for key, reason in settings.unjudged.items()]
     job = JobSpec(
         settings=settings,
-        workload=mounted_workload or _PROMPTS_FILE,
+        workload=mounted_workload or PROMPTS_FILE,
         baseline=_BASELINE_FILE if baseline else mounted_baseline,
         arguments_as_written=arguments_as_written(plan) if mounted_baseline else None,
         notes=notes,
@@ -77,7 +72,7 @@ def probe_bundle(plan: Plan, baseline: Result | None = None) -> ProbeBundle:
 
 
 @cache
-def _sources() -> dict[str, str]:
+def probe_sources() -> dict[str, str]:
     """A ConfigMap has no folders, so `base` and `probe` travel as one package."""
     root = Path(__file__).parents[1]
     paths = sorted([*root.glob("base/*.py"), *root.glob("probe/*.py")])

@@ -12,7 +12,7 @@ from specrecipe.base.secrets import prose_holds_secret
 from specrecipe.base.settings import Settings
 from specrecipe.base.workload import Prompt, Workload
 
-_ON_A_VOLUME = "put the file on a volume and give its absolute path in the pod"
+ON_A_VOLUME = "put the file on a volume and give its absolute path in the pod"
 _MOST_WITHHELD = 0.1
 
 
@@ -29,15 +29,15 @@ class PromptSample:
         rounds = [load.requests_at(level) for level in load.concurrency]
         self._round = sum(rounds) if settings.remembers_answers else max(rounds)
         reachable = workload.prompts[: settings.max_rounds * self._round]
-        self.withheld = {each.id: each.where for each in reachable if _holds_secret(each)}
-        self._lines = [_line(prompt) for prompt in reachable if prompt.id not in self.withheld]
+        self.withheld = {each.id: each.where for each in reachable if prompt_holds_secret(each)}
+        self._lines = [prompt_line(prompt) for prompt in reachable if prompt.id not in self.withheld]
         self.size_of_a_round = sum(map(size_of, self._lines[: self._round]))
 
     def embedded(self, room: int) -> Embedded:
         settings, name = self._settings, self._settings.load.workload
         if not self._lines:
             message = f"The prompts of {name} seem to hold secrets, which a ConfigMap would show."
-            raise SpecrecipeError(message, f"To keep them out, {_ON_A_VOLUME}.")
+            raise SpecrecipeError(message, f"To keep them out, {ON_A_VOLUME}.")
         fitting = sum(size <= room for size in accumulate(map(size_of, self._lines)))
         if self.size_of_a_round > room:
             lines = _whichever_fit(self._lines, room)
@@ -49,12 +49,10 @@ class PromptSample:
             is_unlike = len(self.withheld) > _MOST_WITHHELD * len(self._lines)
             reason = f"it leaves out many prompts of {name}" if is_unlike else ""
         if not lines:
-            raise SpecrecipeError(
-                f"No prompt of {name} fits in the smoke Job's ConfigMap.", f"Instead, {_ON_A_VOLUME}."
-            )
+            raise SpecrecipeError(f"No prompt of {name} fits in the smoke Job's ConfigMap.", f"Instead, {ON_A_VOLUME}.")
         notes = self._notes(len(lines))
         if reason:
-            settings = settings.without_limits(LIMITS, f"{reason}. To check it, {_ON_A_VOLUME}")
+            settings = settings.without_limits(LIMITS, f"{reason}. To check it, {ON_A_VOLUME}")
             notes.append(f"The smoke Job's figures are not those of the command: {reason}.")
         elif settings.limits and settings.max_rounds < self._settings.max_rounds:
             notes.append(
@@ -69,7 +67,7 @@ class PromptSample:
             return []
         which = f"all {count}" if count == total else f"a fixed sample of {count} of the {total}"
         embeds = f"The smoke Job's ConfigMap embeds {which} prompts of {name}, readable in the cluster."
-        notes = [f"{embeds} To keep them out, {_ON_A_VOLUME}."]
+        notes = [f"{embeds} To keep them out, {ON_A_VOLUME}."]
         if self.withheld:
             count, first = len(self.withheld), next(iter(self.withheld.values()))
             notes.append(f"The smoke Job leaves out the prompts that seem to hold a secret: {count}, such as {first}.")
@@ -90,11 +88,11 @@ def _whichever_fit(lines: list[str], room: int) -> list[str]:
     return kept
 
 
-def _holds_secret(prompt: Prompt) -> bool:
-    return prose_holds_secret(re.sub(r'\\(?:[nrt]|(?="))', " ", _line(prompt)))
+def prompt_holds_secret(prompt: Prompt) -> bool:
+    return prose_holds_secret(re.sub(r'\\(?:[nrt]|(?="))', " ", prompt_line(prompt)))
 
 
-def _line(prompt: Prompt) -> str:
+def prompt_line(prompt: Prompt) -> str:
     """The shortest row that reads back as the same prompt."""
     content = prompt.messages[0].get("content")
     plain = isinstance(content, str) and content.strip() and prompt.id == Prompt.asking(content).id

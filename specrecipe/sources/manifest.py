@@ -8,9 +8,9 @@ from typing import Any
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.sizes import MAX_FILE_BYTES
 from specrecipe.recipe.gpus import GPUS
-from specrecipe.recipe.merge import value_at
-from specrecipe.recipe.sections.kubernetes import CACHE_PATH, GPU_RESOURCE, REVISION_LABEL, Kubernetes
-from specrecipe.recipe.source import MappingNode, Scalar, SequenceNode
+from specrecipe.recipe.sections.kubernetes import Kubernetes
+from specrecipe.recipe.sections.kubernetes_names import CACHE_PATH, GPU_RESOURCE, REVISION_LABEL
+from specrecipe.recipe.source import MappingNode, Scalar, SequenceNode, value_at
 from specrecipe.sources.commands import in_container, listed
 from specrecipe.sources.invocation import Invocation, Variables, unresolved
 

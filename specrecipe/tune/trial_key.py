@@ -36,6 +36,7 @@ _FIRST_FIELDS = {
     "allow": "namespace labels",
     "alerts": "min_accepted_length max_decay min_drafts runbook_url",
 }
+_UNSEEN_BY_A_TRIAL = ("gate", "smoke_job", "server_labels", "selector", "service", "route", "autoscale")
 
 
 def trial_key(plan: Plan, place: str) -> str:
@@ -64,9 +65,13 @@ def _digest(plan: Plan, place: str, argv: list[str], recorded: dict[str, Any]) -
         "env": plan.env,
         "settings": settings,
         "files": sorted(map(_stamp, _local_files(plan, argv))),
-        "pod": _stated("pod", plan.kubernetes) if place != LOCAL else None,
+        "pod": _pod(plan) if place != LOCAL else None,
     }
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _pod(plan: Plan) -> dict[str, Any]:
+    return {key: value for key, value in _stated("pod", plan.kubernetes).items() if key not in _UNSEEN_BY_A_TRIAL}
 
 
 def _stated(field: str, value: Any) -> Any:

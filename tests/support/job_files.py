@@ -5,9 +5,11 @@ import yaml
 
 def lay_out_job(rendered_folder, root):
     """Write the ConfigMaps' files under `root`. Returns the container's words and its working folder."""
-    *others, job = yaml.safe_load_all((rendered_folder / "smoke-job.yaml").read_text())
-    config_maps = {each["metadata"]["name"]: each["data"] for each in others if each["kind"] == "ConfigMap"}
-    pod = job["spec"]["template"]["spec"]
+    objects = [
+        each for path in rendered_folder.glob("*.yaml") for each in yaml.load_all(path.read_text(), yaml.CSafeLoader)
+    ]
+    config_maps = {each["metadata"]["name"]: each["data"] for each in objects if each["kind"] == "ConfigMap"}
+    pod = next(each for each in objects if each["kind"] == "Job")["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     mount = next(each["mountPath"] for each in container["volumeMounts"] if each["name"] == "probe")
     package = root / mount.lstrip("/")
@@ -19,6 +21,7 @@ def lay_out_job(rendered_folder, root):
 
 
 def aimed_at(words, url):
-    """The Job's words with a loopback server in the place of its Service."""
-    at = words.index("--url") + 1
-    return [*words[:at], url, *words[at + 1 :]]
+    """The Job's words with a loopback server in the place of its Service, and no gates to ask."""
+    replaced = {"--url": ["--url", url], "--gates": []}
+    kept = (word for before, word in zip(["", *words], words, strict=False) if before not in replaced)
+    return [each for word in kept for each in replaced.get(word, [word])]

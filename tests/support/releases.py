@@ -15,7 +15,19 @@ from tests.support.paths import ROOT
 
 RELEASED = ROOT / "tests" / "released" / "09ac8fe"
 _CALLABLES = ("Finding", "SpecrecipeError", "build_plan", "lint_paths", "load_recipe")
-_SMOKE_OBJECTS = "smoke"
+_SMOKE_OBJECTS = ("smoke", "probe-code")
+
+# The site file with which docs/upgrading.md keeps the first release's pods as they are.
+_OLD_PROBE = {"httpGet": {"path": "/health"}}
+_OLD_CONTAINER = {
+    "name": "vllm",
+    "readinessProbe": _OLD_PROBE | {"failureThreshold": 3},
+    "livenessProbe": _OLD_PROBE,
+    "env": [{"name": name, "$patch": "delete"} for name in ("AITER_JIT_DIR", "FLYDSL_RUNTIME_CACHE_DIR")],
+}
+AS_RELEASED = {
+    "kubernetes": {"gate": False, "pod_patch": {"spec": {"containers": [_OLD_CONTAINER], "initContainers": None}}}
+}
 
 
 def contract():
@@ -26,7 +38,7 @@ def contract():
 def servers_of(recipe, *options):
     """The command and the objects of a recipe, less its smoke test's, which hold our own source."""
     objects = yaml.safe_load_all(_output("render", recipe, *options, "--as", "manifests"))
-    kept = [each for each in objects if each["metadata"]["labels"]["app.kubernetes.io/component"] != _SMOKE_OBJECTS]
+    kept = [each for each in objects if each["metadata"]["labels"]["app.kubernetes.io/component"] not in _SMOKE_OBJECTS]
     return json.loads(_output("render", recipe, *options, "--as", "argv")) | {"objects": kept}
 
 

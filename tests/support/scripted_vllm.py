@@ -42,6 +42,7 @@ class ScriptedVllm:
     def application(self):
         app = web.Application(middlewares=[self._admit], client_max_size=2**26)
         app.router.add_get("/health", self._health)
+        app.router.add_get("/health_generate", self._health_generate)
         app.router.add_get("/version", self._version)
         app.router.add_get("/v1/models", self._models)
         app.router.add_get("/metrics", self._metrics)
@@ -61,6 +62,9 @@ class ScriptedVllm:
 
     async def _health(self, _):
         return web.Response(status=self.script.health)
+
+    async def _health_generate(self, _):
+        return web.Response(status=503 if self.script.fault == "hang" and self.running else self.script.health)
 
     async def _version(self, _):
         return web.json_response({"version": self.script.version})

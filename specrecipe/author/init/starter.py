@@ -19,7 +19,7 @@ from specrecipe.lint.engine import has_errors
 from specrecipe.plan import build_plan
 from specrecipe.plan.memory import Layout, estimate, serving_of, smallest_layout
 from specrecipe.recipe import LoadedRecipe, RecipeError, load_recipe
-from specrecipe.recipe.gpus import CPU
+from specrecipe.recipe.gpus import CPU, GPUS_PER_NODE
 from specrecipe.recipe.loading import load_whole
 from specrecipe.recipe.source import Source
 from specrecipe.templating import render_template
@@ -98,6 +98,7 @@ def _text(draft: _Draft) -> str:
         **draft._asdict(),
         measured=measured,
         on_cpu=on_cpu,
+        surges=draft.layout is None or draft.layout.gpus < GPUS_PER_NODE,
         name=_name(request),
         context=_context(draft, catalogue.recipe.target.stated_context if measured else None),
         options=catalogue.recipe.speculation.options if offer.sweep and not on_cpu else {},

@@ -11,7 +11,7 @@ from specrecipe.facts.releases import AttentionBackend
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.environment import AITER
 from specrecipe.lint.settings import did_you_mean, other_releases
-from specrecipe.lint.subject import DRAFTER, ENV, Subject
+from specrecipe.lint.subject import DRAFTER, Subject
 from specrecipe.recipe.source import Route
 
 SELECTION = "get_attn_backend_cls in vllm/platforms/rocm.py"
@@ -135,7 +135,7 @@ def aiter_attention_unused(subject: Subject) -> Iterator[Fault]:
     is_plain = target.full_layers is not None and not target.uses_mla and target.complete
     if is_plain and not any(backend is None or _lack(backend, target, subject) for backend in backends):
         yield Fault(
-            (*ENV, AITER),
+            subject.variable_route(AITER),
             "vLLM picks ROCM_ATTN over AITER's attention, which is reported to verify drafts at half the speed.",
             "Measure with attention-backend: ROCM_AITER_FA in vllm.args, and pin whichever is faster.",
         )

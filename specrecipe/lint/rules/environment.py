@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from specrecipe.base.secrets import is_secret
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_word
-from specrecipe.lint.subject import ENV, Subject
+from specrecipe.lint.subject import Subject
 from specrecipe.recipe.values import shown
 
 AITER = "VLLM_ROCM_USE_AITER"
@@ -42,9 +42,13 @@ def unknown_variable(subject: Subject) -> Iterator[Fault]:
         else:
             is_refused = name in release.refused_variables or bool(subject.args.switch("fail-on-environ-validation"))
         if is_refused:
-            yield Fault((*ENV, name), f"{subject.vllm} refuses to start with this {name}.", remedy, "error")
+            yield Fault(
+                subject.variable_route(name), f"{subject.vllm} refuses to start with this {name}.", remedy, "error"
+            )
         else:
-            yield Fault((*ENV, name), f"{subject.vllm} does not read {name}, so it has no effect.", remedy)
+            yield Fault(
+                subject.variable_route(name), f"{subject.vllm} does not read {name}, so it has no effect.", remedy
+            )
 
 
 @rule("invalid-variable-value", "error", "A variable does not take this value.", source="vllm/envs.py", by_release=True)
@@ -57,13 +61,19 @@ def invalid_variable_value(subject: Subject) -> Iterator[Fault]:
         if setting is None or not value or is_secret(name, value):
             continue
         if wanted := wanted_of_word(setting, value):
-            yield Fault((*ENV, name), f"{name} cannot be {shown(value)}.", f"It must be {wanted}.")
+            yield Fault(subject.variable_route(name), f"{name} cannot be {shown(value)}.", f"It must be {wanted}.")
         elif setting.is_boolean and value.lower() in ("yes", "on", "y", "enabled"):
-            yield Fault((*ENV, name), f"vLLM may read {shown(value)} as off.", "Write true or 1.", "warning")
+            yield Fault(
+                subject.variable_route(name), f"vLLM may read {shown(value)} as off.", "Write true or 1.", "warning"
+            )
     hip, cuda = (subject.env.get(f"{kind}_VISIBLE_DEVICES") for kind in ("HIP", "CUDA"))
     if subject.gpu and hip and cuda and hip != cuda:
         message = "HIP_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES differ, and vLLM fails on import."
-        yield Fault((*ENV, "CUDA_VISIBLE_DEVICES"), message, "Remove both: a pod sees only the GPUs that it was given.")
+        yield Fault(
+            subject.variable_route("CUDA_VISIBLE_DEVICES"),
+            message,
+            "Remove both: a pod sees only the GPUs that it was given.",
+        )
 
 
 @rule("aiter-is-off", "warning", "An AITER switch is on, and AITER itself is not.", source="vllm/_aiter_ops.py")
@@ -75,4 +85,6 @@ def aiter_is_off(subject: Subject) -> Iterator[Fault]:
         return
     for name in subject.env:
         if name.startswith(f"{AITER}_") and subject.variable_on(name) and name in subject.release.variables:
-            yield Fault((*ENV, name), f"{name} needs {AITER}, which is off.", f"Set {AITER}: 1, or remove this.")
+            yield Fault(
+                subject.variable_route(name), f"{name} needs {AITER}, which is off.", f"Set {AITER}: 1, or remove this."
+            )

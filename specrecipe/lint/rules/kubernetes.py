@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import Subject
 from specrecipe.plan.pod import DRAIN_FLAG
-from specrecipe.recipe.sections.kubernetes import size_in_bytes
+from specrecipe.recipe.sections.kubernetes_names import CACHE_PATH
+from specrecipe.recipe.sections.kubernetes_values import size_in_bytes
+from specrecipe.recipe.source import value_at
 
 
 @rule("no-drain", "warning", "A rollout would abort running requests.", source="vllm/config/vllm.py")
@@ -47,7 +49,11 @@ def offline_without_checkpoints(subject: Subject) -> Iterator[Fault]:
     """A pod's cache starts empty, so without the hub a model's id leads nowhere and the server never starts."""
     plan = subject.plan
     from_hub = [model.name for model in plan.models if model.from_hub]
-    has_cache = plan.kubernetes.cache.claim or {"HF_HOME", "HF_HUB_CACHE"} & plan.env.keys()
+    has_cache = (
+        plan.kubernetes.cache.claim
+        or {"HF_HOME", "HF_HUB_CACHE"} & subject.env.keys()
+        or _patch_fills_the_cache(subject)
+    )
     if plan.kubernetes.offline and from_hub and not has_cache:
         yield Fault(
             ("kubernetes", "offline"),
@@ -57,11 +63,29 @@ def offline_without_checkpoints(subject: Subject) -> Iterator[Fault]:
         )
 
 
+def _patch_fills_the_cache(subject: Subject) -> bool:
+    if not (pod := subject.patched_pod):
+        return False
+    empty = {volume["name"] for volume in pod.get("volumes", ()) if "emptyDir" in volume}
+    filling = [
+        mount
+        for each in (*pod.get("initContainers", ()), *pod["containers"][1:])
+        for mount in each.get("volumeMounts", ())
+    ]
+    mounts = (
+        mount
+        for mount in pod["containers"][0].get("volumeMounts", ())
+        if f"{mount['mountPath']}/".startswith(f"{CACHE_PATH}/")
+    )
+    return any(mount.get("name") not in empty - {each.get("name") for each in filling} for mount in mounts)
+
+
 @rule("gpu-groups-missing", "warning", "A pod that is not root may be unable to open its GPUs.")
 def gpu_groups_missing(subject: Subject) -> Iterator[Fault]:
     """/dev/kfd and /dev/dri belong to the node's render and video groups, whose numbers differ between systems."""
     security = subject.plan.kubernetes.security
-    if security.profile == "restricted" and subject.plan.gpus_per_node and not security.groups:
+    groups = security.groups or value_at(subject.patched_pod, ("securityContext", "supplementalGroups"))
+    if security.profile == "restricted" and subject.plan.gpus_per_node and not groups:
         yield Fault(
             ("kubernetes", "security", "profile"),
             f"User {security.user} is in no group that may open the GPUs' device files.",
@@ -85,6 +109,9 @@ def shared_memory_over_limit(subject: Subject) -> Iterator[Fault]:
 def alerts_cannot_work(subject: Subject) -> Iterator[Fault]:
     """Alerts read vLLM's counters, and accepted length is at most the proposal length plus one."""
     plan = subject.plan
+    if plan.kubernetes.keda and subject.args.switch("disable-log-stats"):
+        message = "Without statistics vLLM counts no requests, so the autoscaler has nothing to go by."
+        yield Fault(subject.flag_route("disable-log-stats"), message, "Remove disable-log-stats.")
     if not (plan.kubernetes.monitoring and plan.speculator.enabled):
         return
     if subject.args.switch("disable-log-stats"):

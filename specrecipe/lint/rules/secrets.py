@@ -1,13 +1,16 @@
 """Secrets are referred to, never held."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from specrecipe.base.secrets import holds_secret, secrets_in
+from specrecipe.base.secrets import has_secret, holds_secret, secrets_in
 from specrecipe.lint.rule import Fault, rule
-from specrecipe.lint.subject import ARGS, ENV, OPTIONS, Subject
+from specrecipe.lint.subject import ARGS, ENV, OPTIONS, POD_PATCH, Subject
 from specrecipe.recipe import Recipe
 from specrecipe.recipe.source import Route, dotted
+
+_REFERENCE = re.compile(r"\$(\(\w+\)|\{\w+\}|[A-Z_]{2,}\b)")  # to a variable, which a Secret may fill
 
 
 @rule("plain-secret", "error", "A secret is written in the recipe.", source="unsafe to deploy")
@@ -23,6 +26,11 @@ def plain_secret(subject: Subject) -> Iterator[Fault]:
         for below in secrets_in(flag_names.get(name, name) if section == ARGS else name, value)
     ]
     found += [(route, "") for route, text in _free_texts(subject.recipe) if text and holds_secret(text)]
+    site = subject.recipe.kubernetes
+    found += [
+        *_in_a_patch(site.pod_patch, POD_PATCH),
+        *_in_a_patch(site.service.patch, ("kubernetes", "service", "patch")),
+    ]
     for route, name in found:
         yield Fault(route, f"{dotted(route)} holds a secret in plain text.", _remedy(name), hide_source=True)
 
@@ -37,13 +45,28 @@ def _free_form_sections(recipe: Recipe) -> dict[Route, Mapping[str, Any]]:
     }
 
 
+def _in_a_patch(value: Any, route: Route, name: str = "") -> Iterator[tuple[Route, str]]:
+    """Kubernetes' own keys, such as `secret` and `key`, only refer to one. A variable is known by its `name`."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _in_a_patch(item, (*route, key), str(value.get("name")) if key == "value" else "")
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            flag = str(value[index - 1]) if index and not str(item).startswith("-") else ""
+            yield from _in_a_patch(item, (*route, index), flag if re.fullmatch(r"--[\w.-]+", flag) else "")
+    elif isinstance(value, str) and has_secret(name, _REFERENCE.sub("", value)):
+        yield route, name
+
+
 def _free_texts(recipe: Recipe) -> Iterator[tuple[Route, str | None]]:
     """The typed keys that have room for an address or a token."""
     site = recipe.kubernetes
     yield ("target", "model"), recipe.target.model
     yield ("speculation", "drafter"), recipe.speculation.drafter
     yield ("kubernetes", "alerts", "runbook_url"), site.alerts.runbook_url
-    yield from ((("kubernetes", "labels", key), value) for key, value in site.labels.items())
+    yield ("kubernetes", "autoscale", "prometheus"), site.keda.prometheus if site.keda else None
+    for name in ("labels", "server_labels", "selector"):
+        yield from ((("kubernetes", name, key), value) for key, value in getattr(site, name).items())
 
 
 def _remedy(name: str) -> str:
@@ -53,5 +76,5 @@ def _remedy(name: str) -> str:
     elif word == "api_key":
         where = "Name a Secret in kubernetes.secrets.api_key, or export VLLM_API_KEY before serve.sh."
     else:
-        where = "Give it to the pod from a Secret, with a Kustomize patch."
+        where = "Give it to the pod from a Secret, with a secretKeyRef in kubernetes.pod_patch."
     return f"Remove it, and revoke it if it was committed. {where}"

@@ -1,12 +1,40 @@
 """What the manifests need to know about a cluster. Most of it belongs in a site file."""
 
-import re
-from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
-from specrecipe.base.secrets import holds_secret
+from specrecipe.recipe.sections.kubernetes_names import GATE_PORT, GPU_RESOURCE, OWN_PREFIX
+from specrecipe.recipe.sections.kubernetes_patches import PodPatch, ServicePatch
+from specrecipe.recipe.sections.kubernetes_values import (
+    LARGEST_ID,
+    Cores,
+    Hostname,
+    LabelKey,
+    Labels,
+    LabelValue,
+    Link,
+    MountPath,
+    ObjectName,
+    Port,
+    Registry,
+    ResourceName,
+    SecretName,
+    ServiceName,
+    ShortName,
+    Size,
+    SubPath,
+    at_most,
+)
+from specrecipe.recipe.source import value_at
 from specrecipe.recipe.values import (
     Count,
     CountOrZero,
@@ -21,107 +49,7 @@ from specrecipe.recipe.values import (
     shown,
 )
 
-GPU_RESOURCE = "amd.com/gpu"
-CACHE_PATH = "/cache"
-SHARED_MEMORY_PATH = "/dev/shm"
-HOME_PATH = "/home/vllm"
-PROBE_PATH = "/opt/smoke"
-REVISION_LABEL = "specrecipe/revision"
-OWN_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component")
-
-_WORD = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-_DOMAIN = rf"(?=[^/]{{1,253}}(/|$)){_WORD}(\.{_WORD})*"
-_LABEL_WORD = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
-_BYTES = {"Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "M": 10**6, "G": 10**9, "T": 10**12}
-_LARGEST_ID = 2**31 - 1
-_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
-_LOWER_CASE = "Use lower-case letters, digits and hyphens."
-
-
-def size_in_bytes(size: str) -> int:
-    unit = size.lstrip("0123456789.")
-    return int(float(size.removesuffix(unit)) * _BYTES[unit])
-
-
-def _at_most(limit: int) -> AfterValidator:
-    def check(number: int) -> int:
-        if number > limit:
-            raise Invalid(f"cannot be {number}", f"Write at most {limit}.")
-        return number
-
-    return AfterValidator(check)
-
-
-def _not_ours(key: str) -> str:
-    if key in OWN_LABELS or key.startswith("specrecipe/"):
-        raise Invalid("is a label that the manifests select by", "Use another key, such as app.kubernetes.io/part-of.")
-    return key
-
-
-def _only_a_name(value: object) -> object:
-    if isinstance(value, str) and holds_secret(value):
-        raise Invalid("looks like the secret itself", "Put the value in a Secret, and write that Secret's name here.")
-    return value
-
-
-def secret_names(written: object) -> list[str]:
-    """What `kubernetes.secrets` names in a file that has not been validated yet."""
-    if isinstance(written, dict):
-        return [name for value in written.values() for name in secret_names(value)]
-    return [written] if isinstance(written, str) and re.fullmatch(_DOMAIN, written) else []
-
-
-def _secret_shorthand(value: object) -> object:
-    return {"name": value} if isinstance(value, str) else value
-
-
-def _free_mount_path(path: str) -> str:
-    plain = PurePosixPath(re.sub("/+", "/", path))
-    for taken in (CACHE_PATH, SHARED_MEMORY_PATH, HOME_PATH, PROBE_PATH):
-        if PurePosixPath(taken).is_relative_to(plain):
-            raise Invalid(f"would cover {taken}, which the pods need", "Mount the volume elsewhere, such as /models.")
-    return str(plain)
-
-
-ShortName = Annotated[str, matching(_WORD, "a name of at most 63 characters", _LOWER_CASE)]
-ObjectName = Annotated[str, matching(_DOMAIN, "the name of a Kubernetes object", _LOWER_CASE)]
-SecretName = Annotated[ObjectName, BeforeValidator(_only_a_name)]
-LabelKey = Annotated[
-    str, matching(rf"({_DOMAIN}/)?{_LABEL_WORD}", "a label's key", "Write one such as team or example.com/team.")
-]
-LabelValue = Annotated[
-    str,
-    matching(f"({_LABEL_WORD})?", "a label's value", "Use at most 63 letters, digits, '-', '_' and '.'."),
-    _SCALAR,
-]
-Size = Annotated[
-    str, matching(r"(?![0.]*[MGT])\d{1,9}(\.\d{1,3})?[MGT]i?", "a size with its unit", "Write one such as 64Gi.")
-]
-Cores = Annotated[
-    str,
-    matching(r"(?![0.]*m?$)\d{1,6}(\.\d{1,3}|m)?", "a number of cores", "Write one such as 16 or 500m."),
-    _SCALAR,
-]
-MountPath = Annotated[
-    str,
-    matching(r"(?!.*\.\.)/[\w./-]*", "an absolute path in the pod", "Write one such as /models."),
-    AfterValidator(_free_mount_path),
-]
-SubPath = Annotated[
-    str, matching(r"(?!.*\.\.)[\w.][\w./-]*", "a folder inside the volume", "Write it without a leading '/' or '..'.")
-]
-Registry = Annotated[
-    str,
-    matching(
-        r"[\w.-]+(:\d+)?(/[a-z0-9._-]+)*/?",
-        "a registry, with a path if it needs one",
-        "Write one such as registry.example.com/docker-hub, without https://.",
-    ),
-]
-ResourceName = Annotated[
-    str, matching(rf"{_DOMAIN}/{_LABEL_WORD}", "a resource with its domain", "Write one such as amd.com/spx_nps1.")
-]
-Link = Annotated[str, matching(r"https?://[^\s{}#]+", "a page's address, without '#'", "Start it with https://.")]
+EXTERNAL = "external"
 
 
 class SecretKey(Section):
@@ -129,6 +57,10 @@ class SecretKey(Section):
     key: Annotated[str, matching(r"[\w.-]{1,253}", "a key of the Secret", "Write one such as token.")] = Field(
         "token", description="The key that holds the value."
     )
+
+
+def _secret_shorthand(value: object) -> object:
+    return {"name": value} if isinstance(value, str) else value
 
 
 SecretReference = Annotated[SecretKey, BeforeValidator(_secret_shorthand, json_schema_input_type=str | SecretKey)]
@@ -195,8 +127,8 @@ class Security(Section):
     profile: Annotated[Literal["baseline", "restricted", "vendor"], any_case("baseline", "restricted", "vendor")] = (
         Field("baseline", description="A Pod Security level, or vendor for the privileges in AMD's examples.")
     )
-    user: Annotated[Count, _at_most(_LARGEST_ID)] = Field(1000, description="The user and group id under restricted.")
-    groups: tuple[Annotated[CountOrZero, _at_most(_LARGEST_ID)], ...] = Field(
+    user: Annotated[Count, at_most(LARGEST_ID)] = Field(1000, description="The user and group id under restricted.")
+    groups: tuple[Annotated[CountOrZero, at_most(LARGEST_ID)], ...] = Field(
         (), description="The numeric ids of the nodes' video and render groups."
     )
 
@@ -232,18 +164,78 @@ class Alerts(Section):
         return self
 
 
+class Service(Section):
+    name: ServiceName | None = Field(None, description="Default: the recipe's name.")
+    port: Port | None = Field(None, description="Default: kubernetes.port.")
+    patch: ServicePatch = Field(default_factory=dict, description="Merged into the Service, as for a type.")
+
+
+class HttpRoute(Section):
+    gateway: ObjectName = Field(description="The Gateway that the route attaches to.")
+    namespace: ShortName | None = Field(None, description="The Gateway's namespace. Default: the server's own.")
+    listener: ObjectName | None = Field(None, description="One of the Gateway's listeners. Default: all.")
+    hostnames: Annotated[tuple[Hostname, ...], BeforeValidator(one_or_many, json_schema_input_type=str | list[str])] = (
+        Field((), description="Default: the listener's.")
+    )
+
+
+class Autoscale(Section):
+    min: Count = Field(2, description="The fewest replicas.")
+    max: Count = Field(description="The most replicas.")
+    requests_per_replica: Count | None = Field(
+        None, description="Running and waiting requests. Default: the highest of smoke.concurrency that drafts."
+    )
+    prometheus: Link = Field(
+        "http://prometheus-operated.monitoring.svc:9090", description="Where KEDA asks for the number of requests."
+    )
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.max < self.min:
+            raise Invalid(f"is under the min of {self.min}", "Raise it, or lower min.", at=("max",))
+        return self
+
+
+def _or_external(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    """Not a union, whose every branch would complain of one mistake."""
+    if value is None or isinstance(value, dict):
+        return validate(value)
+    if str(value).lower() != EXTERNAL:
+        remedy = f"Write {EXTERNAL} for an autoscaler of your own, or a mapping such as {{min: 2, max: 6}} for KEDA."
+        raise Invalid(f"cannot be {shown(value)}", remedy)
+    return EXTERNAL
+
+
+def _not_a_revision(key: str) -> str:
+    if key.startswith(OWN_PREFIX) or key == "pod-template-hash":
+        raise Invalid("changes with each rollout, and a selector cannot", "Copy the Deployment's own matchLabels.")
+    return key
+
+
 class Kubernetes(Section):
     namespace: ShortName | None = Field(None, description="Default: the one that the manifests are applied to.")
     replicas: Count = Field(1, description="Servers behind the Service.")
     rollout: Annotated[Literal["replace", "surge"], any_case("replace", "surge")] = Field(
         "replace", description="replace stops an old server to make room; surge needs spare GPUs and loses no capacity."
     )
-    startup_timeout: Annotated[Count, _at_most(24 * 3600)] = Field(
+    startup_timeout: Annotated[Count, at_most(24 * 3600)] = Field(
         3600, description="Seconds that a server may take to download, load and compile."
     )
-    labels: dict[Annotated[LabelKey, AfterValidator(_not_ours)], LabelValue] = Field(
-        default_factory=dict, description="Added to every object and pod."
+    gate: Flag = Field(False, description="A pod takes no traffic until it has passed a short smoke test of its own.")
+    smoke_job: Flag = Field(True, description="False leaves the smoke Job out.")
+    labels: Labels = Field(default_factory=dict, description="Added to every object and pod.")
+    server_labels: Labels = Field(default_factory=dict, description="On serving pods alone, for a router to select.")
+    selector: dict[Annotated[LabelKey, AfterValidator(_not_a_revision)], LabelValue] = Field(
+        default_factory=dict, description="The selector of a live Deployment that this recipe takes over."
     )
+    port: Port = Field(8000, description="Where vLLM listens in its pod.")
+    service: Service = Field(default_factory=Service, description="The Service that clients use.")
+    route: HttpRoute | None = Field(None, description="An HTTPRoute for /v1. Default: none.")
+    autoscale: Annotated[
+        Autoscale | None,
+        WrapValidator(_or_external, json_schema_input_type=Literal["external"] | Autoscale | None),
+        PlainSerializer(lambda value: value and (value if value == EXTERNAL else value.model_dump())),
+    ] = Field(None, description="external where an autoscaler of yours sets the replicas, or limits for KEDA.")
     image_mirror: Registry | None = Field(None, description="A registry that takes the place of the image's own.")
     offline: Flag = Field(False, description="True where pods cannot reach the Hugging Face hub.")
     secrets: Secrets = Field(default_factory=Secrets, description="Secrets, by name.")
@@ -255,6 +247,34 @@ class Kubernetes(Section):
     network_policy: NetworkPolicy | None = Field(None, description="Admit only these clients. Default: no policy.")
     monitoring: Flag = Field(False, description="Render a PodMonitor and a PrometheusRule.")
     alerts: Alerts = Field(default_factory=Alerts, description="The alerts' thresholds.")
+    pod_patch: PodPatch = Field(default_factory=dict, description="Merged into the server's pod template.")
+
+    @property
+    def keda(self) -> Autoscale | None:
+        return self.autoscale if isinstance(self.autoscale, Autoscale) else None
+
+    @property
+    def fewest_replicas(self) -> int:
+        """Of an external autoscaler nothing is known, unless `replicas` says so."""
+        return self.keda.min if self.keda else self.replicas
+
+    @model_validator(mode="after")
+    def _port_is_free(self) -> Self:
+        if self.gate and self.port == GATE_PORT:
+            raise Invalid("is the gate's own", "Choose another, such as 8000.", at=("port",))
+        return self
+
+    @model_validator(mode="after")
+    def _pods_match_the_selector(self) -> Self:
+        patched = value_at(self.pod_patch, ("metadata", "labels")) or {}
+        given = {("labels",): self.labels, ("server_labels",): self.server_labels}
+        for route, labels in (given | {("pod_patch", "metadata", "labels"): patched}).items():
+            for key in self.selector.keys() & labels.keys():
+                if labels[key] != self.selector[key]:
+                    raise Invalid(
+                        "differs from kubernetes.selector", "Remove it: the pods get the selector's.", (*route, key)
+                    )
+        return self
 
     @model_validator(mode="after")
     def _one_volume_for_a_path(self) -> Self:

@@ -8,28 +8,40 @@ from specrecipe.render.kubernetes import (
     leader_worker_set,
     monitoring,
     network_policy,
+    probe_container,
+    route,
+    scaled_object,
     service,
 )
 from specrecipe.render.kubernetes.advice import mirror_list, notes
 from specrecipe.render.kubernetes.metadata import Object
-from specrecipe.render.kubernetes.smoke_job import smoke_job_name, smoke_objects, smoke_selector
+from specrecipe.render.kubernetes.smoke_job import smoke_files, smoke_job_name, smoke_selector
 
-__all__ = ["manifests", "mirror_list", "notes", "smoke_job_name", "smoke_selector"]
+__all__ = ["manifests", "mirror_list", "notes", "smoke_job_name", "smoke_selector", "workload_file"]
+
+
+def workload_file(plan: Plan) -> str:
+    return "leader-worker-set.yaml" if plan.hardware.nodes > 1 else "deployment.yaml"
 
 
 def manifests(plan: Plan) -> dict[str, list[Object]]:
     """The objects of each file."""
     site = plan.kubernetes
-    if plan.hardware.nodes > 1:
-        files = {"leader-worker-set.yaml": [leader_worker_set.leader_worker_set(plan)]}
-    else:
-        files = {"deployment.yaml": [deployment.deployment(plan)]}
-    files["service.yaml"] = [service.service(plan)]
-    if site.replicas > 1:
+    workload = (leader_worker_set.leader_worker_set if plan.hardware.nodes > 1 else deployment.deployment)(plan)
+    files = {workload_file(plan): [workload], "service.yaml": [service.service(plan)]}
+    if site.replicas > 1 or site.autoscale:
         files["disruption-budget.yaml"] = [disruption_budget.disruption_budget(plan)]
+    if site.route:
+        files["route.yaml"] = [route.http_route(plan, site.route)]
     if site.network_policy:
         files["network-policy.yaml"] = [network_policy.network_policy(plan, site.network_policy.allow)]
-    if site.monitoring:
-        files["monitoring.yaml"] = [monitoring.pod_monitor(plan), monitoring.prometheus_rule(plan)]
-    files["smoke-job.yaml"] = smoke_objects(plan)
+    if site.monitoring or site.keda:
+        alerts = [monitoring.prometheus_rule(plan)] if site.monitoring else []
+        files["monitoring.yaml"] = [monitoring.pod_monitor(plan), *alerts]
+    if site.keda:
+        files["autoscaling.yaml"] = [scaled_object.scaled_object(plan, site.keda, workload)]
+    if site.smoke_job:
+        files |= smoke_files(plan)
+    if site.smoke_job or site.gate:
+        files[probe_container.CODE_FILE] = [probe_container.code_config_map(plan)]
     return files | {kustomization.FILE_NAME: [kustomization.kustomization(files)]}

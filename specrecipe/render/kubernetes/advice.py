@@ -1,14 +1,24 @@
 """What the reader of the manifests should know, and what a closed cluster needs a copy of."""
 
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from specrecipe.plan import Plan
-from specrecipe.recipe.sections.kubernetes import CACHE_PATH
+from specrecipe.render.gate_bundle import gate_bundle
+from specrecipe.render.kubernetes.probe_container import mounts_holding
+from specrecipe.render.kubernetes.route import GATEWAY_LABEL
+from specrecipe.render.kubernetes.server_template import without_gate
+from specrecipe.render.probe_bundle import probe_bundle
 
 
 def notes(plan: Plan) -> list[str]:
-    return [*_unseen_folders(plan), *_unseen_files(plan), *_demands_on_the_cluster(plan)]
+    site = plan.kubernetes
+    return [
+        *_unseen_folders(plan),
+        *_unseen_files(plan),
+        *_demands_on_the_cluster(plan),
+        *(gate_bundle(plan).notes if site.gate else ()),
+        *(probe_bundle(plan).notes if site.smoke_job else ()),
+    ]
 
 
 def mirror_list(plan: Plan) -> list[str]:
@@ -27,15 +37,15 @@ def _folders(plan: Plan) -> list[str]:
 
 
 def _unseen_folders(plan: Plan) -> Iterator[str]:
-    mounted = [CACHE_PATH, *(volume.path for volume in plan.kubernetes.volumes.values())]
+    server = without_gate(plan)["spec"]
     for folder in _folders(plan):
         if folder in local_folders(plan):
             yield (
                 f"A pod cannot see the folder {folder}. To deploy it, copy it to a claim, mount that with "
                 "kubernetes.volumes, and name the folder by its path in the pod."
             )
-        elif not any(PurePosixPath(folder).is_relative_to(path) for path in mounted):
-            yield f"No volume in kubernetes.volumes holds {folder}, so the image or an overlay must."
+        elif not mounts_holding(server, [folder]):
+            yield f"No volume of the pod holds {folder}, so the image or an overlay must."
 
 
 def _unseen_files(plan: Plan) -> Iterator[str]:
@@ -53,9 +63,16 @@ def _demands_on_the_cluster(plan: Plan) -> Iterator[str]:
         yield "A server that spans nodes needs the LeaderWorkerSet controller in the cluster."
     if site.security.profile == "vendor":
         yield "The vendor security profile needs a namespace at the privileged Pod Security level."
-    if site.monitoring and site.network_policy:
-        yield "kubernetes.network_policy must allow Prometheus, or no alert can fire."
+    if site.keda:
+        yield f"kubernetes.autoscale needs KEDA, and a Prometheus Operator's server at {site.keda.prometheus}."
+    if (site.monitoring or site.keda) and site.network_policy:
+        yield "kubernetes.network_policy must allow Prometheus, or it can read no pod."
+    if site.route and site.network_policy:
+        yield (
+            f"The NetworkPolicy admits the Gateway's pods by the label {GATEWAY_LABEL}, or by Envoy Gateway's. "
+            "If yours have neither, list them in kubernetes.network_policy.allow."
+        )
     if site.monitoring and not site.alerts.runbook_url:
         yield "The alerts link to docs/alerts.md. Give its full address in kubernetes.alerts.runbook_url."
-    if plan.pod.scheme == "https":
+    if plan.pod.scheme == "https" and site.smoke_job:
         yield "The smoke Job reaches each pod by address, so it cannot verify the certificate in ssl-certfile."

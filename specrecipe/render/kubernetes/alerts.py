@@ -1,24 +1,17 @@
-"""The alerts, as PromQL for each pod. docs/alerts.md gives the reasoning and the runbooks."""
+"""The alerts on speculation, as PromQL for each pod. docs/alerts.md gives the reasoning and the runbooks."""
 
 from specrecipe.facts.features import Feature
 from specrecipe.plan import Plan
 from specrecipe.plan.speculator import ADAPTIVE, Speculator
-from specrecipe.render.kubernetes.metadata import Object, present
+from specrecipe.render.kubernetes.metadata import Object
+from specrecipe.render.kubernetes.promql import BY_POD, alert, all_of, series
 
-RECIPE_LABEL = "recipe"
-_RUNBOOKS = "docs/alerts.md"
-_BY_POD = f"by (namespace, pod, {RECIPE_LABEL})"
 _DRAFTS = "spec_decode_num_drafts_total"
 _PROPOSED = "spec_decode_num_draft_tokens_total"
 _VERIFIED = "spec_decode_num_verified_tokens_total"
 _ACCEPTED = "spec_decode_num_accepted_tokens_total"
 _FINISHED = "request_success_total"
 _MIN_REQUESTS = 20
-
-
-def scrape_labels(plan: Plan) -> dict[str, str]:
-    """What the PodMonitor adds and the rules select. Not `namespace` itself, which an overlay may change."""
-    return present({RECIPE_LABEL: plan.name, "recipe_namespace": plan.kubernetes.namespace})
 
 
 def alert_rules(plan: Plan) -> list[Object]:
@@ -52,8 +45,7 @@ def _drafting_batch_sizes(speculation: Speculator) -> tuple[int, int | None]:
 class _Alerts:
     def __init__(self, plan: Plan) -> None:
         site, speculation = plan.kubernetes, plan.speculator
-        self._settings, self._speculation = site.alerts, speculation
-        self._scope = [f'{label}="{value}"' for label, value in scrape_labels(plan).items()]
+        self._plan, self._settings, self._speculation = plan, site.alerts, speculation
         adaptive = plan.speculator.option_on(ADAPTIVE)
         counts_verified = plan.runtime.has(Feature.COUNTS_VERIFIED_TOKENS)
         self._tried = _VERIFIED if adaptive and counts_verified else _PROPOSED
@@ -80,7 +72,7 @@ class _Alerts:
         comparable = [self._length("1h"), f"{self._increase(_DRAFTS, '1h')} >= {6 * self._settings.min_drafts}"]
         if self._shortens:
             comparable.append(f"{self._per_draft(self._tried, '1h')} >= {0.98 * self._longest:g}")
-        hourly = f"({_all_of(comparable)})"
+        hourly = f"({all_of(comparable)})"
         decay = f"1 - {hourly}\n/ quantile_over_time(0.9, {hourly}[24h:15m])"
         text = "Accepted length is {{ $value | humanizePercentage }} below this pod's good hours of the last day."
         conditions = [f"{decay} > {self._settings.max_decay:g}", self._busy()]
@@ -91,11 +83,13 @@ class _Alerts:
         decoded = f"{self._increase('generation_tokens_total')} - {self._increase(_FINISHED)}"
         conditions = [f"{decoded} >= {self._settings.min_drafts}"]
         first, last = _drafting_batch_sizes(self._speculation)
+        # Pipeline stages share the running requests between batches, and only so many are sure to fill one.
+        first = (first - 1) * self._plan.hardware.pipeline_parallel + 1
         running = f"{self._series('num_requests_running')}[10m]"
         if first > 1:
-            conditions.append(f"min {_BY_POD} (min_over_time({running})) >= {first}")
+            conditions.append(f"min {BY_POD} (min_over_time({running})) >= {first}")
         if last is not None:
-            conditions.append(f"max {_BY_POD} (max_over_time({running})) <= {last}")
+            conditions.append(f"max {BY_POD} (max_over_time({running})) <= {last}")
         text = "The pod generates tokens and drafts none, although its recipe speculates."
         return self._rule("NoDrafts", "15m", conditions, text, unless=f"{self._increase(_DRAFTS)} > 0")
 
@@ -117,17 +111,8 @@ class _Alerts:
     def _rule(
         self, name: str, lasting: str, conditions: list[str], text: str, severity: str = "warning", unless: str = ""
     ) -> Object:
-        alert = f"Speculation{name}"
-        return {
-            "alert": alert,
-            "expr": _all_of(conditions) + (f"\nunless {unless}" if unless else ""),
-            "for": lasting,
-            "labels": {"severity": severity},
-            "annotations": {
-                "summary": f"{{{{ $labels.namespace }}}}/{{{{ $labels.pod }}}}: {text}",
-                "runbook_url": f"{self._settings.runbook_url or _RUNBOOKS}#{alert.lower()}",
-            },
-        }
+        expression = all_of(conditions) + (f"\nunless {unless}" if unless else "")
+        return alert(self._plan, name, lasting, expression, text, severity)
 
     def _busy(self) -> str:
         return f"{self._increase(_DRAFTS)} >= {self._settings.min_drafts}"
@@ -139,11 +124,7 @@ class _Alerts:
         return f"{self._increase(metric, window)} / {self._increase(_DRAFTS, window)}"
 
     def _increase(self, metric: str, window: str = "10m", only: str = "") -> str:
-        return f"sum {_BY_POD} (increase({self._series(metric, only)}[{window}]))"
+        return f"sum {BY_POD} (increase({self._series(metric, only)}[{window}]))"
 
     def _series(self, metric: str, only: str = "") -> str:
-        return f"vllm:{metric}{{{','.join([*self._scope, only] if only else self._scope)}}}"
-
-
-def _all_of(conditions: list[str]) -> str:
-    return "\nand ".join(conditions)
+        return series(self._plan, f"vllm:{metric}", only)

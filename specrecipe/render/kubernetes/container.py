@@ -7,6 +7,8 @@ from specrecipe.render.kubernetes.metadata import Object, present
 Mount = tuple[Object, Object]
 """A pod's volume, and the container's mount of it."""
 
+DEREGISTER_SECONDS = 5  # for a pod that is stopping to leave its Service everywhere
+
 
 def literal(text: str) -> str:
     """Kubernetes expands `$(NAME)` and collapses `$$`, in arguments and variables alike."""
@@ -25,11 +27,20 @@ def mount(name: str, path: str, source: Object, **options: object) -> Mount:
     return {"name": name, **source}, present({"name": name, "mountPath": path, **options})
 
 
-def claim_mounts(plan: Plan, *, may_write: bool = True) -> list[Mount]:
+def pause_before_stop(seconds: int) -> Object:
+    return {"preStop": {"exec": {"command": ["sleep", str(seconds)]}}}
+
+
+def container_named(spec: Object, name: str) -> Object:
+    container: Object = next(each for each in spec["containers"] if each["name"] == name)
+    return container
+
+
+def claim_mounts(plan: Plan) -> list[Mount]:
     """One volume for each claim, since a pod that names a claim twice never starts."""
     volumes, cache = plan.kubernetes.volumes.values(), plan.kubernetes.cache.claim
     claims = list(dict.fromkeys(volume.claim for volume in volumes))
-    written = {cache, *(volume.claim for volume in volumes if not volume.read_only)} if may_write else set()
+    written = {cache, *(volume.claim for volume in volumes if not volume.read_only)}
 
     def source(claim: str) -> Object:
         # A read-only mount alone would not keep fsGroup from changing the owner of every file.
@@ -41,7 +52,7 @@ def claim_mounts(plan: Plan, *, may_write: bool = True) -> list[Mount]:
             volume.path,
             source(volume.claim),
             subPath=volume.sub_path,
-            readOnly=volume.read_only or not may_write,
+            readOnly=volume.read_only,
         )
         for volume in volumes
     ]

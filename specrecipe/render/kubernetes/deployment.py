@@ -1,30 +1,32 @@
 """The Deployment, for a server that fits on one node."""
 
 from specrecipe.plan import Plan
-from specrecipe.render.kubernetes.metadata import Object, new_object, selector
-from specrecipe.render.kubernetes.server_pod import server_template
-
-_SCHEDULE_AND_PULL_SECONDS = 1200
+from specrecipe.plan.pod import SCHEDULE_AND_PULL_SECONDS
+from specrecipe.render.kubernetes.metadata import Object, new_object, server_selector
+from specrecipe.render.kubernetes.server_template import server_template
 
 
 def deployment(plan: Plan) -> Object:
-    servers = {"matchLabels": selector(plan.name, "server")}
+    servers = {"matchLabels": server_selector(plan)}
     spread = {
         "maxSkew": 1,
         "topologyKey": "kubernetes.io/hostname",
         "whenUnsatisfiable": "ScheduleAnyway",
         "labelSelector": servers,
     }
-    template = server_template(plan)
-    template["spec"]["topologySpreadConstraints"] = [spread]
     spec = {
-        "replicas": plan.kubernetes.replicas,
+        **replicas(plan),
         "strategy": {"type": "RollingUpdate", "rollingUpdate": rolling_update(plan)},
         "progressDeadlineSeconds": replacement_seconds(plan),
         "selector": servers,
-        "template": template,
+        "template": server_template(plan, more={"topologySpreadConstraints": [spread]}),
     }
     return new_object(plan, "apps/v1", "Deployment") | {"spec": spec}
+
+
+def replicas(plan: Plan) -> Object:
+    """Left out under an autoscaler, whose number each apply would otherwise reset."""
+    return {} if plan.kubernetes.autoscale else {"replicas": plan.kubernetes.replicas}
 
 
 def rolling_update(plan: Plan) -> Object:
@@ -35,4 +37,4 @@ def rolling_update(plan: Plan) -> Object:
 
 def replacement_seconds(plan: Plan) -> int:
     """The longest that replacing one server may take."""
-    return plan.pod.drain_seconds + _SCHEDULE_AND_PULL_SECONDS + plan.kubernetes.startup_timeout
+    return plan.pod.drain_seconds + SCHEDULE_AND_PULL_SECONDS + plan.kubernetes.startup_timeout

@@ -8,9 +8,7 @@ from specrecipe.plan import Plan
 
 Object = dict[str, Any]
 
-PORT = 8000
 PORT_NAME = "http"
-SERVER_CONTAINER, SMOKE_CONTAINER = "vllm", "smoke"
 _WORKER_INDEX_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
 
 
@@ -34,10 +32,25 @@ def selector(instance: str, component: str) -> dict[str, str]:
     }
 
 
+def server_selector(plan: Plan) -> dict[str, str]:
+    """Every pod of the server. A Deployment's selector cannot change, so one that is taken over keeps its own."""
+    return plan.kubernetes.selector or selector(plan.name, "server")
+
+
+def apart_from_servers(plan: Plan, pod_labels: dict[str, str]) -> dict[str, str]:
+    """For a Job's or a trial's pod, which a selector such as `app.kubernetes.io/name: vllm` would take in."""
+    shared = plan.kubernetes.selector.items() & pod_labels.items()
+    return pod_labels | {key: derived_name(value or "a", "test") for key, value in shared}
+
+
+def selector_apart(plan: Plan, instance: str, component: str) -> dict[str, str]:
+    return apart_from_servers(plan, selector(instance, component))
+
+
 def http_selector(plan: Plan) -> dict[str, str]:
     """The pods that answer requests. Of a group that spans nodes, only the leader does."""
     leader = {_WORKER_INDEX_LABEL: "0"} if plan.hardware.nodes > 1 else {}
-    return selector(plan.name, "server") | leader
+    return server_selector(plan) | leader
 
 
 def labels(plan: Plan, own: dict[str, str]) -> dict[str, str]:

@@ -1,8 +1,11 @@
 """The PodMonitor and the PrometheusRule, for the Prometheus Operator."""
 
 from specrecipe.plan import Plan
-from specrecipe.render.kubernetes.alerts import alert_rules, scrape_labels
+from specrecipe.render.kubernetes.alerts import alert_rules
+from specrecipe.render.kubernetes.gate import GATE_PORT_NAME
 from specrecipe.render.kubernetes.metadata import PORT_NAME, Object, http_selector, new_object
+from specrecipe.render.kubernetes.pod_alerts import pod_alert_rules
+from specrecipe.render.kubernetes.promql import scrape_labels
 
 API_VERSION = "monitoring.coreos.com/v1"
 KINDS = ("PodMonitor", "PrometheusRule")
@@ -19,11 +22,12 @@ def pod_monitor(plan: Plan) -> Object:
             for label, value in scrape_labels(plan).items()
         ],
     }
-    spec = {"selector": {"matchLabels": http_selector(plan)}, "podMetricsEndpoints": [endpoint]}
+    gate = [endpoint | {"port": GATE_PORT_NAME, "scheme": "http"}] if plan.kubernetes.gate else []
+    spec = {"selector": {"matchLabels": http_selector(plan)}, "podMetricsEndpoints": [endpoint, *gate]}
     return new_object(plan, API_VERSION, "PodMonitor") | {"spec": spec}
 
 
 def prometheus_rule(plan: Plan) -> Object:
-    """Emptied rather than left out when speculation is off, since `kubectl apply` would keep the old alerts."""
     groups = [{"name": "speculation", "rules": alert_rules(plan)}] if plan.speculator.enabled else []
+    groups.append({"name": "pods", "rules": pod_alert_rules(plan)})
     return new_object(plan, API_VERSION, "PrometheusRule") | {"spec": {"groups": groups}}

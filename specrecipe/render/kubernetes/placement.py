@@ -1,11 +1,14 @@
 """Which nodes a pod may run on."""
 
 from specrecipe.plan import Plan
-from specrecipe.recipe.sections.kubernetes import GPU_RESOURCE, Toleration
+from specrecipe.recipe.sections.kubernetes import Toleration
+from specrecipe.recipe.sections.kubernetes_names import GPU_RESOURCE
+from specrecipe.recipe.source import value_at
 from specrecipe.render.kubernetes.metadata import Object, present
 
 DEVICE_ID_LABEL = "amd.com/gpu.device-id"
 COMPUTE_UNITS_LABEL = "amd.com/gpu.cu-count"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PARTITIONS = (2, 4, 8)
 
 
@@ -21,11 +24,21 @@ def gpu_requirements(plan: Plan) -> list[Object]:
     return requirements
 
 
-def node_affinity(expressions: list[Object], node: str | None = None) -> Object:
-    by_name = [{"key": "metadata.name", "operator": "In", "values": [node]}] if node else []
-    term = present({"matchExpressions": expressions, "matchFields": by_name})
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-    return {"nodeAffinity": required} if term else {}
+def node_affinity(expressions: list[Object]) -> Object:
+    return (
+        {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": expressions}]}}} if expressions else {}
+    )
+
+
+def node_terms(spec: Object) -> list[Object]:
+    """A node must meet one of these, if there are any."""
+    return list(value_at(spec, ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")) or ())
+
+
+def pin_to(node: str, spec: Object) -> None:
+    by_name = {"key": "metadata.name", "operator": "In", "values": [node]}
+    terms = [term | {"matchFields": [*term.get("matchFields", ()), by_name]} for term in node_terms(spec) or [{}]]
+    spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})[REQUIRED] = {"nodeSelectorTerms": terms}
 
 
 def beside(pod_labels: dict[str, str]) -> Object:

@@ -4,21 +4,30 @@ from dataclasses import dataclass
 
 from specrecipe.base import defaults
 from specrecipe.plan import Plan
+from specrecipe.plan.pod import SCHEDULE_AND_PULL_SECONDS
+from specrecipe.recipe.sections.kubernetes_names import SERVER_CONTAINER
+from specrecipe.render.kubernetes.container import container_named
 from specrecipe.render.kubernetes.deployment import replacement_seconds
-from specrecipe.render.kubernetes.metadata import PORT, Object, new_object, selector
+from specrecipe.render.kubernetes.metadata import Object, apart_from_servers, new_object, selector, selector_apart
 from specrecipe.render.kubernetes.network_policy import policy_spec
-from specrecipe.render.kubernetes.server_pod import LEADER_ADDRESS, WORKER_INDEX, server_spec
+from specrecipe.render.kubernetes.placement import pin_to
+from specrecipe.render.kubernetes.server_pod import LEADER_ADDRESS, WORKER_INDEX
+from specrecipe.render.kubernetes.server_template import without_gate
 from specrecipe.render.kubernetes.smoke_pod import measuring_seconds, smoke_spec
-from specrecipe.render.probe_bundle import ProbeBundle
+from specrecipe.render.probe_bundle import ProbeBundle, probe_sources
 
 SCRATCH_LABEL = "specrecipe/trial"
 _GRACE_SECONDS = 10
-_SPARE_STARTUP_PROBES = 18
+_SPARE_STARTUP_SECONDS = 180
+_CODE_SUFFIX = "-code"
 
 
 @dataclass(frozen=True)
 class ScratchObjects:
-    """`name` is also their instance label, which keeps them out of the recipe's Service, budget and alerts."""
+    """`name` is also their instance label, which keeps them out of the recipe's Service, budget and alerts.
+
+    They have no gate, since the whole smoke test follows.
+    """
 
     plan: Plan
     bundle: ProbeBundle
@@ -27,12 +36,18 @@ class ScratchObjects:
     def supporting(self) -> list[Object]:
         objects = [
             self._object("v1", "ConfigMap", "smoke", suffix) | {"data": files}
-            for suffix, files in self.bundle.config_maps.items()
+            for suffix, files in {"": self.bundle.data, _CODE_SUFFIX: probe_sources()}.items()
         ]
         if self.plan.kubernetes.network_policy:
             policy = self._object("networking.k8s.io/v1", "NetworkPolicy", "server")
-            objects.append(policy | {"spec": policy_spec(self.plan, self.name, [])})
+            servers = selector_apart(self.plan, self.name, "server")
+            objects.append(policy | {"spec": policy_spec(self.plan, servers, self.name, [])})
         return objects
+
+    @property
+    def seconds_for_workers(self) -> int:
+        """Workers need the leader's address, so they start to pull the image only once the leader runs."""
+        return SCHEDULE_AND_PULL_SECONDS if self.plan.hardware.nodes > 1 else 0
 
     def leader(self, node: str | None) -> Object:
         return self._server(0, node, {"valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
@@ -41,34 +56,47 @@ class ScratchObjects:
         return self._server(rank, node, {"value": leader_address})
 
     def probe(self, address: str) -> Object:
-        url = f"{self.plan.pod.scheme}://{f'[{address}]' if ':' in address else address}:{PORT}"
+        url = f"{self.plan.pod.scheme}://{f'[{address}]' if ':' in address else address}:{self.plan.kubernetes.port}"
         arguments = ["--url", url, "--wait", str(defaults.WAIT_SECONDS), "--print-result"]
-        spec = smoke_spec(self.plan, self.bundle, self.name, self.name, arguments)
+        spec = smoke_spec(self.plan, self.bundle, [self.name, self.name + _CODE_SUFFIX], self.name, arguments)
         spec["activeDeadlineSeconds"] = measuring_seconds(self.plan)
         return self._object("v1", "Pod", "smoke", "-smoke") | {"spec": spec}
 
     def _server(self, rank: int, node: str | None, leader_address: Object) -> Object:
-        spec = server_spec(self.plan, worker=rank > 0, node=node)
-        (container,) = spec["containers"]
-        del container["lifecycle"]
+        template = without_gate(self.plan, worker=rank > 0)
+        spec, container = template["spec"], container_named(template["spec"], SERVER_CONTAINER)
+        if node:
+            pin_to(node, spec)
+        container.get("lifecycle", {}).pop("preStop", None)
+        if not container.get("lifecycle"):
+            container.pop("lifecycle", None)
         if probe := container.get("startupProbe"):
             # The launcher must see a slow start run out first: the kubelet's kill would look like a crash.
-            probe["failureThreshold"] += _SPARE_STARTUP_PROBES
+            spare = (_SPARE_STARTUP_SECONDS + self.seconds_for_workers) // (probe.get("periodSeconds") or 10)
+            probe["failureThreshold"] = probe.get("failureThreshold", 3) + spare
         if self.plan.hardware.nodes > 1:
             # What a LeaderWorkerSet would supply. Its own pods cannot carry a deadline.
-            container["env"][:0] = [
+            container.setdefault("env", [])[:0] = [
                 {"name": LEADER_ADDRESS, **leader_address},
                 {"name": WORKER_INDEX, "value": str(rank)},
             ]
         spec |= {
             "restartPolicy": "Never",
-            "activeDeadlineSeconds": replacement_seconds(self.plan) + measuring_seconds(self.plan),
+            "activeDeadlineSeconds": replacement_seconds(self.plan)
+            + self.seconds_for_workers
+            + measuring_seconds(self.plan),
             "terminationGracePeriodSeconds": _GRACE_SECONDS,
         }
-        return self._object("v1", "Pod", "server", f"-rank{rank}" if rank else "") | {"spec": spec}
+        pod = self._object("v1", "Pod", "server", f"-rank{rank}" if rank else "") | {"spec": spec}
+        patched_labels = apart_from_servers(self.plan, template["metadata"].get("labels", {}))
+        pod["metadata"] = (
+            template["metadata"] | pod["metadata"] | {"labels": pod["metadata"]["labels"] | patched_labels}
+        )
+        return pod
 
     def _object(self, api_version: str, kind: str, component: str, suffix: str = "") -> Object:
         own = selector(self.name, component) | {SCRATCH_LABEL: self.name}
         made = new_object(self.plan, api_version, kind, self.name + suffix, own)
         made["metadata"].pop("namespace", None)
+        made["metadata"]["labels"] = apart_from_servers(self.plan, made["metadata"]["labels"])
         return made

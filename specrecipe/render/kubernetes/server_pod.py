@@ -1,43 +1,49 @@
 """The pod that runs vLLM. Deployment, LeaderWorkerSet and scratch server all use this one."""
 
 from specrecipe.plan import Plan
-from specrecipe.recipe.sections.kubernetes import CACHE_PATH, HOME_PATH, REVISION_LABEL, SHARED_MEMORY_PATH
-from specrecipe.render.kubernetes.container import Mount, claim_mounts, literal, mount, pod_spec, variables
-from specrecipe.render.kubernetes.metadata import (
-    PORT,
-    PORT_NAME,
+from specrecipe.plan.pod import HEALTH_PATH
+from specrecipe.recipe.sections.kubernetes_names import (
+    CACHE_PATH,
+    HOME_PATH,
     SERVER_CONTAINER,
+    SHARED_MEMORY_PATH,
+)
+from specrecipe.render.kubernetes.container import (
+    DEREGISTER_SECONDS,
+    Mount,
+    claim_mounts,
+    literal,
+    mount,
+    pause_before_stop,
+    pod_spec,
+    variables,
+)
+from specrecipe.render.kubernetes.metadata import (
+    PORT_NAME,
     Object,
-    digest,
-    labels,
     present,
-    selector,
 )
 from specrecipe.render.kubernetes.placement import gpu_requirements, node_affinity, site_placement
 from specrecipe.render.kubernetes.security import container_security, pod_security
 
 LEADER_ADDRESS, WORKER_INDEX = "LWS_LEADER_ADDRESS", "LWS_WORKER_INDEX"
-_DEREGISTER_SECONDS = 5
 _EXIT_SECONDS = 30
 _PROBE_SECONDS = 10
-_STALL_SECONDS = 300
+_COMPILE_SECONDS, _STALL_SECONDS = 120, 300
+_HOME_VOLUME = "home"
+_COPY_AITER = """\
+import importlib.util, os, shutil, sys
+if aiter := importlib.util.find_spec("aiter"):
+    kernels = os.path.join(aiter.submodule_search_locations[0], "jit")
+    shutil.copytree(kernels, sys.argv[1], ignore=shutil.ignore_patterns("build"), dirs_exist_ok=True)
+"""
 
 
-def server_template(plan: Plan, *, worker: bool = False) -> Object:
-    own = selector(plan.name, "server") | {REVISION_LABEL: revision(plan)}
-    return {"metadata": {"labels": labels(plan, own)}, "spec": server_spec(plan, worker=worker)}
-
-
-def revision(plan: Plan) -> str:
-    """Changes exactly when the pods are replaced. No two recipes share one, since kustomize takes it for a name."""
-    return digest([plan.name, server_spec(plan), plan.kubernetes.labels])
-
-
-def server_spec(plan: Plan, *, worker: bool = False, node: str | None = None) -> Object:
+def server_spec(plan: Plan, *, worker: bool = False) -> Object:
     secrets = plan.kubernetes.secrets
-    until_drained = _DEREGISTER_SECONDS + plan.pod.drain_seconds
+    until_drained = DEREGISTER_SECONDS + plan.pod.drain_seconds
     # A leader must leave the Service before it turns requests away; a worker must outlive its leader's last request.
-    pause = until_drained if worker else _DEREGISTER_SECONDS
+    pause = until_drained if worker else DEREGISTER_SECONDS
     container = {
         "name": SERVER_CONTAINER,
         "image": plan.pod.image,
@@ -46,7 +52,7 @@ def server_spec(plan: Plan, *, worker: bool = False, node: str | None = None) ->
         "env": variables(plan.pod.env, {"HF_TOKEN": secrets.hub_token, "VLLM_API_KEY": secrets.api_key}),
         "resources": present({"requests": plan.pod.requests, "limits": plan.pod.limits}),
         **({} if worker else _http_fields(plan)),
-        "lifecycle": {"preStop": {"exec": {"command": ["sleep", str(pause)]}}},
+        "lifecycle": pause_before_stop(pause),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": container_security(plan, uses_gpus=True),
     }
@@ -54,34 +60,49 @@ def server_spec(plan: Plan, *, worker: bool = False, node: str | None = None) ->
         "terminationGracePeriodSeconds": until_drained + _EXIT_SECONDS,
         **pod_security(plan, uses_gpus=True),
         **site_placement(plan),
-        "affinity": node_affinity(gpu_requirements(plan), node),
+        "affinity": node_affinity(gpu_requirements(plan)),
+        "initContainers": [_aiter_copier(plan, plan.pod.aiter_folder)] if plan.pod.aiter_folder else [],
     }
     return pod_spec(plan, container, _mounts(plan), fields)
 
 
+def _aiter_copier(plan: Plan, folder: str) -> Object:
+    """Given a folder of its own, AITER looks nowhere else, and would spend an hour building what the image has."""
+    return {
+        "name": "aiter-kernels",
+        "image": plan.pod.image,
+        "command": ["python3", "-c", _COPY_AITER, folder],
+        "resources": {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "1Gi"}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": container_security(plan, uses_gpus=False),
+        "volumeMounts": [{"name": _HOME_VOLUME, "mountPath": HOME_PATH}],
+    }
+
+
 def _launch_arguments(plan: Plan, worker: bool) -> list[str]:
-    words = ["--headless"] if worker else ["--host", "0.0.0.0", "--port", str(PORT)]
+    words = ["--headless"] if worker else ["--host", "0.0.0.0", "--port", str(plan.kubernetes.port)]
     if plan.hardware.nodes > 1:
         words += ["--node-rank", f"$({WORKER_INDEX})", "--master-addr", f"$({LEADER_ADDRESS})"]
-    return [*words, *plan.pod.drain_words]
+    return [*words, *plan.pod.more_words]
 
 
 def _http_fields(plan: Plan) -> Object:
-    def probe(patience_seconds: int) -> Object:
+    def probe(path: str, patience_seconds: int) -> Object:
         return {
-            "httpGet": {"path": "/health", "port": PORT_NAME, "scheme": plan.pod.scheme.upper()},
+            "httpGet": {"path": path, "port": PORT_NAME, "scheme": plan.pod.scheme.upper()},
             "periodSeconds": _PROBE_SECONDS,
             "timeoutSeconds": _PROBE_SECONDS,
             "failureThreshold": -(-patience_seconds // _PROBE_SECONDS),
         }
 
+    health = plan.pod.health_path
     return {
-        "ports": [{"name": PORT_NAME, "containerPort": PORT}],
+        "ports": [{"name": PORT_NAME, "containerPort": plan.kubernetes.port}],
         # The first probe comes at once, so it takes one more to wait the whole time.
-        "startupProbe": probe(plan.kubernetes.startup_timeout + _PROBE_SECONDS),
-        "readinessProbe": probe(3 * _PROBE_SECONDS),
-        # Kernels that compile on first use can stall a healthy server for over a minute.
-        "livenessProbe": probe(_STALL_SECONDS),
+        "startupProbe": probe(HEALTH_PATH, plan.kubernetes.startup_timeout + _PROBE_SECONDS),
+        # Kernels that compile on first use can stall a healthy engine for over a minute, on every replica at once.
+        "readinessProbe": probe(health, 3 * _PROBE_SECONDS if health == HEALTH_PATH else _COMPILE_SECONDS),
+        "livenessProbe": probe(health, _STALL_SECONDS),
     }
 
 
@@ -91,5 +112,5 @@ def _mounts(plan: Plan) -> list[Mount]:
     memory = {"emptyDir": {"medium": "Memory", "sizeLimit": site.resources.shared_memory}}
     mounts = [mount("shared-memory", SHARED_MEMORY_PATH, memory), mount("cache", CACHE_PATH, cache)]
     if site.security.profile == "restricted":
-        mounts.append(mount("home", HOME_PATH, {"emptyDir": {}}))
+        mounts.append(mount(_HOME_VOLUME, HOME_PATH, {"emptyDir": {}}))
     return mounts + claim_mounts(plan)

@@ -1,52 +1,44 @@
 """The pod that runs the probe from ConfigMaps, in the serving image and without a GPU."""
 
-from pathlib import PurePosixPath
-
 from specrecipe.base import defaults
 from specrecipe.plan import Plan
 from specrecipe.plan.smoke import smoke_settings
-from specrecipe.recipe.sections.kubernetes import PROBE_PATH
-from specrecipe.render.kubernetes.container import claim_mounts, mount, pod_spec, variables
-from specrecipe.render.kubernetes.metadata import SMOKE_CONTAINER, Object, selector
-from specrecipe.render.kubernetes.placement import beside, gpu_requirements, node_affinity, site_placement
-from specrecipe.render.kubernetes.security import container_security, pod_security
+from specrecipe.recipe.sections.kubernetes_names import SMOKE_CONTAINER
+from specrecipe.render.kubernetes.container import pod_spec
+from specrecipe.render.kubernetes.metadata import Object, selector_apart, server_selector
+from specrecipe.render.kubernetes.placement import beside, gpu_requirements, node_affinity
+from specrecipe.render.kubernetes.probe_container import PACKAGE, code_mount, mounts_holding, probe_container
+from specrecipe.render.kubernetes.security import pod_security
+from specrecipe.render.kubernetes.server_template import without_gate
 from specrecipe.render.probe_bundle import ProbeBundle
 
-_PACKAGE = "specrecipe_probe"
+# What it takes to run the same image on the same nodes.
+_AS_THE_SERVER = ("imagePullSecrets", "serviceAccountName", "nodeSelector", "tolerations")
 _SETUP_SECONDS = 1800
 _SECONDS_PER_TOKEN = {"gpu": 0.2, "cpu": 5}
 
 
-def smoke_spec(plan: Plan, bundle: ProbeBundle, config_map: str, instance: str, arguments: list[str]) -> Object:
-    site = plan.kubernetes
-    container = {
-        "name": SMOKE_CONTAINER,
-        "image": plan.pod.image,
-        "command": ["python3", "-m", _PACKAGE],
-        "args": arguments,
-        "workingDir": PROBE_PATH,
-        "env": variables({"PYTHONUNBUFFERED": "1"}, {"VLLM_API_KEY": site.secrets.api_key}),
-        # No CPU limit: a throttled client would understate the server's throughput.
-        "resources": {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "1Gi"}},
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": container_security(plan, uses_gpus=False),
-    }
-    sources = [{"configMap": {"name": config_map + suffix}} for suffix in bundle.config_maps]
-    mounts = [mount("probe", f"{PROBE_PATH}/{_PACKAGE}", {"projected": {"sources": sources}}, readOnly=True)]
-    mounts += [
-        (volume, where)
-        for volume, where in claim_mounts(plan, may_write=False)
-        if any(PurePosixPath(path).is_relative_to(where["mountPath"]) for path in bundle.pod_paths)
-    ]
+def smoke_spec(plan: Plan, bundle: ProbeBundle, config_maps: list[str], instance: str, arguments: list[str]) -> Object:
+    server = without_gate(plan)["spec"]
+    container = probe_container(plan, server, SMOKE_CONTAINER, PACKAGE, arguments)
+    # No CPU limit: a throttled client would understate the server's throughput.
+    container["resources"] = {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "1Gi"}}
+    mounts = [(_read_only(volume), where) for volume, where in mounts_holding(server, bundle.pod_paths)]
+    servers = server_selector(plan) if instance == plan.name else selector_apart(plan, instance, "server")
     fields = {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 5,
         **pod_security(plan, uses_gpus=False),
-        **site_placement(plan),
+        **{key: server.get(key) for key in _AS_THE_SERVER},
         # The image is tens of gigabytes, and at a first deploy there may be no server yet to stay beside.
-        "affinity": node_affinity(gpu_requirements(plan)) | beside(selector(instance, "server")),
+        "affinity": node_affinity(gpu_requirements(plan)) | beside(servers),
     }
-    return pod_spec(plan, container, mounts, fields)
+    return pod_spec(plan, container, [code_mount("probe", config_maps), *mounts], fields)
+
+
+def _read_only(volume: Object) -> Object:
+    claim = volume.get("persistentVolumeClaim")
+    return volume | {"persistentVolumeClaim": claim | {"readOnly": True}} if claim else volume
 
 
 def measuring_seconds(plan: Plan) -> int:

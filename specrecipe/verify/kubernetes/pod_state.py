@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from specrecipe.base.errors import NoVerdictError
-from specrecipe.render.kubernetes.metadata import SERVER_CONTAINER, SMOKE_CONTAINER, Object
+from specrecipe.recipe.sections.kubernetes_names import SERVER_CONTAINER, SMOKE_CONTAINER
+from specrecipe.render.kubernetes.metadata import Object
 
 _IMAGE_REMEDY = "Check vllm.version, vllm.image, kubernetes.image_mirror and kubernetes.secrets.image_pull."
+_PATCH_REMEDY = "Check what kubernetes.pod_patch adds."
 _IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
 _CONTAINER_REASONS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 
@@ -56,13 +58,16 @@ class PodState:
             reasons = scheduled.get("message", "").partition(" preemption:")[0].partition(" no new claims")[0]
             remedy = "Wait until a node has room, or adjust kubernetes.resources and kubernetes.placement."
             return NoVerdictError(f"Pod {self.name} is unschedulable: {reasons}", remedy)
-        waiting = self._state("waiting") or {}
-        cause = f"{waiting.get('reason')}: {waiting.get('message', 'no details')}"
-        if waiting.get("reason") in _IMAGE_REASONS:
-            image = _ours(self.pod["spec"]["containers"]).get("image")
-            return NoVerdictError(f"Node {self.node} cannot pull the image {image}. {cause}", _IMAGE_REMEDY)
-        if waiting.get("reason") in _CONTAINER_REASONS:
-            return NoVerdictError(f"Pod {self.name} cannot start. {cause}", "Check kubernetes.secrets and .security.")
+        for container in self._every_container():
+            waiting = container.get("state", {}).get("waiting", {})
+            cause = f"{waiting.get('reason')}: {waiting.get('message', 'no details')}"
+            is_ours = container["name"] in (SERVER_CONTAINER, SMOKE_CONTAINER)
+            if waiting.get("reason") in _IMAGE_REASONS:
+                message = f"Node {self.node} cannot pull the image {self._image_of(container['name'])}. {cause}"
+                return NoVerdictError(message, _IMAGE_REMEDY if is_ours else f"{_PATCH_REMEDY} {_IMAGE_REMEDY}")
+            if waiting.get("reason") in _CONTAINER_REASONS:
+                remedy = "Check kubernetes.secrets and .security." if is_ours else _PATCH_REMEDY
+                return NoVerdictError(f"Pod {self.name} cannot start. {cause}", remedy)
         return None
 
     def interference(self) -> NoVerdictError | None:
@@ -78,6 +83,10 @@ class PodState:
 
     def death(self) -> tuple[str, str] | None:
         """Why the container ended or keeps ending, and the remedy."""
+        for container in self._every_container():
+            code = container.get("state", {}).get("terminated", {}).get("exitCode")
+            if code and container["name"] not in (SERVER_CONTAINER, SMOKE_CONTAINER) and not self._state("terminated"):
+                return f"Container {container['name']} of pod {self.name} ended with exit code {code}.", _PATCH_REMEDY
         looping = (self._state("waiting") or {}).get("reason") == "CrashLoopBackOff"
         if not (self.has_ended or looping or self._container().get("restartCount")):
             return None
@@ -94,6 +103,15 @@ class PodState:
 
     def _condition(self, kind: str) -> Object:
         return next((each for each in self.pod["status"].get("conditions", []) if each["type"] == kind), {})
+
+    def _every_container(self) -> list[Object]:
+        return [
+            each for kind in ("initContainerStatuses", "containerStatuses") for each in self.pod["status"].get(kind, ())
+        ]
+
+    def _image_of(self, name: str) -> str | None:
+        containers = (*self.pod["spec"].get("initContainers", ()), *self.pod["spec"]["containers"])
+        return next((each.get("image") for each in containers if each["name"] == name), None)
 
     def _container(self) -> Object:
         return _ours(self.pod["status"].get("containerStatuses", []))

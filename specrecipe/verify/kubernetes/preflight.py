@@ -7,8 +7,10 @@ from http import HTTPStatus
 from specrecipe.base.errors import NoVerdictError
 from specrecipe.base.events import Note, OnEvent
 from specrecipe.plan import Plan
-from specrecipe.render.kubernetes import leader_worker_set, monitoring
+from specrecipe.recipe.source import value_at
+from specrecipe.render.kubernetes import leader_worker_set, monitoring, route, scaled_object
 from specrecipe.render.kubernetes.advice import local_folders
+from specrecipe.render.kubernetes.server_template import without_gate
 from specrecipe.verify.kubernetes.cluster import RBAC_REMEDY, Cluster, RefusedError
 from specrecipe.verify.kubernetes.nodes import node_problems
 
@@ -84,12 +86,12 @@ def _fits_a_header(api_key: bytes) -> bool:
 
 def _claims(cluster: Cluster, plan: Plan, on_event: OnEvent) -> Iterator[Problem]:
     site = plan.kubernetes
-    pods = (site.replicas + (site.rollout == "surge")) * plan.hardware.nodes
-    names = dict.fromkeys([site.cache.claim, *(volume.claim for volume in site.volumes.values())])
-    for name in filter(None, names):
+    pods = ((site.keda.max if site.keda else site.replicas) + (site.rollout == "surge")) * plan.hardware.nodes
+    volumes = without_gate(plan)["spec"].get("volumes", ())
+    for name in filter(None, (value_at(volume, ("persistentVolumeClaim", "claimName")) for volume in volumes)):
         found = cluster.read("PersistentVolumeClaim", name)
         if found is None:
-            remedy = "Create it, or correct kubernetes.cache or kubernetes.volumes."
+            remedy = "Create it, or correct kubernetes.cache, .volumes or .pod_patch."
             yield f"There is no PersistentVolumeClaim {name} in namespace {cluster.namespace}.", remedy
         elif pods > 1 and not {"ReadWriteMany", "ReadOnlyMany"} & set(found["spec"]["accessModes"]):
             risk = f"Deployed, up to {pods} pods mount it, and those on other nodes never start. Use ReadWriteMany."
@@ -104,3 +106,6 @@ def _custom_resources(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
     if missing := [kind for kind in kinds if not cluster.serves(monitoring.API_VERSION, kind)]:
         remedy = "Install the Prometheus Operator, or set kubernetes.monitoring to false."
         yield f"The cluster has no {' or '.join(missing)} CRD.", remedy
+    for key, module, project in (("route", route, "the Gateway API"), ("keda", scaled_object, "KEDA")):
+        if getattr(plan.kubernetes, key) and not cluster.serves(module.API_VERSION, module.KIND):
+            yield f"The cluster has no {module.KIND} CRD.", f"Install {project}."

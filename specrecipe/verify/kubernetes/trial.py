@@ -8,8 +8,8 @@ from specrecipe.base.events import OnEvent, Stage, event_from_line
 from specrecipe.base.result import Check, Result, failed_launch, results_in_log
 from specrecipe.base.secrets import safe_to_log
 from specrecipe.plan.smoke import smoke_settings
+from specrecipe.recipe.sections.kubernetes_names import SERVER_CONTAINER, SMOKE_CONTAINER
 from specrecipe.render.kubernetes.deployment import replacement_seconds
-from specrecipe.render.kubernetes.metadata import SERVER_CONTAINER, SMOKE_CONTAINER
 from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.kubernetes.smoke_pod import measuring_seconds
 from specrecipe.verify.kubernetes.pod_state import PodState
@@ -60,10 +60,11 @@ class ClusterTrial:
 
     def _wait_for_leader(self, has_arrived: Callable[[PodState], bool]) -> PodState:
         timeout, running_since = self._plan.kubernetes.startup_timeout, None
-        for servers in self._watcher.poll(self._servers, replacement_seconds(self._plan)):
+        longest = replacement_seconds(self._plan) + self._objects.seconds_for_workers
+        for servers in self._watcher.poll(self._servers, longest):
             leader = servers[0]
             self._nodes.update({rank: server.node for rank, server in enumerate(servers) if server.node})
-            if leader.has_started and not leader.is_ready:
+            if all(server.has_started for server in servers) and not leader.is_ready:
                 running_since = running_since or time.monotonic()
                 if time.monotonic() - running_since > timeout:
                     raise _ServerFailedError(leader.name, f"vLLM was not ready after {timeout} s.", _SLOW_START)
@@ -71,7 +72,7 @@ class ClusterTrial:
                 raise failure
             if has_arrived(leader):
                 return leader
-            self._report_start(leader)
+            self._report_start(next((server for server in servers if not server.has_started), leader))
         raise NoVerdictError(f"Pod {self._servers[0]} did not start in time. Last seen: {self._said}", _SLOW_START)
 
     def _report_start(self, leader: PodState) -> None:

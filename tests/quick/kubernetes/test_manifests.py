@@ -5,8 +5,10 @@ import pytest
 from specrecipe.render.kubernetes import manifests, mirror_list, notes
 from specrecipe.render.kubernetes.alerts import alert_rules
 from specrecipe.render.kubernetes.metadata import derived_name
+from specrecipe.render.kubernetes.pod_alerts import pod_alert_rules
 from specrecipe.render.kubernetes.scratch import ScratchObjects
-from specrecipe.render.kubernetes.server_pod import revision, server_spec
+from specrecipe.render.kubernetes.server_pod import server_spec
+from specrecipe.render.kubernetes.server_template import revision
 from specrecipe.render.probe_bundle import probe_bundle
 from specrecipe.verify.kubernetes.watcher import Patience
 from specrecipe.yaml_text import yaml_text
@@ -15,8 +17,8 @@ from tests.support.paths import ROOT
 
 
 def by_kind(plan):
-    """The smoke test's Service is under "headless"."""
-    objects = [each for file in manifests(plan).values() for each in file]
+    """The smoke test's Service is under "headless", and its settings under "ConfigMap"."""
+    objects = [each for file in manifests(plan).values() for each in file][::-1]
     return {"headless" if "clusterIP" in each.get("spec", {}) else each["kind"]: each for each in objects}
 
 
@@ -27,18 +29,19 @@ def container_of(plan, **options):
 def test_everything_that_a_site_file_adds(snapshot):
     objects = by_kind(plan_of(GEMMA, SITE))
     kinds = ["Deployment", "PodDisruptionBudget", "NetworkPolicy", "PodMonitor"]
-    (container,) = objects["Deployment"]["spec"]["template"]["spec"]["containers"]
+    container, _gate = objects["Deployment"]["spec"]["template"]["spec"]["containers"]
     container["args"], objects["Deployment"]["spec"]["template"]["metadata"]["labels"]["specrecipe/revision"] = [], ""
     assert yaml_text(objects[kind] for kind in kinds) == snapshot
 
 
-def test_the_job_is_a_hook_that_argo_cd_recreates_and_that_takes_no_gpu():
+def test_the_job_is_a_hook_that_argo_cd_recreates_and_flux_does_not_and_that_takes_no_gpu():
     job = by_kind(plan_of())["Job"]
     assert job["metadata"]["annotations"] == {
         "argocd.argoproj.io/hook": "PostSync",
         "argocd.argoproj.io/hook-delete-policy": "BeforeHookCreation",
     }
     assert job["spec"]["backoffLimit"] == 0
+    assert "ttlSecondsAfterFinished" not in job["spec"]
     assert "amd.com/gpu" not in str(job["spec"]["template"]["spec"]["containers"])
 
 
@@ -69,11 +72,11 @@ def test_of_a_group_only_the_leader_is_probed_served_and_scraped():
     assert "ports" not in objects["NetworkPolicy"]["spec"]["ingress"][-1]
 
 
-def test_speculation_off_keeps_the_servers_names_and_empties_the_alerts():
+def test_speculation_off_keeps_the_servers_names_and_drops_its_alerts():
     on, off = by_kind(plan_of(GEMMA, SITE)), by_kind(plan_of(GEMMA, SITE, speculation={"method": "none"}))
     renamed = {kind for kind in on if on[kind].get("metadata") != off[kind].get("metadata")}
     assert renamed == {"ConfigMap", "headless", "Job"}
-    assert off["PrometheusRule"]["spec"] == {"groups": []}
+    assert [group["name"] for group in off["PrometheusRule"]["spec"]["groups"]] == ["pods"]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +86,15 @@ def test_speculation_off_keeps_the_servers_names_and_empties_the_alerts():
         ({"vllm": {"env": {"A": "b"}}}, True),
         ({"kubernetes": {"labels": {"team": "a"}}}, True),
         ({"kubernetes": {"replicas": 3, "rollout": "surge", "monitoring": True}}, False),
-        ({"smoke": {"max_tokens": 9}}, False),
+        ({"kubernetes": {"server_labels": {"pool": "a"}}}, True),
+        ({"kubernetes": {"pod_patch": {"metadata": {"annotations": {"a": "b"}}}}}, True),
+        ({"kubernetes": {"pod_patch": {"spec": {"containers": [{"name": "gate", "tty": True}]}}}}, True),
+        ({"kubernetes": {"pod_patch": {"spec": {"enableServiceLinks": False}}}}, False),
+        ({"kubernetes": {"gate": False}}, True),
+        ({"kubernetes": {"smoke_job": False, "autoscale": {"max": 4}, "route": {"gateway": "a"}}}, False),
+        ({"smoke": {"expect": {"min_accepted_length": 3}}}, True),
+        ({"smoke": {"expect": {"min_tokens_per_second": 9, "max_time_per_token_ms": 9, "min_speedup": 2}}}, False),
+        ({"smoke": {"max_tokens": 999, "requests": 8, "concurrency": [1, 64], "skip": "long-prompt"}}, False),
     ],
 )
 def test_the_revision_changes_exactly_when_the_pods_do(changes, replaces_pods):
@@ -179,6 +190,6 @@ def test_long_names_are_cut_without_colliding():
 
 def test_every_alert_links_to_a_runbook():
     headings = (ROOT / "docs" / "alerts.md").read_text().splitlines()
-    for rule in alert_rules(plan_of()):
+    for rule in alert_rules(plan_of()) + pod_alert_rules(plan_of()):
         assert rule["annotations"]["runbook_url"].endswith(f"alerts.md#{rule['alert'].lower()}")
         assert f"### {rule['alert']}" in headings

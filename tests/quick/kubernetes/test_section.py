@@ -53,5 +53,5 @@ def test_two_volumes_cannot_share_a_path(cli, write_recipe):
     "section", [each for each in vars(kubernetes).values() if isinstance(each, type) and Section in each.__bases__]
 )
 def test_the_manual_names_every_key(section):
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("kubernetes.md", "alerts.md"))
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("kubernetes.md", "alerts.md", "traffic.md"))
     assert [key for key in section.model_fields if not re.search(rf"[`.]{key}[`.]", manual)] == []

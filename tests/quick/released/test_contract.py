@@ -1,12 +1,13 @@
 """Programs written against a release keep working, and its recipes render the same servers."""
 
 import json
+import re
 
 import pytest
 
 import specrecipe
 from tests.support.paths import ROOT
-from tests.support.releases import RELEASED, contract, servers_of
+from tests.support.releases import AS_RELEASED, RELEASED, contract, servers_of
 
 SERVERS = [json.loads(line) for line in (RELEASED / "servers.jsonl").read_text().splitlines()]
 
@@ -16,10 +17,20 @@ def test_every_released_name_is_still_there():
 
 
 @pytest.mark.parametrize("released", SERVERS, ids=lambda row: row["recipe"] + "-on-a-site" * row["site"])
-def test_a_shipped_recipe_renders_the_same_command_and_server_objects(released):
+def test_a_shipped_recipe_renders_the_same_command_and_but_for_the_upgrades_the_same_objects(released, write_recipe):
     site = ("--site", ROOT / "k8s" / "site.yaml") if released["site"] else ()
-    now = servers_of(ROOT / "recipes" / f"{released['recipe']}.yaml", *site)
-    assert now == {key: released[key] for key in ("argv", "env", "objects")}
+    now = servers_of(ROOT / "recipes" / f"{released['recipe']}.yaml", *site, "--site", write_recipe(AS_RELEASED, "old"))
+    assert (now["argv"], now["env"]) == (released["argv"], released["env"])
+    assert list(map(less_additions, now["objects"])) == list(map(less_additions, released["objects"]))
+
+
+def less_additions(one):
+    """The alerts on pods, and the time for ranks to meet, which no patch can take back."""
+    text = json.dumps(one)
+    if one["kind"] == "LeaderWorkerSet":
+        text = re.sub(r', "--(cpu-)?distributed-timeout-seconds", "\d+"|(?<=revision": ")\w+', "", text)
+    one = json.loads(text)
+    return one["spec"]["groups"][0] if one["kind"] == "PrometheusRule" else one
 
 
 def test_a_program_written_for_the_released_python_api_runs(write_recipe):

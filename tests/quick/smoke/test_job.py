@@ -13,7 +13,7 @@ from specrecipe.base.workload import load_workload, parse_workload
 from specrecipe.plan import build_plan
 from specrecipe.probe import job
 from specrecipe.recipe import load_recipe
-from specrecipe.render.probe_bundle import BUDGET, probe_bundle
+from specrecipe.render.probe_bundle import BUDGET, probe_bundle, probe_sources
 from tests.support.scripted_vllm import serve
 from tests.support.smoke_recipes import scripted_recipe
 
@@ -95,8 +95,8 @@ def test_a_baseline_whose_output_does_not_fit_still_gives_a_verdict(bundle, base
         assert run_job(made, server.url)[0] == 0
 
 
-def test_the_code_fits_in_a_config_map_of_its_own(bundle):
-    assert max(map(annotation_size, bundle().config_maps.values())) < BUDGET
+def test_the_code_fits_in_a_config_map_of_its_own():
+    assert annotation_size(probe_sources()) < BUDGET
 
 
 def own_prompts(path, words):

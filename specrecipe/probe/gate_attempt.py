@@ -1,0 +1,100 @@
+"""One attempt of the gate: a short smoke test of the server in this pod, judged by the pod's own list of checks."""
+
+import math
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..base.errors import InputError, SpecrecipeError
+from ..base.events import Note, OnEvent, PlainLog
+from ..base.gate_protocol import PROMPTS_VARIABLE, SETTINGS_VARIABLE, GateVerdict
+from ..base.gate_settings import FLOOR_CHECKS, GATE_CHECKS, GateSettings
+from ..base.result import Check, Result, verdict_of
+from ..base.secrets import safe_to_log
+from ..base.summary import full_text
+from ..base.workload import Prompt, load_workload, parse_workload
+from .audited import unauditable_because
+from .client import ServerClient
+from .findings import Findings
+from .run import ProbeRun, conclude
+
+_PLAIN_PROMPTS = ("Explain how rain forms.", "Write a short story about a lighthouse.")
+_PLAIN_TOKENS = 40
+
+
+class _GateRun(ProbeRun):
+    async def steps(self, wait: float) -> None:
+        """The plain prompts warm the server up, and can be audited whatever the recipe's own requests ask for."""
+        await self.meet_server(wait)
+        load, client = self.settings.load, self.meter.client
+        plain = {"plain": True, "max_tokens": _PLAIN_TOKENS}
+        prompts = [Prompt.asking(text) for text in _PLAIN_PROMPTS]
+        alone = await self.visit.send("Plain requests, one at a time", prompts, 1, plain)
+        self.own_replies += [reply for _, reply in alone]
+        (concurrency,) = load.concurrency
+        await self.time_rounds(concurrency)
+        self.found.finished.add(concurrency)
+        batched = [
+            (prompt, reply)
+            for prompt, reply in self.found.rounds[concurrency][0].batch.finished
+            if not unauditable_because(client.request_for(prompt, {}), reply)
+        ]
+        self.take_for_audit({"on its own": alone}, plain)
+        await self.audit({f"at concurrency {concurrency}": batched})
+        await self.meter.read()
+
+
+def judge_pod(url: str, variables: Mapping[str, str], on_event: OnEvent) -> Result:
+    gate = GateSettings.model_validate_json(variables[SETTINGS_VARIABLE])
+    if gate.format != 1 or set(gate.checks) - set(GATE_CHECKS):
+        raise InputError("The pod's settings are newer than the gate's code.", "Apply the whole rendered folder.")
+    prompts = parse_workload(variables[PROMPTS_VARIABLE].encode(), "prompts.jsonl").prompts
+    if gate.workload:
+        try:
+            prompts = load_workload(Path(gate.workload)).prompts
+        except InputError as error:
+            on_event(Note(f"{error.message} The gate sends prompts of its own instead, and holds no floor."))
+            gate = gate.model_copy(update={"floors": {}})
+    found = Findings(gate.for_the_probe(), None)
+
+    def start() -> ProbeRun:
+        # The server is in this very pod, and its certificate is for the name that clients use.
+        return _GateRun(ServerClient(url, found.settings, verify=False), found, prompts, on_event)
+
+    result = conclude(found, start, math.inf)
+    fault = result.checks[:1] if result.fault else []
+    checks = fault + [
+        _as_gated(c, gate) for c in result.checks[len(fault) :] if c.name in gate.checks or c.status != "skip"
+    ]
+    verdict = "interrupted" if result.verdict == "interrupted" else verdict_of(checks)
+    return result.model_copy(update={"checks": checks, "verdict": verdict})
+
+
+def _as_gated(check: Check, gate: GateSettings) -> Check:
+    """A floor holds a pod only when the whole interval lies under it. Another attempt would only be another draw."""
+    if check.name in FLOOR_CHECKS and check.status == "undecided":
+        return check.model_copy(update={"status": "warn", "remedy": "`specrecipe smoke` measures it more closely."})
+    if check.name not in gate.checks and check.status in ("fail", "undecided"):
+        return check.model_copy(update={"status": "warn"})
+    if check.name == "audit" and check.status == "skip":
+        remedy = "Let the server give log-probabilities, or add audit to smoke.skip."
+        return check.model_copy(update={"status": "undecided", "remedy": remedy})
+    return check
+
+
+def main(url: str, verdict_file: Path) -> None:
+    try:
+        result = judge_pod(url, os.environ, PlainLog(sys.stdout))
+    except SpecrecipeError as error:
+        verdict = GateVerdict("undecided", safe_to_log(f"{error.message} {error.remedy}"))
+    else:
+        print(f"\n{full_text(result)}\n", flush=True)
+        cause = " ".join(f"{check.title}: {check.message} {check.remedy}".strip() for check in result.problems)
+        verdict = GateVerdict("undecided" if result.verdict == "interrupted" else result.verdict, cause)
+    verdict_file.write_text(verdict.to_json(), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    main(sys.argv[1], Path(sys.argv[2]))

@@ -1,0 +1,89 @@
+"""The two patches of the `kubernetes` section, less what the rest of the recipe decides."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
+
+from specrecipe.recipe.kubernetes_types import POD_TEMPLATE, SERVICE
+from specrecipe.recipe.patches import DIRECTIVE, typed
+from specrecipe.recipe.sections.kubernetes_names import GATE_CONTAINER, OWN_PREFIX, SERVER_CONTAINER
+from specrecipe.recipe.sections.kubernetes_values import Labels
+from specrecipe.recipe.source import Route, value_at
+from specrecipe.recipe.values import Invalid
+
+_FIELD_BY_FIELD = "Change it field by field."
+_GATE_IS_OURS = "Set kubernetes.gate to false to do without the gate."
+_IN_A_CONTAINER = {
+    SERVER_CONTAINER: {
+        "image": "Set vllm.image.",
+        "command": "Put flags in vllm.args, and other steps in an init container.",
+        "args": "Put flags in vllm.args.",
+        DIRECTIVE: _FIELD_BY_FIELD,
+    },
+    GATE_CONTAINER: dict.fromkeys(("image", "command", "args", "readinessProbe", "ports", DIRECTIVE), _GATE_IS_OURS),
+}
+_NAMING = {"name": "Names come from the recipe.", "namespace": "Set kubernetes.namespace."}
+
+
+def containers_in(patch: Mapping[str, Any], name: str) -> list[tuple[Route, dict[str, Any]]]:
+    """The patch's entry for this container, if it has one, with its route."""
+    listed = value_at(patch, ("spec", "containers")) or ()
+    return [(("spec", "containers", index), each) for index, each in enumerate(listed) if each["name"] == name]
+
+
+def _pod_patch(value: object) -> dict[str, Any]:
+    patch: dict[str, Any] = typed(value, POD_TEMPLATE)
+    _check_outline(patch, "pod")
+    _refuse(patch.get("metadata"), ("metadata",), _NAMING)
+    if value_at(patch, ("spec",)) and patch["spec"].get("containers", ()) is None:
+        raise Invalid("cannot be removed", _FIELD_BY_FIELD, ("spec", "containers"))
+    for name, decided in _IN_A_CONTAINER.items():
+        for route, container in containers_in(patch, name):
+            _refuse(container, route, decided)
+    for key in value_at(patch, ("metadata", "annotations")) or ():
+        if key.startswith(OWN_PREFIX):
+            remedy = "To open one pod's gate, annotate that pod with kubectl."
+            raise Invalid("is specrecipe's own", remedy, ("metadata", "annotations", key))
+    _check_labels(patch)
+    return patch
+
+
+def _service_patch(value: object) -> dict[str, Any]:
+    patch: dict[str, Any] = typed(value, SERVICE)
+    _check_outline(patch, "Service")
+    _refuse(patch.get("metadata"), ("metadata",), _NAMING | {"name": "Set kubernetes.service.name."})
+    gated = "It would send traffic to pods that have not passed their checks."
+    _refuse(patch.get("spec"), ("spec",), {"selector": "Set kubernetes.selector.", "publishNotReadyAddresses": gated})
+    return patch
+
+
+def _check_outline(patch: dict[str, Any], what: str) -> None:
+    for key, part in patch.items():
+        if key not in ("metadata", "spec"):
+            raise Invalid("is not metadata or spec", f"Write the {what}'s fields under one of those two.", (key,))
+        if part is None or DIRECTIVE in part:
+            raise Invalid("cannot be removed or replaced whole", _FIELD_BY_FIELD, (key,))
+
+
+def _refuse(part: Mapping[str, Any] | None, route: Route, remedies: Mapping[str, str]) -> None:
+    for key in part or ():
+        if key in remedies:
+            raise Invalid("cannot be patched", remedies[key], (*route, key))
+
+
+def _check_labels(patch: dict[str, Any]) -> None:
+    route = ("metadata", "labels")
+    labels = (patch.get("metadata") or {}).get("labels", {})
+    if labels is None or DIRECTIVE in labels:
+        raise Invalid("cannot be removed or replaced whole", _FIELD_BY_FIELD, route)
+    try:
+        TypeAdapter(Labels).validate_python({key: value or "" for key, value in labels.items()})
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["ctx"]["error"]
+        raise Invalid(cause.message, cause.remedy, (*route, first["loc"][0])) from None
+
+
+PodPatch = Annotated[dict[str, Any], BeforeValidator(_pod_patch)]
+ServicePatch = Annotated[dict[str, Any], BeforeValidator(_service_patch)]

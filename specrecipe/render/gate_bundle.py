@@ -1,0 +1,52 @@
+"""The gate's settings and prompts as text for the pod template, where no later apply or prune can change them."""
+
+from itertools import accumulate
+from typing import NamedTuple
+
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS, WORKLOAD
+from specrecipe.base.gate_settings import FLOOR_CHECKS, GateSettings
+from specrecipe.base.workload import Workload
+from specrecipe.plan import Plan
+from specrecipe.plan.gate import gate_settings, ungated
+from specrecipe.plan.inputs import workload_of
+from specrecipe.render.prompt_sample import ON_A_VOLUME, prompt_holds_secret, prompt_line, size_of
+
+# Linux refuses a variable of 128 KiB, and every pod carries a copy.
+_ROOM = 48 * 1024
+_FEWEST_REQUESTS = 4
+
+
+class GateBundle(NamedTuple):
+    settings: GateSettings
+    prompts: str
+    notes: list[str]
+
+
+def gate_bundle(plan: Plan) -> GateBundle:
+    settings = gate_settings(plan)
+    notes = [f"The gate does not check {', '.join(checks)}: {reason}." for checks, reason in ungated(plan)]
+    stand_ins = _first_lines(workload_of(plan, WORKLOAD), settings.requests)
+    if settings.workload:
+        return GateBundle(settings, "".join(stand_ins), notes)
+    own, name = _first_lines(workload_of(plan), settings.requests), plan.smoke.workload
+    fitting = [line for line, size in zip(own, accumulate(map(size_of, own)), strict=True) if size <= _ROOM]
+    if len(fitting) < _FEWEST_REQUESTS and (fitting != own or not own or plan.speculator.method.remembers_answers):
+        checks = [check for check in settings.checks if check not in FLOOR_CHECKS]
+        notes.append(
+            f"The gate sends built-in prompts and holds no floor, since too few of {name} can go into the pod "
+            f"template. To use yours, {ON_A_VOLUME}."
+        )
+        return GateBundle(settings.model_copy(update={"checks": checks, "floors": {}}), "".join(stand_ins), notes)
+    if name not in BUILT_IN_WORKLOADS:
+        notes.append(
+            f"The gate's pod template embeds {len(fitting)} prompts of {name}. To keep them out, {ON_A_VOLUME}."
+        )
+    # A prompt that is sent twice would make the interval seem narrower than it is.
+    requests = max(len(fitting), 2)
+    load = {"requests": requests, "concurrency": min(settings.concurrency, requests)}
+    return GateBundle(settings.model_copy(update=load), "".join(fitting), notes)
+
+
+def _first_lines(workload: Workload, count: int) -> list[str]:
+    harmless = (prompt for prompt in workload.prompts if not prompt_holds_secret(prompt))
+    return [prompt_line(prompt) for prompt, _ in zip(harmless, range(count), strict=False)]

@@ -1,0 +1,57 @@
+"""The server's whole pod template: vLLM's pod, with its gate, its labels and the recipe's patch."""
+
+from specrecipe.plan import Plan
+from specrecipe.recipe.kubernetes_types import POD_TEMPLATE
+from specrecipe.recipe.patches import patched
+from specrecipe.recipe.sections.kubernetes_names import GATE_CONTAINER, REVISION_LABEL
+from specrecipe.render.kubernetes.gate import gate_additions
+from specrecipe.render.kubernetes.metadata import Object, digest, labels, present, selector
+from specrecipe.render.kubernetes.security import container_security
+from specrecipe.render.kubernetes.server_pod import server_spec
+
+
+def server_template(plan: Plan, *, worker: bool = False, more: Object | None = None) -> Object:
+    """`more` are fields of the spec that only the caller's kind of workload has."""
+    own = selector(plan.name, "server") | {REVISION_LABEL: revision(plan)}
+    routed = {} if worker else plan.kubernetes.server_labels
+    template = _whole(plan, worker, more or {})
+    patch_labels = template["metadata"].pop("labels", {})
+    pod_labels = labels(plan, own) | patch_labels | routed | plan.kubernetes.selector
+    return {"metadata": {"labels": pod_labels, **template["metadata"]}, "spec": template["spec"]}
+
+
+def revision(plan: Plan) -> str:
+    """Changes exactly when the pods are replaced. No two recipes share one, since kustomize takes it for a name."""
+    site, template = plan.kubernetes, _whole(plan, False, {})
+    metadata = present(template["metadata"] | {"selected": site.server_labels | site.selector})
+    return digest([plan.name, template["spec"], site.labels, *([metadata] if metadata else [])])
+
+
+def without_gate(plan: Plan, *, worker: bool = False) -> Object:
+    """The patched template as a worker or a trial runs it. Its only labels are the patch's."""
+    return _patched(plan, server_spec(plan, worker=worker))
+
+
+def _whole(plan: Plan, worker: bool, more: Object) -> Object:
+    spec = server_spec(plan, worker=worker) | more
+    if plan.kubernetes.gate and not worker:
+        added = gate_additions(plan, without_gate(plan)["spec"])
+        spec |= {key: spec[key] + items for key, items in added.items()}
+    return _patched(plan, spec)
+
+
+def _patched(plan: Plan, spec: Object) -> Object:
+    template = patched({"metadata": {}, "spec": spec}, plan.kubernetes.pod_patch, POD_TEMPLATE)
+    ours, pod = (
+        {each["name"]: each for each in (*spec["containers"], *spec.get("initContainers", ()))},
+        template["spec"],
+    )
+    pod["containers"] = [each for each in pod["containers"] if each["name"] in ours or each["name"] != GATE_CONTAINER]
+    for container in (*pod["containers"], *pod.get("initContainers", ())):
+        if container["name"] not in ours and (security := container_security(plan, uses_gpus=False)):
+            container["securityContext"] = security | container.get("securityContext", {})
+    vllm = pod["containers"][0]
+    if "ports" not in ours[vllm["name"]]:
+        # A worker answers no requests, so a probe that is patched for the leader would kill it.
+        pod["containers"][0] = {key: value for key, value in vllm.items() if not key.endswith("Probe")}
+    return template
