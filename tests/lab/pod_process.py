@@ -1,18 +1,20 @@
-"""A pod's container as a local process, started by the kubelet's rules."""
+"""A pod's container as a local process, started and restarted by the kubelet's rules."""
 
-import base64
 import os
 import re
 import signal
 import subprocess
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from tests.lab.control_plane import free_ports
-from tests.lab.direct_http import open_directly
+from tests.lab.pod_probes import Probes
+from tests.lab.pod_sources import MissingSourceError
+from tests.lab.pod_volumes import Mounts
 
 POD_SITE = Path(__file__).parent / "pod_site"
+_RESTART_SECONDS = 0.5
 
 
 class CannotStartError(Exception):
@@ -28,118 +30,163 @@ def expand(text, variables):
     return re.sub(r"\$\$|\$\(([^)]*)\)", replacement, text)
 
 
-def resolve(container, value_from=None):
+def resolve(container, value_from=None, env_from=()):
     """The argv and environment that a container's process receives."""
-    env = {}
+    env = dict(env_from)
     for entry in container.get("env", []):
         source = entry.get("valueFrom")
-        env[entry["name"]] = value_from(source) if source else expand(entry.get("value", ""), env)
-    words = [*container["command"], *container.get("args", [])]
+        value = value_from(source) if source else expand(entry.get("value", ""), env)
+        if value is not None:
+            env[entry["name"]] = value
+    words = [*container.get("command", []), *container.get("args", [])]
     return [expand(word, env) for word in words], env
 
 
-class PodProcess:
-    """Every pod shares 127.0.0.1, so the node turns its address into a port of its own."""
+def timestamp():
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
-    def __init__(self, node, pod, address):
-        self.node, self.pod, self.address = node, pod, address
-        *_sidecars, self.container = pod["spec"]["containers"]
-        (self.port,) = free_ports(1)
-        self.folder = node.folder / pod["metadata"]["uid"]
-        self.folder.mkdir()
-        self.log = self.folder / "log"
+
+class Container:
+    """`argv` is as the pod gave it, before addresses and paths are rewritten. `log` is that of the latest run."""
+
+    def __init__(self, pod, spec, restart_policy):
+        self._pod, self.spec, self._restart_policy = pod, spec, restart_policy
+        self.node, self.network, self.address = pod.node, pod.network, pod.address
+        self._folder = pod.folder / "containers" / spec["name"]
+        self._folder.mkdir(parents=True)
+        self.log, self.previous_log = self._folder / "log", self._folder / "previous-log"
         self.log.touch()
-        self.process = None
-        self.ready = False
+        self.previous_log.touch()
+        self.argv = self.process = self._probes = None
+        self.restarts = 0
+        self._state, self._last_state = {"waiting": {"reason": "PodInitializing"}}, {}
+        self._not_before = 0
+        self._was_killed = False
+        # A test's thread may crash the container while the node's looks at it.
+        self._lock = threading.RLock()
 
-    def start(self):
-        if (image := self.container["image"]) in self.node.missing_images:
+    @property
+    def pod(self):
+        return self._pod.manifest
+
+    @property
+    def is_running(self):
+        with self._lock:
+            if self.process is None or self.process.returncode is not None:
+                return False
+            # Left unreaped, so that its group's id is still ours to kill.
+            return os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+
+    @property
+    def ready(self):
+        with self._lock:
+            return self.is_running and self._probes.ready
+
+    @property
+    def exit_code(self):
+        """None unless it has ended for good."""
+        return self._state.get("terminated", {}).get("exitCode")
+
+    def status(self):
+        return {
+            "name": self.spec["name"],
+            "image": self.spec["image"],
+            "imageID": "",
+            "started": self.is_running and self._probes.started,
+            "ready": self.ready,
+            "restartCount": self.restarts,
+            "state": self._state,
+            "lastState": self._last_state,
+        }
+
+    def advance(self):
+        if "waiting" in self._state and time.monotonic() >= self._not_before:
+            try:
+                self._start()
+            except CannotStartError as error:
+                reason, message = error.args
+                self._state = {"waiting": {"reason": reason, "message": message}}
+        if self.is_running:
+            self._probes.check()
+            if self._probes.demand_a_kill:
+                self.crash()
+        if "running" in self._state and not self.is_running:
+            self._record_end()
+            if self._restart_policy == "Always" or (self._restart_policy == "OnFailure" and self.exit_code):
+                self._state, self._last_state = {"waiting": {"reason": "CrashLoopBackOff"}}, self._state
+                self._not_before = time.monotonic() + _RESTART_SECONDS
+
+    def crash(self):
+        """Kills the process and its group. Unlike a SIGKILL from elsewhere, it is not reported as OOMKilled."""
+        with self._lock:
+            self._was_killed = self._was_killed or self.is_running
+            self._kill_group()
+
+    def ask_to_stop(self):
+        with self._lock:
+            if self.is_running:
+                os.kill(self.process.pid, signal.SIGTERM)
+
+    def stop(self):
+        self.crash()
+        if "running" in self._state:
+            self._record_end()
+
+    def execute(self, command, timeout):
+        """The exit code of another command in this container."""
+        if command[0] not in self.node.programs:
+            return 127
+        options = self._options | {"capture_output": True, "timeout": timeout}
+        return subprocess.run(self._local_command(command), check=False, **options).returncode
+
+    def _start(self):
+        argv, env = self._prepare()
+        extra = list(self.node.extra_arguments(argv))
+        self._mounts = Mounts(self.spec, self._pod.volumes, self._folder / "root")
+        env = os.environ | {name: self._mounts.local(value) for name, value in env.items()}
+        env |= {"PYTHONPATH": str(POD_SITE), "LAB_SERVICES": str(self.node.services_file(self._pod.namespace))}
+        self._options = {"env": env, "cwd": self._mounts.working_folder, "stdin": subprocess.DEVNULL}
+        self.argv = [*argv, *extra]
+        self.previous_log.write_bytes(self.log.read_bytes())
+        with self._lock, self.log.open("w") as log:
+            self.restarts += self.process is not None
+            self._probes, self._was_killed = Probes(self), False
+            command = [*self._local_command(argv), *extra]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True, **self._options)
+        self._state = {"running": {"startedAt": timestamp()}}
+
+    def _prepare(self):
+        image, sources = self.spec["image"], self._pod.sources
+        if image in self.node.missing_images:
             raise CannotStartError("ErrImagePull", f'failed to pull image "{image}": not found')
         if self.node.held_back(self.pod):
             raise CannotStartError("ContainerCreating", "")
-        self.argv, self.env = resolve(self.container, self._value_from)
-        self._mounts = self._mount_volumes()
-        argv = [*self.node.programs[self.argv[0]], *self._on_loopback(self.argv[1:])]
-        env = os.environ | {name: self._local_path(value) for name, value in self.env.items()}
-        env |= {"PYTHONPATH": str(POD_SITE), "LAB_SERVICES": str(self.node.services_file(self.pod))}
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                argv,
-                env=env,
-                cwd=self._local_path(self.container.get("workingDir", str(self.folder))),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        self._started = time.monotonic()
-
-    def kill(self):
-        if self.process and self.process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
-
-    def is_overdue(self):
-        deadline = self.pod["spec"].get("activeDeadlineSeconds")
-        return deadline is not None and time.monotonic() - self._started > deadline
-
-    def check_readiness(self):
-        probe = self.container.get("readinessProbe")
-        self.ready = self.ready or probe is None or self._answers(probe["httpGet"])
-
-    def _answers(self, request):
-        assert request["port"] in [port["name"] for port in self.container["ports"]]
         try:
-            with open_directly(f"http://127.0.0.1:{self.port}{request['path']}", timeout=2):
-                return True
-        except OSError:
-            return False
+            self._pod.volumes.fill()
+        except MissingSourceError as error:
+            raise CannotStartError("ContainerCreating", str(error)) from None
+        try:
+            argv, env = resolve(self.spec, sources.value_from, sources.env_from(self.spec))
+        except MissingSourceError as error:
+            raise CannotStartError("CreateContainerConfigError", str(error)) from None
+        if "command" not in self.spec or argv[0] not in self.node.programs:
+            wanted = f'"{argv[0]}"' if "command" in self.spec else f'the entrypoint of "{image}"'
+            raise CannotStartError("CreateContainerError", f"the stand-in node has no program for {wanted}")
+        return argv, env
 
-    def _read(self, resource, name):
-        namespace = self.pod["metadata"]["namespace"]
-        found = self.node.plane.request("GET", f"/api/v1/namespaces/{namespace}/{resource}/{name}")
-        if found is None:
-            message = f'{resource.removesuffix("s")} "{name}" not found'
-            raise CannotStartError("CreateContainerConfigError", message)
-        return found
+    def _local_command(self, argv):
+        return [*self.node.programs[argv[0]], *self.network.on_loopback(map(self._mounts.local, argv[1:]))]
 
-    def _value_from(self, source):
-        if field := source.get("fieldRef"):
-            annotations = self.pod["metadata"].get("annotations", {})
-            fields = {f"metadata.annotations['{key}']": value for key, value in annotations.items()}
-            return (fields | {"status.podIP": self.address})[field["fieldPath"]]
-        name, key = source["secretKeyRef"]["name"], source["secretKeyRef"]["key"]
-        data = self._read("secrets", name).get("data", {})
-        if key not in data:
-            message = f"couldn't find key {key} in Secret {name}"
-            raise CannotStartError("CreateContainerConfigError", message)
-        return base64.b64decode(data[key]).decode()
+    def _kill_group(self):
+        with self._lock:
+            if self.process and self.process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(self.process.pid, signal.SIGKILL)
+                self.process.wait()
 
-    def _mount_volumes(self):
-        volumes = {volume["name"]: volume for volume in self.pod["spec"].get("volumes", [])}
-        mounts = {}
-        if working_folder := self.container.get("workingDir"):
-            mounts[working_folder] = self.folder / working_folder.lstrip("/")
-        for mount in self.container.get("volumeMounts", []):
-            volume, path = volumes[mount["name"]], mount["mountPath"]
-            claim = volume.get("persistentVolumeClaim", {}).get("claimName")
-            local = mounts[path] = self.node.claims.get(claim, self.folder / path.lstrip("/"))
-            local.mkdir(parents=True, exist_ok=True)
-            for source in volume.get("projected", {}).get("sources", ()):
-                for name, text in self._read("configmaps", source["configMap"]["name"])["data"].items():
-                    (local / name).write_text(text)
-        return mounts
-
-    def _local_path(self, text):
-        for path, local in sorted(self._mounts.items(), reverse=True):
-            if text == path or text.startswith(f"{path}/"):
-                return f"{local}{text.removeprefix(path)}"
-        return text
-
-    def _on_loopback(self, words):
-        bound = {"--host": "127.0.0.1", "--port": str(self.port), "--master-addr": "127.0.0.1"}
-        return [
-            bound.get(before) or self.node.route(self._local_path(word))
-            for before, word in zip(["", *words], words, strict=False)
-        ]
+    def _record_end(self):
+        self._kill_group()
+        code = self.process.returncode
+        reason = "OOMKilled" if code == -signal.SIGKILL and not self._was_killed else "Error" if code else "Completed"
+        ending = {"exitCode": code if code >= 0 else 128 - code, "reason": reason, "finishedAt": timestamp()}
+        self._state = {"terminated": ending | self._state["running"]}

@@ -135,7 +135,8 @@ def test_results_and_logs_come_back_from_pods_that_were_given_a_sidecar(start_no
 
     def inject(cluster, body, **options):
         if body["kind"] == "Pod":
-            body["spec"]["containers"].insert(0, {"name": "proxy", "image": "proxy"})
+            idle = ["python3", "-c", "import signal; signal.pause()"]
+            body["spec"]["containers"].insert(0, {"name": "proxy", "image": "proxy", "command": idle})
         return create(cluster, body, **options)
 
     monkeypatch.setattr(Cluster, "create", inject)
