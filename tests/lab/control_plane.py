@@ -3,19 +3,21 @@
 There is no kubelet, which would change the machine's kernel settings; `tests.lab.node` stands in.
 """
 
+import http.client
 import json
 import secrets
 import socket
+import ssl
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 import urllib3
 
 from tests.lab.cluster_programs import install_kubernetes
 
-CONTROLLERS = "deployment,replicaset,job,serviceaccount,garbagecollector,disruption,resourcequota"
+CONTROLLERS = "deployment,replicaset,job,serviceaccount,garbagecollector,disruption,resourcequota,endpointslice"
 
 
 def free_ports(count):
@@ -34,6 +36,26 @@ def wait_for(condition, what, seconds=120):
             raise TimeoutError(f"waited {seconds} s for {what}")
         time.sleep(0.1)
     return value
+
+
+class Watch:
+    """The events of one watch, as they come. Another thread may close it."""
+
+    def __init__(self, connection):
+        self._connection, self._socket = connection, connection.sock
+        self._response = connection.getresponse()
+        if self._response.status != 200:
+            raise ConnectionError(self._response.read().decode())
+
+    def __iter__(self):
+        try:
+            yield from map(json.loads, self._response)
+        finally:
+            self._connection.close()
+
+    def close(self):
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
 
 
 class ControlPlane:
@@ -104,6 +126,13 @@ class ControlPlane:
         if response.status >= 400:
             raise ConnectionError(f"{method} {path}: {text}")
         return json.loads(text) if text.startswith("{") else text
+
+    def watch(self, path_with_query):
+        tls = ssl.create_default_context(cafile=self.certificate)
+        connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=tls)
+        path = f"{path_with_query}&watch=true&timeoutSeconds=86400"
+        connection.request("GET", path, headers={"Authorization": f"Bearer {self._token}"})
+        return Watch(connection)
 
     def items(self, resource, namespace):
         return self.request("GET", f"/api/v1/namespaces/{namespace}/{resource}")["items"]
