@@ -1019,6 +1019,7 @@ data:
   settings.py: |
     """What the probe is told: the deployment to expect, the load to send and the limits to hold."""
 
+    import math
     from collections.abc import Collection
     from typing import Any
 
@@ -1120,14 +1121,31 @@ data:
             unjudged = self.unjudged | {key: reason for key in self.limits if key in keys}
             return self.model_copy(update={"limits": kept, "unjudged": unjudged})
 
+        def batch_sizes_at(self, concurrency: int) -> range:
+            """The sizes of batch that a request may meet on average: only one, unless there is a pipeline.
+
+            A pipeline holds a batch for each stage, and vLLM does not balance them. As the requests happen to arrive,
+            they are shared out evenly, all stay together, or anything between.
+            """
+            layout = self.deployment.layout
+            per_engine = math.ceil(concurrency / layout.get("data_parallel", 1))
+            running = min(per_engine, self.max_batch_size or per_engine)
+            return range(math.ceil(running / layout.get("pipeline_parallel", 1)), running + 1)
+
         def batch_size_at(self, concurrency: int) -> int:
-            per_engine = -(-concurrency // self.deployment.layout.get("data_parallel", 1))
-            return min(per_engine, self.max_batch_size or per_engine)
+            """The one size that stands for them all: their geometric middle."""
+            sizes = self.batch_sizes_at(concurrency)
+            return round(math.sqrt(sizes[0] * sizes[-1]))
 
         def proposal_length_at(self, concurrency: int) -> int:
             """0 where nothing is drafted: speculation is off, or its schedule stops it."""
             speculation = self.deployment.speculation
             return speculation.length_at(self.batch_size_at(concurrency)) if speculation else 0
+
+        def proposal_lengths_at(self, concurrency: int) -> set[int]:
+            """Several where a pipeline's batches may fall in different rows of the schedule."""
+            speculation = self.deployment.speculation
+            return set(map(speculation.length_at, self.batch_sizes_at(concurrency))) if speculation else {0}
 
 
     class JobSpec(Record):
@@ -2605,11 +2623,13 @@ data:
         drafting = [level for level in levels if level.accepted_length]
         if not drafting:
             return
+        # Where a pipeline's batches may stop the drafts, the few that are left say nothing of the level.
+        drafting = [level for level in drafting if all(settings.proposal_lengths_at(level.concurrency))]
         if "batching" not in settings.skip:
             yield _batching(settings, drafting)
         if "decay" not in settings.skip:
             yield _decay(settings, drafting, repeats)
-        yield from _positions(drafting)
+        yield from _positions([level for level in drafting if len(settings.proposal_lengths_at(level.concurrency)) == 1])
         yield from _schedule(settings, levels)
 
 
@@ -2642,11 +2662,12 @@ data:
 
 
     def _batching(settings: Settings, levels: list[Level]) -> Check:
-        lightest, *others = sorted(levels, key=lambda level: level.concurrency)
-        depth = _comparable_depth(settings)
-        alone = _accepted_per_step(lightest.samples, depth)
+        levels = sorted(levels, key=lambda level: level.concurrency)
+        accepted = [_accepted_per_step(level.samples, _comparable_depth(settings)) for level in levels]
         ratios = [
-            (ratio, level) for level in others if (ratio := quotient(_accepted_per_step(level.samples, depth), alone))
+            (ratio, level)
+            for level, batched in zip(levels[1:], accepted[1:], strict=True)
+            if (ratio := quotient(batched, accepted[0]))
         ]
         if not ratios:
             message = f"Not checked: it needs drafts at two levels, such as 1 and {_BATCHED} or more."
@@ -2656,7 +2677,7 @@ data:
             "batching",
             ratio,
             _COLLAPSE,
-            f"At concurrency {level.concurrency}, acceptance is {_percent(ratio)} of that at {lightest.concurrency}.",
+            f"At concurrency {level.concurrency}, acceptance is {_percent(ratio)} of that at {levels[0].concurrency}.",
             "Pin another backend for the drafter: speculation.options.attention_backend: TRITON_ATTN.",
         )
 
@@ -2699,6 +2720,8 @@ data:
 
 
     def _positions(levels: list[Level]) -> Iterator[Check]:
+        if not levels:
+            return
         level = max(levels, key=lambda level: level.proposal_length)
         rates = level.acceptance_by_position[: level.proposal_length]
         useful = sum(rate >= _USELESS_POSITION for rate in rates)
@@ -2718,18 +2741,20 @@ data:
         if not speculation or not speculation.schedule or speculation.traits.looks_up:
             return
         for level in levels:
-            seen, wanted = _drafted_per_step(level), level.proposal_length
-            largest = settings.batch_size_at(level.concurrency)
+            seen, wanted = _drafted_per_step(level), settings.proposal_lengths_at(level.concurrency)
+            sizes = settings.batch_sizes_at(level.concurrency)
+            largest = sizes[-1]
             waiting = sum(s.first_token_seconds for s in level.samples) / sum(s.seconds for s in level.samples)
-            smallest = max(math.ceil(largest * (1 - waiting) / 2), 1)
+            smallest = max(math.ceil(sizes[0] * (1 - waiting) / 2), 1)
             likely = [speculation.length_at(size) for size in range(smallest, largest + 1)]
             unscheduled = seen > speculation.proposal_length - 0.05 > max(likely)
             impossible = unscheduled or (largest == 1 and not level.other_traffic)
-            near = abs(seen - wanted) <= 0.5
+            near = min(wanted) - 0.5 <= seen <= max(wanted) + 0.5
+            said = " or ".join(map(str, sorted(wanted)))
             yield Check(
                 name="schedule",
                 status="pass" if near else "fail" if impossible else "warn",
-                message=f"{seen:.1f} tokens were drafted a step; the schedule says {wanted}.",
+                message=f"{seen:.1f} tokens were drafted a step; the schedule says {said}.",
                 remedy="" if near else "Check the server's schedule, and that it runs this batch size.",
                 concurrency=level.concurrency,
             )
@@ -3665,8 +3690,12 @@ data:
 
     def limit_checks(level: Level, settings: Settings, baseline: Level | None) -> Iterator[Check]:
         bounds = settings.bounds_at(level.concurrency)
+        length_is_open = len(settings.proposal_lengths_at(level.concurrency)) > 1
         for limit, bound in bounds.items():
             status, message, remedy = _judge(limit, bound, level, baseline)
+            if status in ("fail", "undecided") and limit.measures == "acceptance" and length_is_open:
+                message += " The pipeline's batches may fall in rows of different lengths."
+                status, remedy = "skip", one_row_remedy(settings, level)
             if status == "fail" and settings.deployment.speculation is None and limit.measures == "speed":
                 remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
             yield Check(name=limit.key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
@@ -3676,6 +3705,11 @@ data:
             yield Check(
                 name="speedup", status="warn", message=message, remedy=SPEEDUP.remedy, concurrency=level.concurrency
             )
+
+
+    def one_row_remedy(settings: Settings, level: Level) -> str:
+        sizes = settings.batch_sizes_at(level.concurrency)
+        return f"Let one row of speculation.schedule cover the batch sizes {sizes[0]} to {sizes[-1]}."
 
 
     def wants_more(level: Level, settings: Settings) -> bool:
@@ -4820,7 +4854,7 @@ data:
     from .intervals import chance_of_at_least
     from .result import Check, Level, Sample, Status
     from .settings import Drafting, Settings
-    from .levels import drafts_of
+    from .levels import drafts_of, one_row_remedy
 
     # A request may go without drafts for a step, as when it has just joined the batch.
     _SPARE_STEPS = 1
@@ -4828,6 +4862,7 @@ data:
     # Under either of these, drafting costs more than it gives: accepted tokens for a step, and for a drafted token.
     _LEAST_PER_STEP, _LEAST_RATE = 0.1, 0.02
     _UNLIKELY = 1e-3
+    _STRAY_STEPS = 20  # so few drafts may all be rejected by chance
     _WRONG_DRAFTER = "Check that the drafter's weights loaded and belong to this target."
 
     Remark = tuple[Status, str, str]
@@ -4876,6 +4911,10 @@ data:
             what = "No draft was accepted" if drafts else "Nothing was drafted"
             return None if accepted else ("warn", f"{what} {where}.", remedy)
         may_pause = _schedule_may_pause(level, speculation, settings)
+        may_stop = switched_on and level.proposal_length and 0 in settings.proposal_lengths_at(level.concurrency)
+        if may_stop and not accepted and steps <= _STRAY_STEPS:
+            message = f"Next to nothing was drafted {where}, where the pipeline's batches may reach a row of length 0."
+            return "warn", message, one_row_remedy(settings, level)
         if not drafts:
             if not observable or (may_pause and level.other_traffic):
                 return "undecided", f"No drafts could be counted {where}.", "Repeat on one idle replica."
@@ -4895,7 +4934,7 @@ data:
 
     def _schedule_may_pause(level: Level, speculation: Drafting, settings: Settings) -> bool:
         """The batch is at times smaller than the level, and larger under other traffic."""
-        largest = settings.batch_size_at(level.concurrency)
+        largest = settings.batch_sizes_at(level.concurrency)[-1]
         return any(not length and (first <= largest or level.other_traffic) for first, _, length in speculation.schedule)
 
 
@@ -5013,9 +5052,9 @@ data:
 
         @property
         def drafting_concurrency(self) -> int:
-            """The highest level at which the server drafts."""
-            levels = self.settings.load.concurrency
-            return max([level for level in levels if self.settings.proposal_length_at(level)] or levels)
+            """The highest level at which the server is sure to draft, or else at which it may."""
+            lengths = {level: self.settings.proposal_lengths_at(level) for level in self.settings.load.concurrency}
+            return max(lengths, key=lambda level: (all(lengths[level]), any(lengths[level]), level))
 
         async def send(self, stage: str, prompts: list[Prompt], concurrency: int, fields: dict[str, Any]) -> list[Exchange]:
             self.on_event(Stage(stage))

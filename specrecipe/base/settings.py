@@ -1,5 +1,6 @@
 """What the probe is told: the deployment to expect, the load to send and the limits to hold."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -101,14 +102,31 @@ class Settings(Record):
         unjudged = self.unjudged | {key: reason for key in self.limits if key in keys}
         return self.model_copy(update={"limits": kept, "unjudged": unjudged})
 
+    def batch_sizes_at(self, concurrency: int) -> range:
+        """The sizes of batch that a request may meet on average: only one, unless there is a pipeline.
+
+        A pipeline holds a batch for each stage, and vLLM does not balance them. As the requests happen to arrive,
+        they are shared out evenly, all stay together, or anything between.
+        """
+        layout = self.deployment.layout
+        per_engine = math.ceil(concurrency / layout.get("data_parallel", 1))
+        running = min(per_engine, self.max_batch_size or per_engine)
+        return range(math.ceil(running / layout.get("pipeline_parallel", 1)), running + 1)
+
     def batch_size_at(self, concurrency: int) -> int:
-        per_engine = -(-concurrency // self.deployment.layout.get("data_parallel", 1))
-        return min(per_engine, self.max_batch_size or per_engine)
+        """The one size that stands for them all: their geometric middle."""
+        sizes = self.batch_sizes_at(concurrency)
+        return round(math.sqrt(sizes[0] * sizes[-1]))
 
     def proposal_length_at(self, concurrency: int) -> int:
         """0 where nothing is drafted: speculation is off, or its schedule stops it."""
         speculation = self.deployment.speculation
         return speculation.length_at(self.batch_size_at(concurrency)) if speculation else 0
+
+    def proposal_lengths_at(self, concurrency: int) -> set[int]:
+        """Several where a pipeline's batches may fall in different rows of the schedule."""
+        speculation = self.deployment.speculation
+        return set(map(speculation.length_at, self.batch_sizes_at(concurrency))) if speculation else {0}
 
 
 class JobSpec(Record):

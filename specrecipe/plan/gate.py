@@ -18,7 +18,7 @@ def gate_settings(plan: Plan) -> GateSettings:
     # A CPU takes seconds for a token, so there the recipe's own smaller load holds.
     requests = MOST_REQUESTS if plan.gpu else min(MOST_REQUESTS, smoke.load.requests_at(1))
     levels = range(1, min(requests, max(smoke.load.concurrency)) + 1)
-    concurrency = max(levels, key=lambda level: (smoke.proposal_length_at(level), level))
+    concurrency = max(levels, key=lambda level: (min(smoke.proposal_lengths_at(level)), level))
     left_out = {check for checks, _ in ungated(plan) for check in checks}
     floors = {key: floor for key, floor in _floors(plan, smoke, concurrency) if key not in left_out}
     left_out |= set(FLOOR_CHECKS) - floors.keys()

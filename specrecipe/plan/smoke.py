@@ -27,9 +27,12 @@ def settings_without_workload(plan: Plan) -> Settings:
 
 
 def proposal_lengths(plan: Plan) -> dict[int, int]:
-    """The length that vLLM drafts at each of the smoke test's levels."""
+    """The longest that vLLM drafts at each of the smoke test's levels; 0 where acceptance is not measured."""
     settings = settings_without_workload(plan)
-    return {level: settings.proposal_length_at(level) for level in settings.load.concurrency}
+    return {
+        level: max(settings.proposal_lengths_at(level)) if settings.proposal_length_at(level) else 0
+        for level in settings.load.concurrency
+    }
 
 
 def _scored_at_once(plan: Plan) -> int:

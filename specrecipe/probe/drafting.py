@@ -20,11 +20,13 @@ def stability_checks(settings: Settings, levels: list[Level], repeats: dict[int,
     drafting = [level for level in levels if level.accepted_length]
     if not drafting:
         return
+    # Where a pipeline's batches may stop the drafts, the few that are left say nothing of the level.
+    drafting = [level for level in drafting if all(settings.proposal_lengths_at(level.concurrency))]
     if "batching" not in settings.skip:
         yield _batching(settings, drafting)
     if "decay" not in settings.skip:
         yield _decay(settings, drafting, repeats)
-    yield from _positions(drafting)
+    yield from _positions([level for level in drafting if len(settings.proposal_lengths_at(level.concurrency)) == 1])
     yield from _schedule(settings, levels)
 
 
@@ -57,11 +59,12 @@ def _drop(name: str, ratio: Estimate, limit: float, message: str, remedy: str) -
 
 
 def _batching(settings: Settings, levels: list[Level]) -> Check:
-    lightest, *others = sorted(levels, key=lambda level: level.concurrency)
-    depth = _comparable_depth(settings)
-    alone = _accepted_per_step(lightest.samples, depth)
+    levels = sorted(levels, key=lambda level: level.concurrency)
+    accepted = [_accepted_per_step(level.samples, _comparable_depth(settings)) for level in levels]
     ratios = [
-        (ratio, level) for level in others if (ratio := quotient(_accepted_per_step(level.samples, depth), alone))
+        (ratio, level)
+        for level, batched in zip(levels[1:], accepted[1:], strict=True)
+        if (ratio := quotient(batched, accepted[0]))
     ]
     if not ratios:
         message = f"Not checked: it needs drafts at two levels, such as 1 and {_BATCHED} or more."
@@ -71,7 +74,7 @@ def _batching(settings: Settings, levels: list[Level]) -> Check:
         "batching",
         ratio,
         _COLLAPSE,
-        f"At concurrency {level.concurrency}, acceptance is {_percent(ratio)} of that at {lightest.concurrency}.",
+        f"At concurrency {level.concurrency}, acceptance is {_percent(ratio)} of that at {levels[0].concurrency}.",
         "Pin another backend for the drafter: speculation.options.attention_backend: TRITON_ATTN.",
     )
 
@@ -114,6 +117,8 @@ def _decay(settings: Settings, levels: list[Level], repeats: dict[int, list[Samp
 
 
 def _positions(levels: list[Level]) -> Iterator[Check]:
+    if not levels:
+        return
     level = max(levels, key=lambda level: level.proposal_length)
     rates = level.acceptance_by_position[: level.proposal_length]
     useful = sum(rate >= _USELESS_POSITION for rate in rates)
@@ -133,18 +138,20 @@ def _schedule(settings: Settings, levels: list[Level]) -> Iterator[Check]:
     if not speculation or not speculation.schedule or speculation.traits.looks_up:
         return
     for level in levels:
-        seen, wanted = _drafted_per_step(level), level.proposal_length
-        largest = settings.batch_size_at(level.concurrency)
+        seen, wanted = _drafted_per_step(level), settings.proposal_lengths_at(level.concurrency)
+        sizes = settings.batch_sizes_at(level.concurrency)
+        largest = sizes[-1]
         waiting = sum(s.first_token_seconds for s in level.samples) / sum(s.seconds for s in level.samples)
-        smallest = max(math.ceil(largest * (1 - waiting) / 2), 1)
+        smallest = max(math.ceil(sizes[0] * (1 - waiting) / 2), 1)
         likely = [speculation.length_at(size) for size in range(smallest, largest + 1)]
         unscheduled = seen > speculation.proposal_length - 0.05 > max(likely)
         impossible = unscheduled or (largest == 1 and not level.other_traffic)
-        near = abs(seen - wanted) <= 0.5
+        near = min(wanted) - 0.5 <= seen <= max(wanted) + 0.5
+        said = " or ".join(map(str, sorted(wanted)))
         yield Check(
             name="schedule",
             status="pass" if near else "fail" if impossible else "warn",
-            message=f"{seen:.1f} tokens were drafted a step; the schedule says {wanted}.",
+            message=f"{seen:.1f} tokens were drafted a step; the schedule says {said}.",
             remedy="" if near else "Check the server's schedule, and that it runs this batch size.",
             concurrency=level.concurrency,
         )

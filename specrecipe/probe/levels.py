@@ -46,8 +46,12 @@ def drafts_of(samples: list[Sample]) -> list[Drafts]:
 
 def limit_checks(level: Level, settings: Settings, baseline: Level | None) -> Iterator[Check]:
     bounds = settings.bounds_at(level.concurrency)
+    length_is_open = len(settings.proposal_lengths_at(level.concurrency)) > 1
     for limit, bound in bounds.items():
         status, message, remedy = _judge(limit, bound, level, baseline)
+        if status in ("fail", "undecided") and limit.measures == "acceptance" and length_is_open:
+            message += " The pipeline's batches may fall in rows of different lengths."
+            status, remedy = "skip", one_row_remedy(settings, level)
         if status == "fail" and settings.deployment.speculation is None and limit.measures == "speed":
             remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
         yield Check(name=limit.key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
@@ -57,6 +61,11 @@ def limit_checks(level: Level, settings: Settings, baseline: Level | None) -> It
         yield Check(
             name="speedup", status="warn", message=message, remedy=SPEEDUP.remedy, concurrency=level.concurrency
         )
+
+
+def one_row_remedy(settings: Settings, level: Level) -> str:
+    sizes = settings.batch_sizes_at(level.concurrency)
+    return f"Let one row of speculation.schedule cover the batch sizes {sizes[0]} to {sizes[-1]}."
 
 
 def wants_more(level: Level, settings: Settings) -> bool:

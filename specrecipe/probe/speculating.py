@@ -3,7 +3,7 @@
 from ..base.intervals import chance_of_at_least
 from ..base.result import Check, Level, Sample, Status
 from ..base.settings import Drafting, Settings
-from .levels import drafts_of
+from .levels import drafts_of, one_row_remedy
 
 # A request may go without drafts for a step, as when it has just joined the batch.
 _SPARE_STEPS = 1
@@ -11,6 +11,7 @@ _MOST_UNDRAFTED = 0.1
 # Under either of these, drafting costs more than it gives: accepted tokens for a step, and for a drafted token.
 _LEAST_PER_STEP, _LEAST_RATE = 0.1, 0.02
 _UNLIKELY = 1e-3
+_STRAY_STEPS = 20  # so few drafts may all be rejected by chance
 _WRONG_DRAFTER = "Check that the drafter's weights loaded and belong to this target."
 
 Remark = tuple[Status, str, str]
@@ -59,6 +60,10 @@ def _remark(
         what = "No draft was accepted" if drafts else "Nothing was drafted"
         return None if accepted else ("warn", f"{what} {where}.", remedy)
     may_pause = _schedule_may_pause(level, speculation, settings)
+    may_stop = switched_on and level.proposal_length and 0 in settings.proposal_lengths_at(level.concurrency)
+    if may_stop and not accepted and steps <= _STRAY_STEPS:
+        message = f"Next to nothing was drafted {where}, where the pipeline's batches may reach a row of length 0."
+        return "warn", message, one_row_remedy(settings, level)
     if not drafts:
         if not observable or (may_pause and level.other_traffic):
             return "undecided", f"No drafts could be counted {where}.", "Repeat on one idle replica."
@@ -78,7 +83,7 @@ def _remark(
 
 def _schedule_may_pause(level: Level, speculation: Drafting, settings: Settings) -> bool:
     """The batch is at times smaller than the level, and larger under other traffic."""
-    largest = settings.batch_size_at(level.concurrency)
+    largest = settings.batch_sizes_at(level.concurrency)[-1]
     return any(not length and (first <= largest or level.other_traffic) for first, _, length in speculation.schedule)
 
 

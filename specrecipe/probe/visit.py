@@ -22,9 +22,9 @@ class Visit:
 
     @property
     def drafting_concurrency(self) -> int:
-        """The highest level at which the server drafts."""
-        levels = self.settings.load.concurrency
-        return max([level for level in levels if self.settings.proposal_length_at(level)] or levels)
+        """The highest level at which the server is sure to draft, or else at which it may."""
+        lengths = {level: self.settings.proposal_lengths_at(level) for level in self.settings.load.concurrency}
+        return max(lengths, key=lambda level: (all(lengths[level]), any(lengths[level]), level))
 
     async def send(self, stage: str, prompts: list[Prompt], concurrency: int, fields: dict[str, Any]) -> list[Exchange]:
         self.on_event(Stage(stage))

@@ -25,13 +25,14 @@ class Contender:
     candidate: Candidate
     recipe: LoadedRecipe
     batch_sizes: tuple[int, ...]
+    batch_ranges: tuple[range, ...]
     lengths: tuple[int, ...] = ()
     may_schedule: bool = False
     pruned: list[Pruned] = field(default_factory=list)
 
     def speculation(self, lengths: Lengths) -> dict[str, Any]:
         """This setting's speculation section. None stands for a key that must go."""
-        rows = schedule_rows(self.batch_sizes, lengths) if is_schedule(lengths) else None
+        rows = schedule_rows(self.batch_sizes, lengths, self.batch_ranges) if is_schedule(lengths) else None
         return self.candidate.as_speculation() | {"proposal_length": max(lengths), "schedule": rows}
 
     def loaded(self, lengths: Lengths) -> LoadedRecipe:
@@ -49,8 +50,9 @@ def contenders_of(plan: Plan) -> list[Contender]:
     candidates = _candidates(plan)
     settings = smoke_settings(plan)
     batch_sizes = tuple(map(settings.batch_size_at, settings.load.concurrency))
+    ranges = tuple(map(settings.batch_sizes_at, settings.load.concurrency))
     names = numbered([drafter_name(candidate.method, candidate.drafter) for candidate in candidates])
-    contenders = [Contender(*pair, plan.loaded, batch_sizes) for pair in zip(names, candidates, strict=True)]
+    contenders = [Contender(*pair, plan.loaded, batch_sizes, ranges) for pair in zip(names, candidates, strict=True)]
     for contender in contenders:
         _prune_lengths(contender)
         _prune_schedule(contender)

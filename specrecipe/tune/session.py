@@ -94,7 +94,11 @@ class Session:
             if {*trial.lengths} <= {0, *contender.lengths} and not (retry_failed and self._readings(trial) is None)
         ]
         schedules_count = contender.may_schedule and any(not is_schedule(trial.lengths) for trial in trials)
-        return {trial.lengths: trial for trial in trials if schedules_count or not is_schedule(trial.lengths)}
+        return {
+            trial.lengths: trial
+            for trial in trials
+            if not is_schedule(trial.lengths) or (schedules_count and _has_our_rows(trial, contender))
+        }
 
     def _launches_left(self, entrant: Entrant) -> int:
         contender = entrant.contender
@@ -179,3 +183,10 @@ class Session:
         reason = failure_of(baseline, self._objective)
         fault = "has broken output" if baseline.output_corrupt else "does not run"
         raise error(f"The recipe {fault} with speculation off, so there is nothing to compare with. {reason}", remedy)
+
+
+def _has_our_rows(trial: SavedTrial, contender: Contender) -> bool:
+    """An earlier release drew a pipeline's rows elsewhere, and so measured another setting."""
+    speculation = trial.deployment.speculation
+    rows = [list(row) for row in speculation.schedule] if speculation else None
+    return bool(rows == contender.speculation(trial.lengths)["schedule"])

@@ -184,7 +184,7 @@ class ScriptedVllm:
     def _length_now(self, sent):
         script = self.script
         drafts = self.running <= script.drafts_up_to_running and len(self.bodies) <= script.drafts_up_to_request
-        rows = [length for first, _, length in script.schedule if first <= self.running]
+        rows = [length for first, _, length in script.schedule if first <= -(-self.running // script.batches)]
         return min([script.proposal_length, *rows[-1:]]) if drafts and 0 < sent <= script.drafts_up_to_token else 0
 
     def _acceptance_now(self, number, prompt_tokens):
