@@ -27,7 +27,7 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: server
-        specrecipe/revision: "5e59826c"
+        specrecipe/revision: "4bbcbc45"
         app.kubernetes.io/managed-by: specrecipe
     spec:
       automountServiceAccountToken: false
@@ -269,6 +269,7 @@ spec:
           items:
           - path: gate
             fieldRef:
+              apiVersion: v1
               fieldPath: "metadata.annotations['specrecipe/gate']"
       topologySpreadConstraints:
       - maxSkew: 1

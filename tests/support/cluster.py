@@ -5,9 +5,12 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from specrecipe.base.gate_protocol import VERDICT_PATH, GateVerdict
 from specrecipe.plan import build_plan
 from specrecipe.recipe import load_recipe
+from specrecipe.recipe.sections.kubernetes_names import GATE_PORT
 from tests.lab.control_plane import wait_for
+from tests.lab.direct_http import open_directly
 from tests.support.paths import ROOT
 
 MI300X, MI355X = "74a1", "75a3"
@@ -15,6 +18,27 @@ GEMMA = ROOT / "recipes" / "gemma4-mtp.yaml"
 TWO_NODES = ROOT / "recipes" / "deepseek-r1-mtp-2node.yaml"
 CPU = ROOT / "recipes" / "smollm2-cpu.yaml"
 SITE = ROOT / "k8s" / "site.yaml"
+WIDE_PATCH = {
+    "metadata": {"annotations": {"example.com/owner": "ml"}, "labels": {"tier": "gold"}},
+    "spec": {
+        "automountServiceAccountToken": True,
+        "initContainers": [{"name": "fetch", "image": "example.com/fetch:1", "command": ["python3", "-c", "pass"]}],
+        "containers": [
+            {
+                "name": "vllm",
+                "env": [{"name": "ZONE", "value": "a"}, {"name": "HF_HOME", "value": "/templates/hub"}],
+                "volumeMounts": [{"name": "templates", "mountPath": "/templates"}],
+                "livenessProbe": {"failureThreshold": 60},
+            },
+            {
+                "name": "sidecar",
+                "image": "example.com/logs:1",
+                "command": ["python3", "-c", "import signal; signal.pause()"],
+            },
+        ],
+        "volumes": [{"name": "templates", "configMap": {"name": "templates"}}],
+    },
+}
 
 
 def plan_of(path=GEMMA, site=None, **changes):
@@ -25,6 +49,15 @@ def plan_of(path=GEMMA, site=None, **changes):
 def image_of(vllm, python=sys.executable):
     """What a stand-in node runs for the serving image's commands."""
     return {"vllm": [Path(vllm)], "python3": [python]}
+
+
+def gate_verdict(pod):
+    """Of a pod on a stand-in node. A gate that does not answer yet is still testing."""
+    try:
+        with open_directly(pod.url(GATE_PORT) + VERDICT_PATH, timeout=10) as response:
+            return GateVerdict.from_json(response.read())
+    except OSError:
+        return GateVerdict()
 
 
 def create_secret(plane, namespace, name, **values):
@@ -61,17 +94,18 @@ def everything_in(plane, namespace):
 
 
 @contextmanager
-def custom_resources(plane, definitions):
+def custom_resources(plane, *definitions):
     """Removed again, since other tests need a cluster without them."""
-    plane.kubectl("create", "-f", definitions)
-    established = ["wait", "--for=condition=Established", "-f", definitions]
+    files = [f"--filename={each}" for each in definitions]
+    created = plane.kubectl("create", *files, "-o", "name").stdout.split()
+    established = ["wait", "--for=condition=Established", *files]
     wait_for(lambda: plane.kubectl(*established, check=False).returncode == 0, "the CRDs")
     try:
         yield
     finally:
-        plane.kubectl("delete", "-f", definitions)
-        groups = ("leaderworkerset.x-k8s.io", "monitoring.coreos.com")
-        wait_for(lambda: not any(plane.request("GET", f"/apis/{group}/v1") for group in groups), "the CRDs to go")
+        plane.kubectl("delete", *files)
+        groups = {name.partition("/")[2].partition(".")[2] for name in created}
+        wait_for(lambda: not any(plane.request("GET", f"/apis/{group}") for group in groups), "the CRDs to go")
 
 
 @contextmanager

@@ -238,16 +238,16 @@ def serve(script=None, **fields):
 
 
 @contextmanager
-def serve_application(application):
+def serve_application(application, tls=None):
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     loop = asyncio.new_event_loop()
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
     loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.SockSite(runner, listener, backlog=1024).start())
+    loop.run_until_complete(web.SockSite(runner, listener, backlog=1024, ssl_context=tls).start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)

@@ -20,7 +20,9 @@ def gate_additions(plan: Plan, server: Object) -> Object:
         *("--host", "0.0.0.0", "--port", str(GATE_PORT)),
         *("--state", _STATE, "--override", f"{_ANNOTATIONS}/gate"),
     ]
-    annotation = {"path": "gate", "fieldRef": {"fieldPath": f"metadata.annotations['{OVERRIDE_ANNOTATION}']"}}
+    # Without the default apiVersion, kubectl would find the Deployment changed at every apply.
+    field = {"apiVersion": "v1", "fieldPath": f"metadata.annotations['{OVERRIDE_ANNOTATION}']"}
+    annotation = {"path": "gate", "fieldRef": field}
     own = [
         code_mount("gate-code", [code_name(plan)]),
         mount("gate-state", _STATE, {"emptyDir": {}}),

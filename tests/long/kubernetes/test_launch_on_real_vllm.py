@@ -7,7 +7,6 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from specrecipe.base.result import read_result
 from tests.lab.node import Node, node_object
 from tests.support.cluster import (
-    CPU,
     create_claim,
     create_secret,
     everything_in,
@@ -15,6 +14,7 @@ from tests.support.cluster import (
     image_of,
     launcher_kubeconfig,
 )
+from tests.support.real_servers import CPU_RECIPE
 
 SITE = {
     "kubernetes": {
@@ -35,7 +35,9 @@ def test_the_cpu_recipe_reaches_a_verdict_and_leaves_nothing(cli, lab, control_p
         create_claim(control_plane, namespace, "hub")
         cluster = ["--launch", "kubernetes", "--kubeconfig", launcher_kubeconfig(control_plane, namespace)]
 
-        run = cli("smoke", CPU, *cluster, "--site", write_recipe(SITE, "site"), "--out", tmp_path / "result.json")
+        run = cli(
+            "smoke", CPU_RECIPE, *cluster, "--site", write_recipe(SITE, "site"), "--out", tmp_path / "result.json"
+        )
 
         print(run.stderr, run.stdout)
         assert run.exit_code == 0

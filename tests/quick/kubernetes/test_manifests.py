@@ -193,3 +193,53 @@ def test_every_alert_links_to_a_runbook():
     for rule in alert_rules(plan_of()) + pod_alert_rules(plan_of()):
         assert rule["annotations"]["runbook_url"].endswith(f"alerts.md#{rule['alert'].lower()}")
         assert f"### {rule['alert']}" in headings
+
+
+@pytest.mark.parametrize(
+    ("vllm", "path"),
+    [
+        ({}, "/health_generate"),
+        ({"version": "0.34.0"}, "/health"),
+        ({"image": "example.com/own:1"}, "/health"),
+        ({"args": {"enable-sleep-mode": True}}, "/health"),
+    ],
+)
+def test_the_probes_ask_the_engine_itself_where_it_is_sure_to_answer(vllm, path):
+    container = container_of(plan_of(vllm=vllm))
+    paths = [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("startup", "readiness", "liveness")]
+    assert paths == ["/health", path, path]
+
+
+@pytest.mark.parametrize(
+    ("path", "vllm", "seconds"),
+    [
+        (TWO_NODES, {}, ["8400", "8400"]),
+        (TWO_NODES, {"args": {"distributed-timeout-seconds": 99}}, ["99", "8400"]),
+        (TWO_NODES, {"version": "0.21.0"}, ["8400"]),
+        (GEMMA, {}, []),
+    ],
+)
+def test_ranks_on_several_nodes_get_the_startup_timeout_and_a_pull_to_meet(path, vllm, seconds):
+    words = container_of(plan_of(path, vllm=vllm, kubernetes={"startup_timeout": 7200}), worker=True)["args"]
+    assert [after for word, after in pairwise(words) if word.endswith("distributed-timeout-seconds")] == seconds
+
+
+def test_a_route_and_an_autoscaler(snapshot):
+    route = {"gateway": "public", "namespace": "gateways", "listener": "https", "hostnames": "chat.example.com"}
+    site = {"route": route, "autoscale": {"max": 6}, "network_policy": {"allow": []}, "service": {"port": 80}}
+    objects = by_kind(plan_of(kubernetes=site | {"namespace": "ml"}))
+    assert "replicas" not in objects["Deployment"]["spec"]
+    assert ({"PodMonitor", "PodDisruptionBudget"} <= objects.keys(), "PrometheusRule" in objects) == (True, False)
+    assert yaml_text(objects[kind]["spec"] for kind in ("HTTPRoute", "NetworkPolicy", "ScaledObject")) == snapshot
+
+
+@pytest.mark.parametrize(
+    ("site", "files"),
+    [
+        ({}, {"smoke-job.yaml", "smoke-prompts.yaml", "probe-code.yaml"}),
+        ({"smoke_job": False}, {"probe-code.yaml"}),
+        ({"smoke_job": False, "gate": False}, set()),
+    ],
+)
+def test_the_job_and_the_code_are_rendered_only_where_they_are_used(site, files):
+    assert manifests(plan_of(kubernetes=site)).keys() - {"deployment.yaml", "service.yaml", "Kustomization"} == files

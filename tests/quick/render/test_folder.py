@@ -92,3 +92,19 @@ def test_off_keeps_the_servers_names(cli, write_recipe, tmp_path):
     assert off["service.yaml"] == on["service.yaml"]
     assert b"--speculative-config" in on["deployment.yaml"]
     assert b"--spec" not in off["deployment.yaml"] + off["serve.sh"]
+
+
+def test_our_source_is_marked_and_stays_out_of_a_recipes_change_and_the_job_is_short(cli, write_recipe, tmp_path):
+    def render(**changes):
+        path = write_recipe({"recipe": 1, "name": "chat", "extends": "catalogue:gemma4-mtp", **changes})
+        assert cli("render", path, "--out", tmp_path / "out").exit_code == 0
+        return {file.name: file.read_text() for file in (tmp_path / "out" / "chat").iterdir()}
+
+    write_recipe("\n".join(f"Count to {number}." for number in range(900)), "own.txt")
+    smoke = {"workload": "own.txt", "requests": 200}
+    before, after = render(), render(speculation={"method": "none"}, smoke=smoke, kubernetes={"gate": False})
+    assert before["probe-code.yaml"] == after["probe-code.yaml"]
+    assert "probe-code.yaml linguist-generated" in before[".gitattributes"]
+    assert max(files["smoke-job.yaml"].count("\n") for files in (before, after)) < 400
+    (tmp_path / "out" / "chat" / ".gitattributes").write_text("*.yaml text\n")
+    assert render()[".gitattributes"] == "*.yaml text\n"

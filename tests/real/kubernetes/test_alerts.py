@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import pytest
@@ -29,6 +29,9 @@ class Minute:
     cut_short: int = 5
     one_token: int = 0
     running: int = 4
+    waiting: int = 0
+    cache_usage: float = 0.25
+    held: int = 0
     speculates: bool = True
 
     def counts(self):
@@ -36,6 +39,7 @@ class Minute:
         verified = self.proposed if self.verified is None else self.verified
         counts = {
             "generation_tokens_total{": self.drafts * (1 + self.accepted) + self.undrafted_tokens + finished,
+            "prompt_tokens_total{": 100 * finished,
             'request_success_total{finished_reason="stop",': self.stopped,
             'request_success_total{finished_reason="length",': self.cut_short,
             'request_generation_tokens_bucket{le="1.0",': self.one_token,
@@ -47,6 +51,14 @@ class Minute:
             "spec_decode_num_accepted_tokens_total{": self.drafts * self.accepted,
         }
         return counts | (speculative if self.speculates else {})
+
+    def gauges(self):
+        return {
+            "vllm:num_requests_running{": self.running,
+            "vllm:num_requests_waiting{": self.waiting,
+            "vllm:kv_cache_usage_perc{": self.cache_usage,
+            "specrecipe_gate_held{": self.held,
+        }
 
 
 HEALTHY, DOWN = Minute(), None
@@ -67,7 +79,7 @@ def slide(start, end, minutes):
 def series_of(pod, minutes, scraped_as='recipe="gemma4-mtp"'):
     """Counters that start again from nothing after a restart, during which there are no samples."""
     names = dict.fromkeys(name for minute in minutes if minute for name in minute.counts())
-    values = {name: [] for name in [*names, "num_requests_running{"]}
+    values = defaultdict(list)
     totals = Counter()
     for minute in minutes:
         if minute is DOWN:
@@ -75,10 +87,11 @@ def series_of(pod, minutes, scraped_as='recipe="gemma4-mtp"'):
         else:
             totals.update(minute.counts())
         for name in names:
-            values[name].append(f"{totals[name]:.0f}" if minute else "_")
-        values["num_requests_running{"].append(str(minute.running) if minute else "_")
+            values[f"vllm:{name}"].append(f"{totals[name]:.0f}" if minute else "_")
+        for name in HEALTHY.gauges():
+            values[name].append(str(minute.gauges()[name]) if minute else "_")
     labels = f'namespace="ml",pod="{pod}",{scraped_as},engine="0"}}'
-    return [{"series": f"vllm:{name}{labels}", "values": " ".join(each)} for name, each in values.items()]
+    return [{"series": name + labels, "values": " ".join(each)} for name, each in values.items()]
 
 
 def rule_groups(**changes):
@@ -89,7 +102,8 @@ def rule_groups(**changes):
 
 def labels_from_the_monitor(namespace):
     monitor, _ = manifests(plan_of(kubernetes={"monitoring": True, "namespace": namespace}))["monitoring.yaml"]
-    (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+    endpoint, gate = monitor["spec"]["podMetricsEndpoints"]
+    assert gate["relabelings"] == endpoint["relabelings"]
     return ",".join(f'{each["targetLabel"]}="{each["replacement"]}"' for each in endpoint["relabelings"])
 
 
@@ -129,6 +143,9 @@ FAULTS = {
     "started without speculation": ([replace(UNDRAFTED, speculates=False)] * 40, ["NoDrafts"]),
     "repetition to the token limit": (after_health(Minute(accepted=4.97, stopped=1, cut_short=9)), ["StuckRepeating"]),
     "repetition without end": (after_health(Minute(accepted=4.97, stopped=0, cut_short=0)), ["StuckRepeating"]),
+    "a stalled engine": (after_health(replace(IDLE, running=4), 6), ["EngineStalled"]),
+    "a queue that nothing serves": (after_health(replace(IDLE, waiting=3), 6), ["EngineStalled"]),
+    "a held pod": ([replace(IDLE, held=1)] * 7, ["PodHeld"]),
     "3.07 to 2.8 in six hours": (slide(2.07, 1.8, 6 * HOUR) + slide(1.8, 1.8, 3 * HOUR), ["AcceptedLengthDecaying"]),
 }
 QUIET = {
@@ -138,6 +155,9 @@ QUIET = {
     "restarting": ([HEALTHY] * 90 + [DOWN] * 25) * 3 + [HEALTHY] * HOUR,
     "crash-looping": ([HEALTHY] * 3 + [DOWN] * 4) * 20,
     "a-trickle-of-hard-prompts": after_health(Minute(drafts=40, accepted=0.05, stopped=1, cut_short=0), 4 * HOUR),
+    "one-long-prefill": [replace(IDLE, running=1, cache_usage=minute / 20) for minute in range(20)],
+    "compiling-a-kernel": after_health(replace(IDLE, running=4), 2) + [HEALTHY] * 9,
+    "passing-at-the-second-attempt": [replace(IDLE, held=1)] * 3 + [HEALTHY] * 9,
     "a-short-dip": after_health(LOW, 12) + [HEALTHY] * HOUR,
     "copying-its-input": after_health(Minute(accepted=4.97)),
     "classifying-with-one-token": after_health(Minute(drafts=0, stopped=0, cut_short=900, one_token=900)),
@@ -153,9 +173,8 @@ def test_a_fault_fires_its_alerts_for_its_own_pod_alone(expect_alerts, fault):
 
 
 def test_every_alert_has_a_fault():
-    (group,) = rule_groups()["groups"]
     tested = {f"Speculation{alert}" for _, alerts in FAULTS.values() for alert in alerts}
-    assert {rule["alert"] for rule in group["rules"]} == tested
+    assert {rule["alert"] for group in rule_groups()["groups"] for rule in group["rules"]} == tested
 
 
 @pytest.mark.parametrize("speculation", [{}, SCHEDULE], ids=["fixed length", "schedule"])
@@ -188,6 +207,17 @@ def test_a_schedule_hides_no_fault(expect_alerts):
 def test_a_schedule_that_drafts_only_under_load(expect_alerts):
     pods = {"alone": after_health(replace(UNDRAFTED, running=1)), "crowded": after_health(UNDRAFTED)}
     expect_alerts(pods, [("crowded", "NoDrafts")], speculation={"schedule": [[1, 2, 0], [3, 64, 5]]})
+
+
+def test_a_pipeline_needs_more_requests_to_reach_a_row_that_drafts(expect_alerts):
+    pods = {"shared-out": after_health(UNDRAFTED), "crowded": after_health(replace(UNDRAFTED, running=5))}
+    changes = {"speculation": {"schedule": [[1, 2, 0], [3, 64, 5]]}, "hardware": {"pipeline_parallel": 2}}
+    expect_alerts(pods, [("crowded", "NoDrafts")], **changes)
+
+
+def test_without_speculation_a_stalled_or_held_pod_still_alerts(expect_alerts):
+    pods = {"stalled": FAULTS["a stalled engine"][0], "held": FAULTS["a held pod"][0], "plain": after_health(UNDRAFTED)}
+    expect_alerts(pods, [("stalled", "EngineStalled"), ("held", "PodHeld")], speculation={"method": "none"})
 
 
 def test_adaptive_verification_is_judged_on_the_tokens_that_it_verified(expect_alerts):

@@ -10,7 +10,7 @@ from tests.lab.control_plane import wait_for
 from tests.lab.node import node_object
 from tests.support.cluster import GEMMA, MI300X, MI355X, plan_of
 from tests.support.paths import ROOT
-from tests.support.releases import RELEASED
+from tests.support.releases import AS_RELEASED, RELEASED
 
 GPU_TAINT = {"key": "amd.com/gpu", "value": "present", "effect": "NoSchedule"}
 
@@ -67,7 +67,7 @@ def test_the_folder_applies_twice_and_with_speculation_off_and_on_again(control_
         return deployment["spec"]["template"]["spec"]["containers"][0]["args"]
 
     first = apply(mode, render())
-    assert list(first.values()) == ["created"] * 6
+    assert list(first.values()) == ["created"] * 8
     assert apply(mode, render()) == dict.fromkeys(first, "unchanged")
 
     off = apply(mode, render(speculation={"method": "none"}))
@@ -80,18 +80,22 @@ def test_the_folder_applies_twice_and_with_speculation_off_and_on_again(control_
 
 
 @pytest.mark.parametrize("mode", ["-f", "-k"])
-def test_the_folder_applies_over_the_released_one_and_restarts_no_server(apply, cli, tmp_path, mode):
+def test_the_folder_applies_over_the_released_one_and_its_restart_can_be_put_off(
+    apply, cli, write_recipe, tmp_path, mode
+):
     folder = shutil.copytree(RELEASED / "k8s" / "gemma4-mtp", tmp_path / "k8s" / "gemma4-mtp")
     apply(mode, folder)
-    assert cli("render", GEMMA, "--out", folder.parent).exit_code == 0
+    assert cli("render", GEMMA, "--site", write_recipe(AS_RELEASED, "old"), "--out", folder.parent).exit_code == 0
     applied = apply(mode, folder)
     assert (applied["deployment.apps/gemma4-mtp"], applied["service/gemma4-mtp"]) == ("unchanged", "unchanged")
-    assert outcomes(applied, "job") in (["created"], ["unchanged"])
+    assert outcomes(applied, "job") == ["created"]
+    assert cli("render", GEMMA, "--out", folder.parent).exit_code == 0
+    assert apply(mode, folder)["deployment.apps/gemma4-mtp"] == "configured"
 
 
-def test_a_new_threshold_runs_a_new_job_and_leaves_the_servers_alone(apply, render):
+def test_a_new_speed_floor_runs_a_new_job_and_leaves_the_servers_alone(apply, render):
     apply("-f", render())
-    applied = apply("-f", render(smoke={"expect": {"min_accepted_length": 3.7}}))
+    applied = apply("-f", render(smoke={"expect": {"min_tokens_per_second": 99}}))
     assert (outcomes(applied, "deployment"), outcomes(applied, "job")) == (["unchanged"], ["created"])
 
 
@@ -109,7 +113,10 @@ def test_an_overlay_that_changes_the_image_does_not_trip_over_the_job(apply, ren
 def test_the_example_overlay_points_the_job_at_its_own_pods(control_plane, namespace, apply, render, servers, tmp_path):
     apply("-k", render())
     apply("-k", shutil.copytree(ROOT / "k8s" / "overlay", tmp_path / "k8s" / "overlay"))
-    (headless,) = (each for each in control_plane.items("services", namespace) if each["spec"]["clusterIP"] == "None")
+    headless, gates = (
+        each for each in control_plane.items("services", namespace) if each["spec"]["clusterIP"] == "None"
+    )
+    assert gates["spec"]["selector"] == headless["spec"]["selector"]
 
     def selected():
         return [pod for pod in servers() if headless["spec"]["selector"].items() <= pod["metadata"]["labels"].items()]

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -24,6 +25,7 @@ from tests.support.cluster import (
     MI300X,
     MI355X,
     SITE,
+    WIDE_PATCH,
     create_secret,
     custom_resources,
     everything_in,
@@ -295,3 +297,29 @@ def test_a_name_that_is_taken_is_left_to_its_owner(control_plane, namespace, add
     taken = {"metadata": {"name": "small-trial-same"}}
     control_plane.request("POST", f"/api/v1/namespaces/{namespace}/configmaps", taken)
     assert_ends(smoke(), 3, "already exists")
+
+
+def test_a_patched_pod_is_tried_with_its_patch(control_plane, namespace, start_node, smoke):
+    node = start_node()
+    control_plane.kubectl("-n", namespace, "create", "configmap", "templates", "--from-literal=chat=text")
+    assert_ends(smoke("--no-baseline", kubernetes={"gate": True, "port": 8080, "pod_patch": WIDE_PATCH}), 0)
+    assert list(node.pods[0].containers) == ["fetch", "vllm", "sidecar"]
+
+    failing = {"initContainers": [{"name": "fetch", "image": "fetch:1", "command": ["python3", "-c", "exit(7)"]}]}
+    result = smoke("--no-baseline", kubernetes={"pod_patch": {"spec": failing}})
+    assert_ends(result, 1, "Container fetch of pod", "exit code 7", "kubernetes.pod_patch")
+
+
+def test_the_time_to_start_counts_from_the_last_rank(control_plane, start_node, smoke, tmp_path):
+    """The worker's node takes longer to pull the image than vLLM may take to start."""
+    (tmp_path / "lws.yaml").write_text(BARE_LWS_CRD)
+    node, first_seen = start_node(when={"ngram": NEVER_READY}), {}
+    node.held_back = lambda pod: (
+        pod["metadata"]["name"].endswith("rank1")
+        and time.monotonic() < first_seen.setdefault("at", time.monotonic()) + 3
+    )
+    hardware = {"gpu": "MI300X", "data_parallel": 2, "nodes": 2}
+    with custom_resources(control_plane, tmp_path / "lws.yaml"):
+        result = smoke("--no-baseline", hardware=hardware, kubernetes={"startup_timeout": 1})
+    assert_ends(result, 1, "not ready after 1 s", "rank1 is pulling the image")
+    assert len(node.started("vllm")) == 2

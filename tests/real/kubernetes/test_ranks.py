@@ -19,7 +19,7 @@ def rank_cases(plan):
     (group,) = manifests(plan)["leader-worker-set.yaml"]
     templates = group["spec"]["leaderWorkerTemplate"]
     for rank in range(templates["size"]):
-        (container,) = templates["workerTemplate" if rank else "leaderTemplate"]["spec"]["containers"]
+        container, *_gate = templates["workerTemplate" if rank else "leaderTemplate"]["spec"]["containers"]
         injected = [
             {"name": "LWS_LEADER_ADDRESS", "value": "127.0.0.1"},
             {"name": "LWS_WORKER_INDEX", "value": str(rank)},

@@ -8,7 +8,7 @@ from specrecipe.render.kubernetes import manifests
 from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.probe_bundle import probe_bundle
 from specrecipe.yaml_text import yaml_text
-from tests.support.cluster import GEMMA, SITE, TWO_NODES, custom_resources, plan_of
+from tests.support.cluster import GEMMA, SITE, TWO_NODES, WIDE_PATCH, custom_resources, plan_of
 from tests.support.paths import ROOT
 
 POD_SECURITY_LEVELS = {"baseline": "baseline", "restricted": "restricted", "vendor": "privileged"}
@@ -19,7 +19,8 @@ STRICT = ["create", "--dry-run=server", "--validate=strict", "--warnings-as-erro
 
 @pytest.fixture(scope="module")
 def crds(control_plane, shared_data):
-    with custom_resources(control_plane, shared_data / "crds"):
+    platforms = [*shared_data.glob("platforms/keda/*.yaml"), *shared_data.glob("platforms/gateway-api/*.yaml")]
+    with custom_resources(control_plane, shared_data / "crds", *platforms):
         yield
 
 
@@ -61,6 +62,27 @@ def test_every_recipe_passes_strict_validation_and_its_pod_security_level(contro
     admit(control_plane, new_namespace(POD_SECURITY_LEVELS[profile]), objects)
 
 
+@pytest.mark.parametrize("profile", POD_SECURITY_LEVELS)
+def test_a_patch_a_route_and_an_autoscaler_pass_too(control_plane, crds, new_namespace, profile):
+    site = {
+        "namespace": None,
+        "security": {"profile": profile},
+        "pod_patch": WIDE_PATCH,
+        "server_labels": {"llm-d.ai/role": "decode"},
+        "selector": {"app": "chat"},
+        "port": 8080,
+        "service": {"port": 80, "patch": {"spec": {"sessionAffinity": "ClientIP"}}},
+        "autoscale": {"max": 6},
+        "route": {"gateway": "public", "namespace": "gateways", "listener": "https", "hostnames": "*.example.com"},
+    }
+    plans = [plan_of(GEMMA, SITE, name="x" * 50, kubernetes=site), plan_of(TWO_NODES, SITE, kubernetes=site)]
+    objects = [
+        each for plan in plans for each in (*objects_of(plan), *bare_pods(objects_of(plan)), *trial_objects(plan))
+    ]
+    assert {"HTTPRoute", "ScaledObject"} < {each["kind"] for each in objects}
+    admit(control_plane, new_namespace(POD_SECURITY_LEVELS[profile]), objects)
+
+
 def test_without_a_site_file_a_recipe_on_one_node_needs_no_crd(control_plane, namespace):
     objects = [each for path in RECIPES if path != TWO_NODES for each in objects_of(plan_of(path))]
     assert {each["apiVersion"] for each in objects} == {"v1", "apps/v1", "batch/v1"}
@@ -78,6 +100,8 @@ def test_a_profile_passes_its_own_level_and_no_stricter_one(control_plane, new_n
 def test_the_longest_name_and_the_oddest_settings_are_valid(control_plane, crds, namespace, path):
     site = {
         "replicas": 3,
+        "autoscale": {"min": 1, "max": 1},
+        "route": {"gateway": "a.b"},
         "monitoring": True,
         "startup_timeout": 1,
         "labels": {"on": "0.30", "example.com/empty": ""},
@@ -117,5 +141,5 @@ def test_values_come_back_from_the_api_server_as_they_were_written(control_plane
     env = {f"V{number}": value for number, value in enumerate(values)}
     deployment = objects_of(plan_of(vllm={"env": env}))[0]
     stored = control_plane.kubectl("-n", namespace, *STRICT, "-o", "json", stdin=yaml_text([deployment])).stdout
-    (container,) = json.loads(stored)["spec"]["template"]["spec"]["containers"]
+    container, _gate = json.loads(stored)["spec"]["template"]["spec"]["containers"]
     assert env.items() <= {each["name"]: each.get("value", "") for each in container["env"]}.items()

@@ -1,0 +1,182 @@
+"""One attempt of the gate, with the settings that a recipe renders, against the scripted server."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from specrecipe.base.errors import InputError
+from specrecipe.base.events import ignore
+from specrecipe.base.gate_protocol import SETTINGS_VARIABLE
+from specrecipe.probe import output
+from specrecipe.probe.gate_attempt import judge_pod
+from specrecipe.render.kubernetes import notes
+from tests.support.gate_files import gate_container, gated_plan, variables_of
+from tests.support.scripted_vllm import serve
+from tests.support.smoke_fixtures import no_api_key  # noqa: F401
+
+FIRST_FORMAT = variables_of(json.loads(Path(__file__).with_name("pod-format-1.json").read_text()))
+OFF = {"method": "none"}
+FLOOR = {"expect": {"min_accepted_length": 2.2}}
+
+
+@pytest.fixture
+def gate(write_recipe):
+    def run(server=None, **recipe):
+        variables = variables_of(gate_container(gated_plan(write_recipe, **recipe)))
+        with serve(**(server or {})) as run.server:
+            return judge_pod(run.server.url, variables, ignore)
+
+    return run
+
+
+def statuses(result):
+    return {check.name: check.status for check in result.checks}
+
+
+def problems(result):
+    return [check.name for check in result.problems]
+
+
+def test_a_healthy_pod_passes_every_check_and_its_speed_is_only_logged(gate):
+    result = gate(smoke={"expect": {"min_accepted_length": 2.2, "min_tokens_per_second": 1e9}})
+    checks = ["model", "version", "context", "proposal-length", "speculation", "min_accepted_length", "text", "audit"]
+    assert (result.verdict, statuses(result)) == ("pass", dict.fromkeys(checks, "pass"))
+    assert result.levels[0].tokens_per_second.value > 0
+    assert result.audit.audited_tokens == result.audit.tokens
+
+
+@pytest.mark.parametrize(
+    ("server", "check"),
+    [
+        ({"model": "org/other", "served_name": "org/target"}, "model"),
+        ({"served_name": "other"}, "model"),
+        ({"version": "0.34.0"}, "version"),
+        ({"max_model_len": 2048}, "context"),
+        ({"proposal_length": 4}, "proposal-length"),
+        ({"proposal_length": 0}, "speculation"),
+        ({"drafts_up_to_running": 1}, "speculation"),
+        ({"acceptance": 0.3}, "min_accepted_length"),
+        ({"acceptance_when_batched": 0.2}, "min_accepted_length"),
+        ({"output": "garbled"}, "text"),
+        ({"output": "corrupt", "spoilt_share": 0.03}, "audit"),
+        ({"output": "corrupt", "spoilt_from_running": 8}, "audit"),
+        ({"fault": "cut", "fault_after": 4}, "connection"),
+        ({"fault": 500}, "server-error"),
+    ],
+)
+def test_a_broken_pod_fails(gate, server, check):
+    result = gate(server, smoke=FLOOR)
+    assert (result.verdict, check in problems(result)) == ("fail", True)
+
+
+def test_a_floor_inside_the_interval_passes_with_a_warning(gate):
+    measured = gate().levels[0].accepted_length
+    result = gate(smoke={"expect": {"min_accepted_length": (measured.value + measured.high) / 2}})
+    assert (result.verdict, statuses(result)["min_accepted_length"]) == ("pass", "warn")
+    assert gate(smoke={"expect": {"min_accepted_length": measured.high + 0.01}}).verdict == "fail"
+
+
+@pytest.mark.parametrize(("output", "verdict"), [("sound", "pass"), ("corrupt", "fail"), ("garbled", "fail")])
+def test_without_speculation_the_output_is_still_checked(gate, output, verdict):
+    assert gate({"proposal_length": 0, "output": output}, speculation=OFF, smoke=FLOOR).verdict == verdict
+
+
+@pytest.mark.parametrize("server", [{"api_key": "another"}, {"scoring": 503}, {"token_ids": False}])
+def test_what_could_not_be_checked_gives_no_verdict(gate, server):
+    assert gate(server).verdict == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("server", "recipe", "note"),
+    [
+        ({"version": "0.35.1.dev7"}, {"vllm": {"version": "0.35.0", "image": "example.com/own:1"}}, "version"),
+        (
+            {"counters": False, "per_request_statistics": False},
+            {"vllm": {"version": "0.35.0", "args": {"disable-log-stats": True}}, "smoke": FLOOR},
+            "speculation",
+        ),
+        ({"refuses_logprobs": True}, {"vllm": {"version": "0.35.0", "args": {"max-logprobs": 0}}}, "audit"),
+        ({"output": "corrupt"}, {"speculation": {"options": {"rejection_sample_method": "fly"}}}, "audit"),
+        ({"output": "corrupt"}, {"smoke": {"skip": "audit"}}, "audit"),
+    ],
+)
+def test_a_check_that_a_healthy_pod_could_not_pass_is_left_out_and_said(gate, write_recipe, server, recipe, note):
+    assert gate(server, **recipe).verdict == "pass"
+    assert f"The gate does not check {note}" in " ".join(notes(gated_plan(write_recipe, **recipe)))
+
+
+@pytest.mark.parametrize(("output", "verdict"), [("sound", "pass"), ("corrupt", "fail")])
+def test_requests_that_cannot_be_audited_leave_the_plain_ones(gate, output, verdict):
+    assert gate({"output": output}, smoke={"request": {"presence_penalty": 0.5}}).verdict == verdict
+
+
+def test_a_lookup_method_that_finds_nothing_to_copy_is_not_held(gate):
+    ngram = {"method": "ngram", "drafter": None}
+    assert gate({"drafts_up_to_token": 0}, speculation=ngram, smoke=FLOOR).verdict == "pass"
+
+
+def test_the_gate_stays_at_a_load_where_the_schedule_drafts_most_and_takes_that_floor(gate):
+    schedule = [[1, 4, 3], [5, 64, 1]]
+    floors = {"expect": {"min_accepted_length": {1: 2.2, 16: 1.1}}}
+    result = gate({"schedule": schedule, "acceptance": 0.3}, speculation={"schedule": schedule}, smoke=floors)
+    assert (problems(result), gate.server.most_running) == (["min_accepted_length"], 4)
+
+
+@pytest.mark.parametrize("version", ["0.35.0", "0.30.0"], ids=["scored at once", "token by token"])
+@pytest.mark.parametrize("server", [{}, {"penalty": 3}, {"output": "looping"}, {"scoring": "shifted"}])
+def test_it_asks_for_at_most_2000_output_tokens(gate, version, server):
+    gate(server | {"version": version}, vllm={"version": version, "args": {"max-num-seqs": 64}})
+    assert 800 < sum(body["max_tokens"] for body in (*gate.server.bodies, *gate.server.scorings)) <= 2000
+
+
+def test_a_pod_of_the_first_format_is_judged_by_its_own_list(monkeypatch):
+    """As when a later release has a check that this pod's server would fail."""
+    check = output.text_check
+    with serve() as healthy, serve(output="corrupt") as corrupt:
+        assert judge_pod(corrupt.url, FIRST_FORMAT, ignore).verdict == "fail"
+        assert set(statuses(judge_pod(healthy.url, FIRST_FORMAT, ignore)).values()) == {"pass"}
+        later = {"name": "later", "status": "fail"}
+        monkeypatch.setattr(output, "text_check", lambda *given: check(*given).model_copy(update=later))
+        result = judge_pod(healthy.url, FIRST_FORMAT, ignore)
+    assert (result.verdict, statuses(result)["later"]) == ("pass", "warn")
+
+
+def test_a_release_renders_the_same_gate_so_that_no_server_restarts(write_recipe):
+    assert gate_container(gated_plan(write_recipe, FLOOR)) == json.loads(
+        Path(__file__).with_name("pod-format-1.json").read_text()
+    )
+
+
+def test_code_that_is_older_than_the_pod_vouches_for_nothing():
+    settings = json.loads(FIRST_FORMAT[SETTINGS_VARIABLE])
+    newer = FIRST_FORMAT | {SETTINGS_VARIABLE: json.dumps(settings | {"checks": [*settings["checks"], "later"]})}
+    with serve() as server, pytest.raises(InputError, match="newer than the gate's code"):
+        judge_pod(server.url, newer, ignore)
+
+
+def test_own_prompts_travel_as_written_but_for_secrets(gate, tmp_path):
+    prompts = [f"Is $(HOME) worth $$5 or {n} €?" for n in range(5)]
+    (tmp_path / "own.txt").write_text("\n".join([*prompts, "My token is hf_" + "a1" * 16]))
+    assert gate(smoke={"workload": "own.txt"}).verdict == "pass"
+    assert sorted(body["messages"][0]["content"] for body in gate.server.bodies[2:]) == prompts
+
+
+def test_prompts_too_long_for_a_pod_give_way_to_built_in_ones_and_their_floor_goes(gate, write_recipe, tmp_path):
+    (tmp_path / "own.txt").write_text("\n".join(f"{n} " + "word " * 3000 for n in range(20)))
+    smoke = {"workload": "own.txt", "expect": {"min_accepted_length": 3.9}}
+    result = gate(smoke=smoke)
+    assert (result.verdict, "min_accepted_length" in statuses(result)) == ("pass", False)
+    assert "built-in prompts and holds no floor" in " ".join(notes(gated_plan(write_recipe, smoke)))
+
+
+def test_a_workload_on_a_volume_is_read_in_the_pod_and_its_loss_holds_no_pod(write_recipe, tmp_path):
+    path = tmp_path / "volume" / "own.txt"
+    volumes = {"prompts": {"claim": "prompts", "path": str(path.parent)}}
+    smoke = {"workload": str(path), "expect": {"min_accepted_length": 3.9}}
+    container = gate_container(gated_plan(write_recipe, smoke, {"volumes": volumes}))
+    assert container["volumeMounts"][-1] == {"name": "claim-1", "mountPath": str(path.parent), "readOnly": True}
+    with serve() as server:
+        assert judge_pod(server.url, variables_of(container), ignore).verdict == "pass"
+        write_recipe("\n".join(f"Count to {n}." for n in range(12)), "volume/own.txt")
+        assert problems(judge_pod(server.url, variables_of(container), ignore)) == ["min_accepted_length"]
