@@ -2363,7 +2363,7 @@ data:
                 raise InputError("VLLM_API_KEY holds a control character.", "Set it to the key alone.")
             self.url = url
             self.settings = settings
-            self.retries = 0
+            self.retries = self.tokens_asked_for = 0
             # A fresh connection for each request: a reused one may be closed just as it is written
             # to, which could not be told from a crash.
             self._session = aiohttp.ClientSession(
@@ -2448,6 +2448,7 @@ data:
             }
 
         async def _post(self, path: str, body: dict[str, Any], what: str) -> aiohttp.ClientResponse:
+            self.tokens_asked_for += body["max_tokens"]
             pauses = iter(_RETRY_PAUSES)
             while True:
                 response = await self._session.post(
@@ -3342,21 +3343,25 @@ data:
     from .client import ServerClient
     from .findings import Findings
     from .run import ProbeRun, conclude
+    from .scoring import PENALTY_TOKENS
 
-    _PLAIN_PROMPTS = ("Explain how rain forms.", "Write a short story about a lighthouse.")
-    _PLAIN_TOKENS = 40
+    _TOPICS = (
+        *("how rain forms", "a night in a lighthouse", "why bread rises", "a market in winter", "how bees find flowers"),
+        *("a long train journey", "what makes a good map", "an old bridge", "how to learn a language", "a storm at sea"),
+    )
+    _PLAIN_PROMPTS = [Prompt.asking(f"Write a few paragraphs about {topic}.") for topic in _TOPICS]
+    _SENT_ALONE, _PLAIN_TOKENS = 2, 40
+    _MOST_OUTPUT_TOKENS = 2000
 
 
     class _GateRun(ProbeRun):
         async def steps(self, wait: float) -> None:
             """The plain prompts warm the server up, and can be audited whatever the recipe's own requests ask for."""
             await self.meet_server(wait)
-            load, client = self.settings.load, self.meter.client
-            plain = {"plain": True, "max_tokens": _PLAIN_TOKENS}
-            prompts = [Prompt.asking(text) for text in _PLAIN_PROMPTS]
-            alone = await self.visit.send("Plain requests, one at a time", prompts, 1, plain)
+            client, (concurrency,) = self.meter.client, self.settings.load.concurrency
+            plain = {"plain": True, "room": min(_PLAIN_TOKENS, (self.visit.context or 2**31) // 4)}
+            alone = await self.visit.send("Plain requests, one at a time", _PLAIN_PROMPTS[:_SENT_ALONE], 1, plain)
             self.own_replies += [reply for _, reply in alone]
-            (concurrency,) = load.concurrency
             await self.time_rounds(concurrency)
             self.found.finished.add(concurrency)
             batched = [
@@ -3366,7 +3371,19 @@ data:
             ]
             self.take_for_audit({"on its own": alone}, plain)
             await self.audit({f"at concurrency {concurrency}": batched})
+            if more := self._prompts_to_settle_a_doubt():
+                answers = await self.visit.send(
+                    "More plain requests, since the audit is in doubt", more, concurrency, plain
+                )
+                await self.audit({f"at concurrency {concurrency}": answers}, plain)
             await self.meter.read()
+
+        def _prompts_to_settle_a_doubt(self) -> list[Prompt]:
+            """As many as the budget holds, should the audit ask for each token again and look for penalties."""
+            if not self.found.audit or self.found.audit.check().status != "warn":
+                return []
+            left = _MOST_OUTPUT_TOKENS - self.meter.client.tokens_asked_for - 2 * PENALTY_TOKENS
+            return _PLAIN_PROMPTS[_SENT_ALONE:][: max(left // (2 * _PLAIN_TOKENS + 1), 0)]
 
 
     def judge_pod(url: str, variables: Mapping[str, str], on_event: OnEvent) -> Result:
@@ -4770,7 +4787,7 @@ data:
 
     _LISTED = 5
     NO_PENALTIES = {"repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
-    _PENALTY_TOKENS = 128
+    PENALTY_TOKENS = 128
 
 
     class UnscoredError(InputError):
@@ -4808,7 +4825,7 @@ data:
 
             async def passed_over(**fields: Any) -> int:
                 choice = await self._ask(
-                    prompt, max_tokens=min(room, _PENALTY_TOKENS), logprobs=1, ignore_eos=True, **fields
+                    prompt, max_tokens=min(room, PENALTY_TOKENS), logprobs=1, ignore_eos=True, **fields
                 )
                 with _readable():
                     pairs = zip(choice["logprobs"]["token_logprobs"], choice["logprobs"]["top_logprobs"], strict=True)

@@ -54,7 +54,7 @@ class ServerClient:
             raise InputError("VLLM_API_KEY holds a control character.", "Set it to the key alone.")
         self.url = url
         self.settings = settings
-        self.retries = 0
+        self.retries = self.tokens_asked_for = 0
         # A fresh connection for each request: a reused one may be closed just as it is written
         # to, which could not be told from a crash.
         self._session = aiohttp.ClientSession(
@@ -139,6 +139,7 @@ class ServerClient:
         }
 
     async def _post(self, path: str, body: dict[str, Any], what: str) -> aiohttp.ClientResponse:
+        self.tokens_asked_for += body["max_tokens"]
         pauses = iter(_RETRY_PAUSES)
         while True:
             response = await self._session.post(

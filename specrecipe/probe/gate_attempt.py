@@ -18,21 +18,25 @@ from .audited import unauditable_because
 from .client import ServerClient
 from .findings import Findings
 from .run import ProbeRun, conclude
+from .scoring import PENALTY_TOKENS
 
-_PLAIN_PROMPTS = ("Explain how rain forms.", "Write a short story about a lighthouse.")
-_PLAIN_TOKENS = 40
+_TOPICS = (
+    *("how rain forms", "a night in a lighthouse", "why bread rises", "a market in winter", "how bees find flowers"),
+    *("a long train journey", "what makes a good map", "an old bridge", "how to learn a language", "a storm at sea"),
+)
+_PLAIN_PROMPTS = [Prompt.asking(f"Write a few paragraphs about {topic}.") for topic in _TOPICS]
+_SENT_ALONE, _PLAIN_TOKENS = 2, 40
+_MOST_OUTPUT_TOKENS = 2000
 
 
 class _GateRun(ProbeRun):
     async def steps(self, wait: float) -> None:
         """The plain prompts warm the server up, and can be audited whatever the recipe's own requests ask for."""
         await self.meet_server(wait)
-        load, client = self.settings.load, self.meter.client
-        plain = {"plain": True, "max_tokens": _PLAIN_TOKENS}
-        prompts = [Prompt.asking(text) for text in _PLAIN_PROMPTS]
-        alone = await self.visit.send("Plain requests, one at a time", prompts, 1, plain)
+        client, (concurrency,) = self.meter.client, self.settings.load.concurrency
+        plain = {"plain": True, "room": min(_PLAIN_TOKENS, (self.visit.context or 2**31) // 4)}
+        alone = await self.visit.send("Plain requests, one at a time", _PLAIN_PROMPTS[:_SENT_ALONE], 1, plain)
         self.own_replies += [reply for _, reply in alone]
-        (concurrency,) = load.concurrency
         await self.time_rounds(concurrency)
         self.found.finished.add(concurrency)
         batched = [
@@ -42,7 +46,19 @@ class _GateRun(ProbeRun):
         ]
         self.take_for_audit({"on its own": alone}, plain)
         await self.audit({f"at concurrency {concurrency}": batched})
+        if more := self._prompts_to_settle_a_doubt():
+            answers = await self.visit.send(
+                "More plain requests, since the audit is in doubt", more, concurrency, plain
+            )
+            await self.audit({f"at concurrency {concurrency}": answers}, plain)
         await self.meter.read()
+
+    def _prompts_to_settle_a_doubt(self) -> list[Prompt]:
+        """As many as the budget holds, should the audit ask for each token again and look for penalties."""
+        if not self.found.audit or self.found.audit.check().status != "warn":
+            return []
+        left = _MOST_OUTPUT_TOKENS - self.meter.client.tokens_asked_for - 2 * PENALTY_TOKENS
+        return _PLAIN_PROMPTS[_SENT_ALONE:][: max(left // (2 * _PLAIN_TOKENS + 1), 0)]
 
 
 def judge_pod(url: str, variables: Mapping[str, str], on_event: OnEvent) -> Result:

@@ -13,7 +13,7 @@ from .replies import READ_THE_LOG
 
 _LISTED = 5
 NO_PENALTIES = {"repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
-_PENALTY_TOKENS = 128
+PENALTY_TOKENS = 128
 
 
 class UnscoredError(InputError):
@@ -51,7 +51,7 @@ class Scorer:
 
         async def passed_over(**fields: Any) -> int:
             choice = await self._ask(
-                prompt, max_tokens=min(room, _PENALTY_TOKENS), logprobs=1, ignore_eos=True, **fields
+                prompt, max_tokens=min(room, PENALTY_TOKENS), logprobs=1, ignore_eos=True, **fields
             )
             with _readable():
                 pairs = zip(choice["logprobs"]["token_logprobs"], choice["logprobs"]["top_logprobs"], strict=True)

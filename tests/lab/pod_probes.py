@@ -1,4 +1,4 @@
-"""A container's probes. They are tried at every tick, and only failure takes the time that the pod asks for."""
+"""A container's probes. Until one succeeds it is tried at every tick, so only failure takes its time."""
 
 import http.client
 import socket
@@ -44,12 +44,12 @@ class _Probe:
     def __init__(self, container, spec):
         self._container, self._spec = container, spec
         self.verdict = None if spec else True
-        self._created = time.monotonic()
+        self._created = self._next = time.monotonic()
         self._attempt = self._failing_since = None
 
     def check(self):
         """In a thread, so that a server that hangs does not hold up the node."""
-        if self._spec and not (self._attempt and self._attempt.is_alive()):
+        if self._spec and time.monotonic() >= self._next and not (self._attempt and self._attempt.is_alive()):
             self._attempt = threading.Thread(target=self._judge, daemon=True)
             self._attempt.start()
             self._attempt.join(_QUICK_ANSWER_SECONDS)
@@ -58,6 +58,7 @@ class _Probe:
         spec, began = self._spec, time.monotonic()
         if self._succeeds():
             self.verdict, self._failing_since = True, None
+            self._next = began + spec["periodSeconds"] * self._container.node.patience
             return
         self._failing_since = self._failing_since or began
         patience = self._container.node.patience

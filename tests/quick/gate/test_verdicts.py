@@ -70,6 +70,16 @@ def test_a_broken_pod_fails(gate, server, check):
     assert (result.verdict, check in problems(result)) == ("fail", True)
 
 
+@pytest.mark.parametrize(("later_share", "verdict"), [(0, "pass"), (0.1, "fail")])
+def test_a_doubtful_audit_is_settled_with_more_answers(later_share, verdict):
+    def on_event(event):
+        if "in doubt" in str(event):
+            server.script.spoilt_share = later_share
+
+    with serve(output="corrupt", spoilt_share=0.002) as server:
+        assert (judge_pod(server.url, FIRST_FORMAT, on_event).verdict, len(server.bodies)) == (verdict, 22)
+
+
 def test_a_floor_inside_the_interval_passes_with_a_warning(gate):
     measured = gate().levels[0].accepted_length
     result = gate(smoke={"expect": {"min_accepted_length": (measured.value + measured.high) / 2}})
@@ -124,7 +134,9 @@ def test_the_gate_stays_at_a_load_where_the_schedule_drafts_most_and_takes_that_
 
 
 @pytest.mark.parametrize("version", ["0.35.0", "0.30.0"], ids=["scored at once", "token by token"])
-@pytest.mark.parametrize("server", [{}, {"penalty": 3}, {"output": "looping"}, {"scoring": "shifted"}])
+@pytest.mark.parametrize(
+    "server", [{"penalty": 3}, {"output": "corrupt", "spoilt_share": 0.002}, {"scoring": "shifted"}]
+)
 def test_it_asks_for_at_most_2000_output_tokens(gate, version, server):
     gate(server | {"version": version}, vllm={"version": version, "args": {"max-num-seqs": 64}})
     assert 800 < sum(body["max_tokens"] for body in (*gate.server.bodies, *gate.server.scorings)) <= 2000
