@@ -11,7 +11,7 @@ from typing import Any
 from specrecipe.recipe.kubernetes_types import POD_TEMPLATE, SERVICE, TYPES_FILE
 from tests.lab.control_plane import ControlPlane
 
-_SCALARS = {"IntOrString": "int-or-string", "Quantity": "string", "Time": "string"}
+_SCALARS = {"IntOrString": "int-or-string", "Quantity": "quantity", "Time": "string"}
 
 
 def types_text(plane: ControlPlane) -> str:

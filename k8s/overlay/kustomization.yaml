@@ -5,6 +5,7 @@ resources:
   - ../gemma4-mtp
 
 # The Job runs in this image too. The base gives a changed Job a new name, so it applies cleanly.
+# It must hold the recipe's release of vLLM, or the gate holds every pod.
 images:
   - name: vllm/vllm-openai-rocm
     newName: registry.example.com/ml/vllm-rocm

@@ -7,6 +7,7 @@ from .settings import Deployment, Drafting, Load, ServerTraits, Settings
 
 # With the plain requests, an audit that asks for each token again, and its look for penalties, this is under 2,000.
 MOST_REQUESTS, MOST_TOKENS = 12, 64
+REAL_BATCH = 8  # many faults show only under load, so a smaller one is followed by plain requests
 
 IDENTITY_CHECKS = ("model", "version", "context", "proposal-length")
 FLOOR_CHECKS = ("min_accepted_length", "min_acceptance_rate")

@@ -14,8 +14,13 @@ from specrecipe.render import shell
 from specrecipe.render.folder import Changes, changes_for
 from specrecipe.render.forms import FORMS, MANIFESTS
 from specrecipe.render.kubernetes import notes, smoke_job_name, workload_file
+from specrecipe.render.kubernetes.probe_container import CODE_FILE
 
 Form = StrEnum("Form", list(FORMS))  # type: ignore[misc]
+_CODE_IS_GONE = (
+    "A gated pod cannot start without the gate's code. If such pods run and your tool prunes, keep smoke_job: true "
+    "until they have all been replaced."
+)
 
 
 def command(
@@ -52,6 +57,8 @@ def command(
             typer.echo(f"note: {plan.name}: {_handing_over(plan, out)}", err=True)
     for plan, change in zip(stored, changes, strict=True):
         change.apply()
+        if any(path.name == CODE_FILE for path in change.removals):
+            typer.echo(f"note: {plan.name}: {_CODE_IS_GONE}", err=True)
         typer.echo(f"{out / plan.name}: {_summary(change)}", err=True)
     if len(stored) == 1:
         sys.stdout.write(f"\n{shell.command(printed[0])}\n\n{_next_steps(stored[0], out)}\n")

@@ -1,13 +1,15 @@
 """What a rule looks at: the Plan, under short names, and the keys that a finding can point at."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from specrecipe.facts.releases import Architecture
 from specrecipe.plan import Plan
+from specrecipe.recipe.patches import DELETE, DIRECTIVE
 from specrecipe.recipe.sections.kubernetes_names import SERVER_CONTAINER
 from specrecipe.recipe.sections.kubernetes_patches import containers_in
-from specrecipe.recipe.source import Route
+from specrecipe.recipe.source import Route, value_at
 
 METHOD = ("speculation", "method")
 DRAFTER = ("speculation", "drafter")
@@ -18,6 +20,8 @@ CONTEXT = ("target", "max_model_len")
 ARGS = ("vllm", "args")
 ENV = ("vllm", "env")
 POD_PATCH = ("kubernetes", "pod_patch")
+POD_SPEC = (*POD_PATCH, "spec")
+SERVICE_PATCH = ("kubernetes", "service", "patch")
 
 
 class Subject:
@@ -57,6 +61,13 @@ class Subject:
         from specrecipe.render.kubernetes.server_template import without_gate  # slow to load, and seldom needed
 
         return dict(without_gate(self.plan)["spec"])
+
+    def patch_items(self, *lists: str) -> Iterator[tuple[Route, dict[str, Any]]]:
+        """The items that the patch gives for these lists of the pod's spec."""
+        for name in lists:
+            for index, item in enumerate(value_at(self.plan.kubernetes.pod_patch, ("spec", name)) or ()):
+                if item.get(DIRECTIVE) != DELETE:
+                    yield (*POD_SPEC, name, index), item
 
     def variable_route(self, name: str) -> Route:
         for route, container in containers_in(self.plan.kubernetes.pod_patch, SERVER_CONTAINER):

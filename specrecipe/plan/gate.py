@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from specrecipe.base.gate_settings import FLOOR_CHECKS, GATE_CHECKS, MOST_REQUESTS, MOST_TOKENS, GateSettings
+from specrecipe.base.gate_settings import (
+    FLOOR_CHECKS,
+    GATE_CHECKS,
+    MOST_REQUESTS,
+    MOST_TOKENS,
+    REAL_BATCH,
+    GateSettings,
+)
 from specrecipe.base.settings import Drafting, Settings
 from specrecipe.plan import Plan
 from specrecipe.plan.inputs import in_pod_only
@@ -17,8 +24,10 @@ def gate_settings(plan: Plan) -> GateSettings:
     deployment, speculation = smoke.deployment, smoke.deployment.speculation
     # A CPU takes seconds for a token, so there the recipe's own smaller load holds.
     requests = MOST_REQUESTS if plan.gpu else min(MOST_REQUESTS, smoke.load.requests_at(1))
-    levels = range(1, min(requests, max(smoke.load.concurrency)) + 1)
-    concurrency = max(levels, key=lambda level: (min(smoke.proposal_lengths_at(level)), level))
+    concurrency = max(
+        range(1, min(requests, max(smoke.load.concurrency)) + 1),
+        key=lambda level: (any(_floors(plan, smoke, level)), min(smoke.proposal_lengths_at(level)), level),
+    )
     left_out = {check for checks, _ in ungated(plan) for check in checks}
     floors = {key: floor for key, floor in _floors(plan, smoke, concurrency) if key not in left_out}
     left_out |= set(FLOOR_CHECKS) - floors.keys()
@@ -38,7 +47,7 @@ def gate_settings(plan: Plan) -> GateSettings:
         max_batch_size=smoke.max_batch_size,
         scored_at_once=smoke.traits.scored_at_once,
         workload=plan.smoke.workload if in_pod_only(plan.smoke.workload) else None,
-        requests=requests,
+        requests=requests if concurrency >= REAL_BATCH else min(requests, REAL_BATCH),
         concurrency=concurrency,
         max_tokens=min(MOST_TOKENS, smoke.load.max_tokens),
         request=smoke.load.request,

@@ -14,7 +14,7 @@ from specrecipe.recipe.sections.kubernetes_patches import containers_in
 DRAIN_FLAG = "shutdown-timeout"
 HEALTH_PATH = "/health"
 SCHEDULE_AND_PULL_SECONDS = 1200
-AITER_FOLDER_VARIABLE = "AITER_JIT_DIR"
+AITER_FOLDER_VARIABLE, AITER_COPIER = "AITER_JIT_DIR", "aiter-kernels"
 _DRAIN_SECONDS = 120
 _AITER_FOLDER = f"{HOME_PATH}/aiter"
 # With PyTorch's own limits, in seconds.

@@ -4,12 +4,13 @@ import math
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from ..base.errors import InputError, SpecrecipeError
-from ..base.events import Note, OnEvent, PlainLog
+from ..base.events import OnEvent, PlainLog
 from ..base.gate_protocol import PROMPTS_VARIABLE, SETTINGS_VARIABLE, GateVerdict
-from ..base.gate_settings import FLOOR_CHECKS, GATE_CHECKS, GateSettings
+from ..base.gate_settings import FLOOR_CHECKS, GATE_CHECKS, REAL_BATCH, GateSettings
 from ..base.result import Check, Result, verdict_of
 from ..base.secrets import safe_to_log
 from ..base.summary import full_text
@@ -17,6 +18,7 @@ from ..base.workload import Prompt, load_workload, parse_workload
 from .audited import unauditable_because
 from .client import ServerClient
 from .findings import Findings
+from .replies import BAD_REQUEST
 from .run import ProbeRun, conclude
 from .scoring import PENALTY_TOKENS
 
@@ -25,6 +27,7 @@ _TOPICS = (
     *("a long train journey", "what makes a good map", "an old bridge", "how to learn a language", "a storm at sea"),
 )
 _PLAIN_PROMPTS = [Prompt.asking(f"Write a few paragraphs about {topic}.") for topic in _TOPICS]
+_STAND_INS = [Prompt.asking(f"Tell a story that involves {topic}.") for topic in _TOPICS]
 _SENT_ALONE, _PLAIN_TOKENS = 2, 40
 _MOST_OUTPUT_TOKENS = 2000
 
@@ -46,32 +49,54 @@ class _GateRun(ProbeRun):
         ]
         self.take_for_audit({"on its own": alone}, plain)
         await self.audit({f"at concurrency {concurrency}": batched})
-        if more := self._prompts_to_settle_a_doubt():
-            answers = await self.visit.send(
-                "More plain requests, since the audit is in doubt", more, concurrency, plain
-            )
-            await self.audit({f"at concurrency {concurrency}": answers}, plain)
+        if more := self._more_to_audit(min(concurrency, len(batched))):
+            answers = await self.visit.send("More plain requests for the audit", more, len(more), plain)
+            await self.audit({f"at concurrency {len(more)}": answers}, plain)
         await self.meter.read()
 
-    def _prompts_to_settle_a_doubt(self) -> list[Prompt]:
-        """As many as the budget holds, should the audit ask for each token again and look for penalties."""
-        if not self.found.audit or self.found.audit.check().status != "warn":
+    def _more_to_audit(self, audited_together: int) -> list[Prompt]:
+        """Where the audit is in doubt, or has seen no real batch. It may ask for each of their tokens again."""
+        if not self.found.audit:
+            return []
+        status = self.found.audit.check().status
+        if status != "warn" and (status != "pass" or audited_together >= REAL_BATCH):
             return []
         left = _MOST_OUTPUT_TOKENS - self.meter.client.tokens_asked_for - 2 * PENALTY_TOKENS
         return _PLAIN_PROMPTS[_SENT_ALONE:][: max(left // (2 * _PLAIN_TOKENS + 1), 0)]
 
 
 def judge_pod(url: str, variables: Mapping[str, str], on_event: OnEvent) -> Result:
+    """Prompts that cannot be used are no fault of the pod's, which may be the replacement of one that passed."""
     gate = GateSettings.model_validate_json(variables[SETTINGS_VARIABLE])
     if gate.format != 1 or set(gate.checks) - set(GATE_CHECKS):
         raise InputError("The pod's settings are newer than the gate's code.", "Apply the whole rendered folder.")
-    prompts = parse_workload(variables[PROMPTS_VARIABLE].encode(), "prompts.jsonl").prompts
+    try:
+        prompts = _own_prompts(gate, variables)
+    except InputError as error:
+        trouble = error.message
+    else:
+        result = _judge(url, gate, prompts, on_event)
+        if result.fault not in (BAD_REQUEST, "workload"):
+            return result
+        trouble = result.checks[0].message
+    requests = min(gate.requests, len(_STAND_INS))
+    load = {"requests": requests, "concurrency": min(gate.concurrency, requests), "floors": {}}
+    result = _judge(url, gate.model_copy(update=load), _STAND_INS, on_event)
+    message = f"{trouble} The gate sent prompts of its own instead, and held no floor."
+    return result.model_copy(
+        update={"checks": [*result.checks, Check(name="workload", status="warn", message=message)]}
+    )
+
+
+def _own_prompts(gate: GateSettings, variables: Mapping[str, str]) -> list[Prompt]:
     if gate.workload:
-        try:
-            prompts = load_workload(Path(gate.workload)).prompts
-        except InputError as error:
-            on_event(Note(f"{error.message} The gate sends prompts of its own instead, and holds no floor."))
-            gate = gate.model_copy(update={"floors": {}})
+        return load_workload(Path(gate.workload)).prompts
+    if PROMPTS_VARIABLE not in variables:
+        raise InputError("The recipe's prompts could not go into the pod template.")
+    return parse_workload(variables[PROMPTS_VARIABLE].encode(), "prompts.jsonl").prompts
+
+
+def _judge(url: str, gate: GateSettings, prompts: list[Prompt], on_event: OnEvent) -> Result:
     found = Findings(gate.for_the_probe(), None)
 
     def start() -> ProbeRun:
@@ -79,10 +104,15 @@ def judge_pod(url: str, variables: Mapping[str, str], on_event: OnEvent) -> Resu
         return _GateRun(ServerClient(url, found.settings, verify=False), found, prompts, on_event)
 
     result = conclude(found, start, math.inf)
+    if result.complete and any(check.name in FLOOR_CHECKS and check.status == "undecided" for check in result.checks):
+        # A floor takes the place of the test for useless drafts, and this one has decided nothing.
+        bare = replace(found, settings=found.settings.without_limits(FLOOR_CHECKS, "")).result()
+        useless = [check for check in bare.problems if check.name == "speculation" and check not in result.checks]
+        kept = [check for check in result.checks if not (useless and check.name == "speculation")]
+        result = result.model_copy(update={"checks": [*useless, *kept]})
     fault = result.checks[:1] if result.fault else []
-    checks = fault + [
-        _as_gated(c, gate) for c in result.checks[len(fault) :] if c.name in gate.checks or c.status != "skip"
-    ]
+    judged = [check for check in result.checks[len(fault) :] if check.name in gate.checks or check.status != "skip"]
+    checks = [*fault, *(_as_gated(check, gate) for check in judged)]
     verdict = "interrupted" if result.verdict == "interrupted" else verdict_of(checks)
     return result.model_copy(update={"checks": checks, "verdict": verdict})
 

@@ -9,6 +9,9 @@ from specrecipe.recipe.source import MappingNode, Route, SequenceNode
 from specrecipe.recipe.values import Invalid, as_boolean, json_value, shown, text
 
 DIRECTIVE, DELETE, REPLACE = "$patch", "delete", "replace"
+_UNITS: dict[str | None, float] = {None: 1, "n": 1e-9, "u": 1e-6, "m": 1e-3}
+_UNITS |= {unit: 1000**power for power, unit in enumerate("kMGTPE", start=1)}
+_UNITS |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", start=1)}
 _PROBE_SETTINGS = ("initialDelaySeconds", "periodSeconds", "timeoutSeconds", "successThreshold", "failureThreshold")
 # Besides these fields, such a type holds just one of its others, so a patch that gives another takes its place.
 _ONE_OF_BESIDES = {
@@ -18,6 +21,11 @@ _ONE_OF_BESIDES = {
     "LifecycleHandler": (),
     "Probe": (*_PROBE_SETTINGS, "terminationGracePeriodSeconds"),
 }
+
+
+def quantity(word: str) -> float | None:
+    match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)([numkMGTPE]|[KMGTPE]i)?", word, re.ASCII)
+    return match and float(match[1]) * _UNITS[match[2]]
 
 
 def typed(value: Any, kind: FieldType, at: Route = ()) -> Any:
@@ -39,7 +47,9 @@ def _typed_scalar(word: str, kind: str) -> Any:
         if (meaning := as_boolean(word)) is None:
             raise Invalid(f"must be true or false, not {shown(word)}", "Write true or false.")
         return meaning
-    if kind != "string" and re.fullmatch(r"-?(0|[1-9]\d{0,17})", word, re.ASCII):
+    if kind == "quantity" and quantity(word) is None:
+        raise Invalid(f"must be a quantity, not {shown(word)}", "Write one such as 2, 500m, 64G or 64Gi.")
+    if kind in ("integer", "int-or-string") and re.fullmatch(r"-?(0|[1-9]\d{0,17})", word, re.ASCII):
         return int(word)
     if kind == "integer" and re.fullmatch(r"0o?[0-7]{1,4}", word):
         return int(word.replace("o", ""), 8)  # a file's mode, as kubectl reads it
@@ -69,6 +79,11 @@ def _typed_list(value: Any, kind: FieldType, at: Route) -> list[Any]:
     for index, item in enumerate(items):
         if item is None:
             raise Invalid("is empty", "Remove it.", (*at, index))
+        if isinstance(item, dict) and DIRECTIVE in item and (not key or len(item) == 1):
+            remedy = (
+                "Delete or change its items one by one." if key else "Remove it: this list is always replaced whole."
+            )
+            raise Invalid("cannot stand for a whole list", remedy, (*at, index, DIRECTIVE))
         if key and item.get(key) is None:
             raise Invalid(f"has no {key}", f"Items of this list are merged by their {key}. Give it.", (*at, index))
         if key and item[key] in seen:

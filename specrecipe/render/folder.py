@@ -7,6 +7,7 @@ from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.files import is_executable, write_atomically
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes import manifests
+from specrecipe.render.kubernetes.kustomization import NAMES_FILE, name_references
 from specrecipe.render.kubernetes.probe_container import CODE_FILE
 from specrecipe.render.shell import serve_script
 from specrecipe.templating import render_template
@@ -38,6 +39,7 @@ def manifests_text(plan: Plan) -> str:
 
 def rendered_files(plan: Plan, folder: Path) -> dict[str, str]:
     files = {name: yaml_text(objects) for name, objects in manifests(plan).items()}
+    files[NAMES_FILE] = yaml_text([name_references()])
     files["serve.sh"] = serve_script(plan, folder)
     files["test_smoke.py"] = render_template("test_smoke.py.j2", name=plan.name)
     if CODE_FILE in files:

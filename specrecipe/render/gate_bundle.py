@@ -3,7 +3,7 @@
 from itertools import accumulate
 from typing import NamedTuple
 
-from specrecipe.base.defaults import BUILT_IN_WORKLOADS, WORKLOAD
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.gate_settings import FLOOR_CHECKS, GateSettings
 from specrecipe.base.workload import Workload
 from specrecipe.plan import Plan
@@ -18,16 +18,16 @@ _FEWEST_REQUESTS = 4
 
 class GateBundle(NamedTuple):
     settings: GateSettings
-    prompts: str
+    prompts: str | None
     notes: list[str]
 
 
 def gate_bundle(plan: Plan) -> GateBundle:
     settings = gate_settings(plan)
     notes = [f"The gate does not check {', '.join(checks)}: {reason}." for checks, reason in ungated(plan)]
-    stand_ins = _first_lines(workload_of(plan, WORKLOAD), settings.requests)
+    notes += _beyond_its_load(plan, settings)
     if settings.workload:
-        return GateBundle(settings, "".join(stand_ins), notes)
+        return GateBundle(settings, None, notes)
     own, name = _first_lines(workload_of(plan), settings.requests), plan.smoke.workload
     fitting = [line for line, size in zip(own, accumulate(map(size_of, own)), strict=True) if size <= _ROOM]
     if len(fitting) < _FEWEST_REQUESTS and (fitting != own or not own or plan.speculator.method.remembers_answers):
@@ -36,7 +36,7 @@ def gate_bundle(plan: Plan) -> GateBundle:
             f"The gate sends built-in prompts and holds no floor, since too few of {name} can go into the pod "
             f"template. To use yours, {ON_A_VOLUME}."
         )
-        return GateBundle(settings.model_copy(update={"checks": checks, "floors": {}}), "".join(stand_ins), notes)
+        return GateBundle(settings.model_copy(update={"checks": checks, "floors": {}}), None, notes)
     if name not in BUILT_IN_WORKLOADS:
         notes.append(
             f"The gate's pod template embeds {len(fitting)} prompts of {name}. To keep them out, {ON_A_VOLUME}."
@@ -45,6 +45,20 @@ def gate_bundle(plan: Plan) -> GateBundle:
     requests = max(len(fitting), 2)
     load = {"requests": requests, "concurrency": min(settings.concurrency, requests)}
     return GateBundle(settings.model_copy(update=load), "".join(fitting), notes)
+
+
+def _beyond_its_load(plan: Plan, settings: GateSettings) -> list[str]:
+    if "speculation" not in settings.checks or not plan.speculator.enabled:
+        return []
+    where = f"at a concurrency of up to {settings.concurrency}"
+    if not settings.for_the_probe().proposal_length_at(settings.concurrency):
+        return [f"The gate does not check drafting: the schedule drafts nothing {where}."]
+    unheld = [
+        key
+        for key, floors in plan.smoke.limits().items()
+        if floors and key in FLOOR_CHECKS and key not in settings.floors
+    ]
+    return [f"The gate does not check {key}: no floor is declared for the drafts {where}." for key in unheld]
 
 
 def _first_lines(workload: Workload, count: int) -> list[str]:

@@ -26,7 +26,12 @@ _OLD_CONTAINER = {
     "env": [{"name": name, "$patch": "delete"} for name in ("AITER_JIT_DIR", "FLYDSL_RUNTIME_CACHE_DIR")],
 }
 AS_RELEASED = {
-    "kubernetes": {"gate": False, "pod_patch": {"spec": {"containers": [_OLD_CONTAINER], "initContainers": None}}}
+    "kubernetes": {
+        "gate": False,
+        "pod_patch": {
+            "spec": {"containers": [_OLD_CONTAINER], "initContainers": [{"name": "aiter-kernels", "$patch": "delete"}]}
+        },
+    }
 }
 
 

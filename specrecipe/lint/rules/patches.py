@@ -1,17 +1,14 @@
-"""`kubernetes.pod_patch`, and the pod that comes of it."""
+"""The fields of a patch, and what it takes from the pod's placement and security."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from specrecipe.lint.rule import Fault, rule
-from specrecipe.lint.subject import POD_PATCH, Subject
+from specrecipe.lint.subject import POD_PATCH, POD_SPEC, SERVICE_PATCH, Subject
 from specrecipe.recipe.kubernetes_types import POD_TEMPLATE, SERVICE, kubernetes_version
-from specrecipe.recipe.patches import DELETE, DIRECTIVE, unknown_fields
-from specrecipe.recipe.sections.kubernetes_names import GATE_CONTAINER, SERVER_CONTAINER
+from specrecipe.recipe.patches import DIRECTIVE, unknown_fields
 from specrecipe.recipe.source import Route, dotted, value_at
 from specrecipe.recipe.values import closest
 
-_SPEC = (*POD_PATCH, "spec")
 _NODE_TERMS = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 _BASELINE_CAPABILITIES = {
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
@@ -21,14 +18,6 @@ _RESTRICTED_VOLUMES = {
     *("name", DIRECTIVE, "configMap", "csi", "downwardAPI", "emptyDir", "ephemeral", "image"),
     *("persistentVolumeClaim", "projected", "secret"),
 }
-
-
-def _written(subject: Subject, *lists: str) -> Iterator[tuple[Route, dict[str, Any]]]:
-    """The items that the patch gives for these lists of the pod's spec."""
-    for name in lists:
-        for index, item in enumerate(value_at(subject.plan.kubernetes.pod_patch, ("spec", name)) or ()):
-            if item.get(DIRECTIVE) != DELETE:
-                yield (*_SPEC, name, index), item
 
 
 @rule(
@@ -41,7 +30,7 @@ def unknown_field(subject: Subject) -> Iterator[Fault]:
     site = subject.plan.kubernetes
     patches = {
         POD_PATCH: (site.pod_patch, POD_TEMPLATE),
-        ("kubernetes", "service", "patch"): (site.service.patch, SERVICE),
+        SERVICE_PATCH: (site.service.patch, SERVICE),
     }
     for start, (patch, kind) in patches.items():
         for route, known in unknown_fields(patch, kind, start) if patch else ():
@@ -55,37 +44,6 @@ def unknown_field(subject: Subject) -> Iterator[Fault]:
                 yield Fault(route, message, "Check its indentation, unless it is from a later release.", "warning")
 
 
-@rule("broken-pod", "error", "The patched pod could not start.")
-def broken_pod(subject: Subject) -> Iterator[Fault]:
-    """Containers are merged by name, so a patch for one that is not called `vllm` adds a container without an image."""
-    if not (pod := subject.patched_pod):
-        return
-    containers = {each["name"]: each for each in (*pod.get("initContainers", ()), *pod["containers"])}
-    for route, written in _written(subject, "containers", "initContainers"):
-        if written["name"] != GATE_CONTAINER and not containers[written["name"]].get("image"):
-            remedy = f"To change the server's container, name it {SERVER_CONTAINER}. To add one, give its image."
-            yield Fault((*route, "name"), f"The container {written['name']} has no image.", remedy)
-    volumes = {volume["name"] for volume in pod.get("volumes", ())}
-    routes = {written["name"]: route for route, written in _written(subject, "containers", "initContainers")}
-    for name, container in containers.items():
-        for mount in container.get("volumeMounts", ()):
-            if mount.get("name") not in volumes:
-                yield Fault(
-                    (*routes[name], "volumeMounts") if name in routes else (*_SPEC, "volumes"),
-                    f"The container {name} mounts no volume of the pod at {mount['mountPath']}.",
-                    f"Name one of {', '.join(sorted(volumes)) or 'your own'}, or add it under spec.volumes.",
-                )
-    resource, needed = subject.plan.kubernetes.placement.gpu_resource, subject.plan.gpus_per_node
-    resources = containers[SERVER_CONTAINER].get("resources", {})
-    counts = {value_at(resources, (kind, resource)) for kind in ("requests", "limits")}
-    if needed and counts != {str(needed)} and not resources.get("claims"):
-        yield Fault(
-            (*routes[SERVER_CONTAINER], "resources"),
-            f"The layout needs {needed} of {resource} in each pod, and the patch changes that.",
-            "Remove it: hardware sets the number, and kubernetes.placement.gpu_resource the name.",
-        )
-
-
 @rule("placement-replaced", "warning", "A patch takes the place of the pod's tolerations or node affinity.")
 def placement_replaced(subject: Subject) -> Iterator[Fault]:
     """Kubernetes has no merge key for these lists. Without ours, the pod may stay pending, or land on another GPU."""
@@ -97,11 +55,11 @@ def placement_replaced(subject: Subject) -> Iterator[Fault]:
     lost = [each["key"] for each in site_placement(subject.plan)["tolerations"] if each["key"] not in tolerated]
     if lost and None not in tolerated:
         message = f"This list replaces the pod's own, so {', '.join(lost)} is no longer tolerated."
-        yield Fault((*_SPEC, "tolerations"), message, "Add yours to kubernetes.placement.tolerations instead.")
+        yield Fault((*POD_SPEC, "tolerations"), message, "Add yours to kubernetes.placement.tolerations instead.")
     selected = [{each.get("key") for each in term.get("matchExpressions", ())} for term in node_terms(pod) or [{}]]
     if (ours := gpu_requirements(subject.plan)) and not all(ours[0]["key"] in keys for keys in selected):
         yield Fault(
-            (*_SPEC, *_NODE_TERMS),
+            (*POD_SPEC, *_NODE_TERMS),
             f"The pod no longer asks for a node with {subject.hardware.gpu}, since this replaces its node affinity.",
             "Use kubernetes.placement.node_selector, or set match_device_id to false there if these nodes are right.",
         )
@@ -124,15 +82,29 @@ def patch_exceeds_profile(subject: Subject) -> Iterator[Fault]:
         )
 
 
+def _lost_restrictions(subject: Subject) -> Iterator[Route]:
+    if not (pod := subject.patched_pod):
+        return
+    routes = {written["name"]: route for route, written in subject.patch_items("containers", "initContainers")}
+    for container in (*pod.get("initContainers", ()), *pod["containers"]):
+        own = container.get("securityContext", {})
+        inherited = pod.get("securityContext", {}) | own
+        if "allowPrivilegeEscalation" not in own or "ALL" not in (value_at(own, ("capabilities", "drop")) or ()):
+            yield (*routes.get(container["name"], POD_SPEC), "securityContext")
+        elif not {"runAsNonRoot", "seccompProfile"} <= inherited.keys():
+            yield (*POD_SPEC, "securityContext")
+
+
 def _privileges(subject: Subject, restricted: bool) -> Iterator[Route]:
     spec = subject.plan.kubernetes.pod_patch.get("spec", {})
-    yield from ((*_SPEC, key) for key in ("hostIPC", "hostNetwork", "hostPID") if spec.get(key))
-    for route, volume in _written(subject, "volumes"):
+    yield from _lost_restrictions(subject) if restricted else ()
+    yield from ((*POD_SPEC, key) for key in ("hostIPC", "hostNetwork", "hostPID") if spec.get(key))
+    for route, volume in subject.patch_items("volumes"):
         sources = (key for key, value in volume.items() if value is not None)
         yield from (
             (*route, key) for key in sources if key == "hostPath" or (restricted and key not in _RESTRICTED_VOLUMES)
         )
-    for route, holder in ((_SPEC, spec), *_written(subject, "containers", "initContainers")):
+    for route, holder in ((POD_SPEC, spec), *subject.patch_items("containers", "initContainers")):
         context = holder.get("securityContext") or {}
         added = set(value_at(context, ("capabilities", "add")) or ())
         exceeds = {

@@ -6,7 +6,7 @@ from typing import Any
 
 from specrecipe.base.secrets import has_secret, holds_secret, secrets_in
 from specrecipe.lint.rule import Fault, rule
-from specrecipe.lint.subject import ARGS, ENV, OPTIONS, POD_PATCH, Subject
+from specrecipe.lint.subject import ARGS, ENV, OPTIONS, POD_PATCH, SERVICE_PATCH, Subject
 from specrecipe.recipe import Recipe
 from specrecipe.recipe.source import Route, dotted
 
@@ -29,7 +29,7 @@ def plain_secret(subject: Subject) -> Iterator[Fault]:
     site = subject.recipe.kubernetes
     found += [
         *_in_a_patch(site.pod_patch, POD_PATCH),
-        *_in_a_patch(site.service.patch, ("kubernetes", "service", "patch")),
+        *_in_a_patch(site.service.patch, SERVICE_PATCH),
     ]
     for route, name in found:
         yield Fault(route, f"{dotted(route)} holds a secret in plain text.", _remedy(name), hide_source=True)

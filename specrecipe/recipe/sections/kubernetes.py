@@ -44,6 +44,7 @@ from specrecipe.recipe.values import (
     Rate,
     Section,
     any_case,
+    as_boolean,
     matching,
     one_or_many,
     shown,
@@ -171,7 +172,9 @@ class Service(Section):
 
 
 class HttpRoute(Section):
-    gateway: ObjectName = Field(description="The Gateway that the route attaches to.")
+    gateway: Annotated[ObjectName, matching(".{1,63}", "at most 63 characters", "It must fit in a label.")] = Field(
+        description="The Gateway that the route attaches to."
+    )
     namespace: ShortName | None = Field(None, description="The Gateway's namespace. Default: the server's own.")
     listener: ObjectName | None = Field(None, description="One of the Gateway's listeners. Default: all.")
     hostnames: Annotated[tuple[Hostname, ...], BeforeValidator(one_or_many, json_schema_input_type=str | list[str])] = (
@@ -200,6 +203,8 @@ def _or_external(value: object, validate: ValidatorFunctionWrapHandler) -> objec
     """Not a union, whose every branch would complain of one mistake."""
     if value is None or isinstance(value, dict):
         return validate(value)
+    if as_boolean(value) is False:
+        return None
     if str(value).lower() != EXTERNAL:
         remedy = f"Write {EXTERNAL} for an autoscaler of your own, or a mapping such as {{min: 2, max: 6}} for KEDA."
         raise Invalid(f"cannot be {shown(value)}", remedy)

@@ -9,4 +9,6 @@ REVISION_LABEL = "specrecipe/revision"
 OWN_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component")
 OWN_PREFIX = "specrecipe/"
 SERVER_CONTAINER, GATE_CONTAINER, SMOKE_CONTAINER = "vllm", "gate", "smoke"
+PORT_NAME = "http"
 GATE_PORT = 8099
+GATE_VOLUMES = ("gate-code", "gate-state", "gate-annotations")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from specrecipe.plan import Plan
+from specrecipe.plan.inputs import in_pod_only
 from specrecipe.render.gate_bundle import gate_bundle
 from specrecipe.render.kubernetes.probe_container import mounts_holding
 from specrecipe.render.kubernetes.route import GATEWAY_LABEL
@@ -38,6 +39,9 @@ def _folders(plan: Plan) -> list[str]:
 
 def _unseen_folders(plan: Plan) -> Iterator[str]:
     server = without_gate(plan)["spec"]
+    for path in filter(in_pod_only, (plan.smoke.workload, plan.smoke.baseline)):
+        if path and not mounts_holding(server, [path]):
+            yield f"No volume of the pod holds {path}, so the Job may fail, and the gate holds no floor without it."
     for folder in _folders(plan):
         if folder in local_folders(plan):
             yield (

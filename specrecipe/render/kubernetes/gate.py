@@ -2,7 +2,7 @@
 
 from specrecipe.base.gate_protocol import OVERRIDE_ANNOTATION, PROMPTS_VARIABLE, READY_PATH, SETTINGS_VARIABLE
 from specrecipe.plan import Plan
-from specrecipe.recipe.sections.kubernetes_names import GATE_CONTAINER, GATE_PORT, PROBE_PATH
+from specrecipe.recipe.sections.kubernetes_names import GATE_CONTAINER, GATE_PORT, GATE_VOLUMES, PROBE_PATH
 from specrecipe.render.gate_bundle import gate_bundle
 from specrecipe.render.kubernetes.container import DEREGISTER_SECONDS, mount, pause_before_stop, variables
 from specrecipe.render.kubernetes.metadata import Object, present
@@ -23,15 +23,16 @@ def gate_additions(plan: Plan, server: Object) -> Object:
     # Without the default apiVersion, kubectl would find the Deployment changed at every apply.
     field = {"apiVersion": "v1", "fieldPath": f"metadata.annotations['{OVERRIDE_ANNOTATION}']"}
     annotation = {"path": "gate", "fieldRef": field}
+    code, state, annotations = GATE_VOLUMES
     own = [
-        code_mount("gate-code", [code_name(plan)]),
-        mount("gate-state", _STATE, {"emptyDir": {}}),
-        mount("gate-annotations", _ANNOTATIONS, {"downwardAPI": {"items": [annotation]}}, readOnly=True),
+        code_mount(code, [code_name(plan)]),
+        mount(state, _STATE, {"emptyDir": {}}),
+        mount(annotations, _ANNOTATIONS, {"downwardAPI": {"items": [annotation]}}, readOnly=True),
     ]
     borrowed = mounts_holding(server, filter(None, [settings.workload]))
     container = probe_container(plan, server, GATE_CONTAINER, f"{PACKAGE}.gate", arguments)
     texts = {SETTINGS_VARIABLE: settings.model_dump_json(indent=1, exclude_defaults=True), PROMPTS_VARIABLE: prompts}
-    container["env"] += variables(texts, {})
+    container["env"] += variables(present(texts), {})
     container |= {
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
         "ports": [{"name": GATE_PORT_NAME, "containerPort": GATE_PORT}],

@@ -3,9 +3,12 @@
 import json
 from collections.abc import Iterable
 
+from specrecipe.render.kubernetes import leader_worker_set, route, scaled_object
 from specrecipe.render.kubernetes.metadata import Object
+from specrecipe.render.kubernetes.smoke_job import SERVICE_ANNOTATIONS
 
 FILE_NAME = "Kustomization"
+NAMES_FILE = "KustomizeNames"
 _HASH_SUFFIX = "/metadata/annotations/internal.config.kubernetes.io~1needsHashSuffix"
 
 
@@ -16,5 +19,23 @@ def kustomization(files: Iterable[str]) -> Object:
         "apiVersion": "kustomize.config.k8s.io/v1beta1",
         "kind": "Kustomization",
         "resources": list(files),
+        "configurations": [NAMES_FILE],
         "patches": [{"target": {"kind": "Job"}, "patch": rename_job}],
     }
+
+
+def name_references() -> Object:
+    """Where our objects name each other and kustomize does not know it, so that an overlay's prefix reaches there."""
+    scaled = {"kind": scaled_object.KIND, "path": "spec/scaleTargetRef/name"}
+    code = "spec/leaderWorkerTemplate/leaderTemplate/spec/volumes/projected/sources/configMap/name"
+    annotations = (name.replace("/", r"\/") for name in SERVICE_ANNOTATIONS.values())
+    users = {
+        "Service": [
+            {"kind": route.KIND, "path": "spec/rules/backendRefs/name"},
+            *({"kind": "Job", "path": f"spec/template/metadata/annotations/{name}"} for name in annotations),
+        ],
+        "ConfigMap": [{"kind": leader_worker_set.KIND, "path": code}],
+        "Deployment": [scaled],
+        leader_worker_set.KIND: [scaled],
+    }
+    return {"nameReference": [{"kind": kind, "fieldSpecs": fields} for kind, fields in users.items()]}

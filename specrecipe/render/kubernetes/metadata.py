@@ -8,7 +8,6 @@ from specrecipe.plan import Plan
 
 Object = dict[str, Any]
 
-PORT_NAME = "http"
 _WORKER_INDEX_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
 
 

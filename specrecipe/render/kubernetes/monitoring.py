@@ -1,9 +1,10 @@
 """The PodMonitor and the PrometheusRule, for the Prometheus Operator."""
 
 from specrecipe.plan import Plan
+from specrecipe.recipe.sections.kubernetes_names import PORT_NAME
 from specrecipe.render.kubernetes.alerts import alert_rules
 from specrecipe.render.kubernetes.gate import GATE_PORT_NAME
-from specrecipe.render.kubernetes.metadata import PORT_NAME, Object, http_selector, new_object
+from specrecipe.render.kubernetes.metadata import Object, http_selector, new_object
 from specrecipe.render.kubernetes.pod_alerts import pod_alert_rules
 from specrecipe.render.kubernetes.promql import scrape_labels
 

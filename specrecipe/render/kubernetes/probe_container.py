@@ -12,6 +12,7 @@ from specrecipe.render.probe_bundle import probe_sources
 
 PACKAGE = "specrecipe_probe"
 CODE_FILE = "probe-code.yaml"
+_UNBUFFERED = {"name": "PYTHONUNBUFFERED", "value": "1"}
 
 
 def code_name(plan: Plan) -> str:
@@ -32,7 +33,11 @@ def code_mount(volume: str, config_maps: Iterable[str]) -> Mount:
 def probe_container(plan: Plan, server: Object, name: str, module: str, arguments: list[str]) -> Object:
     """`server` is the server's patched pod spec. The API key comes from wherever vLLM gets it."""
     vllm = container_named(server, SERVER_CONTAINER)
-    api_key = [each for each in vllm.get("env", ()) if each["name"] == "VLLM_API_KEY"]
+    env = vllm.get("env", [])
+    api_key = [each for each in env if each["name"] == "VLLM_API_KEY"]
+    refers_to_others = any("$(" in each.get("value", "") for each in api_key)
+    if refers_to_others:
+        api_key = env[: env.index(api_key[0]) + 1]
     return {
         "name": name,
         "image": plan.pod.image,
@@ -40,8 +45,8 @@ def probe_container(plan: Plan, server: Object, name: str, module: str, argument
         "command": ["python3", "-m", module],
         "args": arguments,
         "workingDir": PROBE_PATH,
-        "env": [{"name": "PYTHONUNBUFFERED", "value": "1"}, *api_key],
-        "envFrom": None if api_key else vllm.get("envFrom"),
+        "env": [_UNBUFFERED, *(each for each in api_key if each["name"] != _UNBUFFERED["name"])],
+        "envFrom": vllm.get("envFrom") if refers_to_others or not api_key else None,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": container_security(plan, uses_gpus=False),
     }

@@ -1,10 +1,11 @@
 """The pod that runs vLLM. Deployment, LeaderWorkerSet and scratch server all use this one."""
 
 from specrecipe.plan import Plan
-from specrecipe.plan.pod import HEALTH_PATH
+from specrecipe.plan.pod import AITER_COPIER, HEALTH_PATH
 from specrecipe.recipe.sections.kubernetes_names import (
     CACHE_PATH,
     HOME_PATH,
+    PORT_NAME,
     SERVER_CONTAINER,
     SHARED_MEMORY_PATH,
 )
@@ -19,7 +20,6 @@ from specrecipe.render.kubernetes.container import (
     variables,
 )
 from specrecipe.render.kubernetes.metadata import (
-    PORT_NAME,
     Object,
     present,
 )
@@ -69,7 +69,7 @@ def server_spec(plan: Plan, *, worker: bool = False) -> Object:
 def _aiter_copier(plan: Plan, folder: str) -> Object:
     """Given a folder of its own, AITER looks nowhere else, and would spend an hour building what the image has."""
     return {
-        "name": "aiter-kernels",
+        "name": AITER_COPIER,
         "image": plan.pod.image,
         "command": ["python3", "-c", _COPY_AITER, folder],
         "resources": {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "1Gi"}},

@@ -4,6 +4,7 @@ from specrecipe.plan import Plan
 from specrecipe.recipe.kubernetes_types import POD_TEMPLATE
 from specrecipe.recipe.patches import patched
 from specrecipe.recipe.sections.kubernetes_names import GATE_CONTAINER, REVISION_LABEL
+from specrecipe.recipe.source import value_at
 from specrecipe.render.kubernetes.gate import gate_additions
 from specrecipe.render.kubernetes.metadata import Object, digest, labels, present, selector
 from specrecipe.render.kubernetes.security import container_security
@@ -16,7 +17,7 @@ def server_template(plan: Plan, *, worker: bool = False, more: Object | None = N
     routed = {} if worker else plan.kubernetes.server_labels
     template = _whole(plan, worker, more or {})
     patch_labels = template["metadata"].pop("labels", {})
-    pod_labels = labels(plan, own) | patch_labels | routed | plan.kubernetes.selector
+    pod_labels = _less_removed(plan, labels(plan, own)) | patch_labels | routed | plan.kubernetes.selector
     return {"metadata": {"labels": pod_labels, **template["metadata"]}, "spec": template["spec"]}
 
 
@@ -24,12 +25,17 @@ def revision(plan: Plan) -> str:
     """Changes exactly when the pods are replaced. No two recipes share one, since kustomize takes it for a name."""
     site, template = plan.kubernetes, _whole(plan, False, {})
     metadata = present(template["metadata"] | {"selected": site.server_labels | site.selector})
-    return digest([plan.name, template["spec"], site.labels, *([metadata] if metadata else [])])
+    return digest([plan.name, template["spec"], _less_removed(plan, site.labels), *([metadata] if metadata else [])])
 
 
 def without_gate(plan: Plan, *, worker: bool = False) -> Object:
     """The patched template as a worker or a trial runs it. Its only labels are the patch's."""
     return _patched(plan, server_spec(plan, worker=worker))
+
+
+def _less_removed(plan: Plan, given: dict[str, str]) -> dict[str, str]:
+    patch = value_at(plan.kubernetes.pod_patch, ("metadata", "labels")) or {}
+    return {key: value for key, value in given.items() if patch.get(key, value) is not None}
 
 
 def _whole(plan: Plan, worker: bool, more: Object) -> Object:
@@ -49,7 +55,9 @@ def _patched(plan: Plan, spec: Object) -> Object:
     pod["containers"] = [each for each in pod["containers"] if each["name"] in ours or each["name"] != GATE_CONTAINER]
     for container in (*pod["containers"], *pod.get("initContainers", ())):
         if container["name"] not in ours and (security := container_security(plan, uses_gpus=False)):
-            container["securityContext"] = security | container.get("securityContext", {})
+            container["securityContext"] = patched(security, container.get("securityContext", {}), "SecurityContext")
+    if not pod.get("initContainers"):
+        pod.pop("initContainers", None)
     vllm = pod["containers"][0]
     if "ports" not in ours[vllm["name"]]:
         # A worker answers no requests, so a probe that is patched for the leader would kill it.

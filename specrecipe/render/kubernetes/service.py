@@ -3,7 +3,8 @@
 from specrecipe.plan import Plan
 from specrecipe.recipe.kubernetes_types import SERVICE
 from specrecipe.recipe.patches import patched
-from specrecipe.render.kubernetes.metadata import PORT_NAME, Object, http_selector, new_object
+from specrecipe.recipe.sections.kubernetes_names import PORT_NAME
+from specrecipe.render.kubernetes.metadata import Object, http_selector, new_object
 
 
 def service_name(plan: Plan) -> str:

@@ -1,11 +1,10 @@
 """The smoke Job, the ConfigMaps with its settings and prompts, and the Services through which it finds each server."""
 
 from specrecipe.plan import Plan
-from specrecipe.recipe.sections.kubernetes_names import GATE_PORT, REVISION_LABEL
+from specrecipe.recipe.sections.kubernetes_names import GATE_PORT, PORT_NAME, REVISION_LABEL
 from specrecipe.render.kubernetes.deployment import replacement_seconds
 from specrecipe.render.kubernetes.gate import GATE_PORT_NAME
 from specrecipe.render.kubernetes.metadata import (
-    PORT_NAME,
     Object,
     apart_from_servers,
     derived_name,
@@ -23,7 +22,7 @@ from specrecipe.render.probe_bundle import PROMPTS_FILE, ProbeBundle, probe_bund
 TEST_LABEL = "specrecipe/smoke"
 JOB_FILE = "smoke-job.yaml"
 # In a field of its own, a Service's name can follow an overlay's prefix or suffix.
-_ANNOTATIONS = {"SMOKE_SERVICE": "specrecipe/service", "GATE_SERVICE": "specrecipe/gate-service"}
+SERVICE_ANNOTATIONS = {"SMOKE_SERVICE": "specrecipe/service", "GATE_SERVICE": "specrecipe/gate-service"}
 _GITOPS = {
     "argocd.argoproj.io/hook": "PostSync",
     "argocd.argoproj.io/hook-delete-policy": "BeforeHookCreation",
@@ -85,7 +84,7 @@ def _job(plan: Plan, bundle: ProbeBundle, config_maps: list[str], services: list
     wait = site.fewest_replicas * replacement_seconds(plan)
     pod = smoke_spec(plan, bundle, config_maps, plan.name, _arguments(plan, wait))
     annotations = {}
-    for (variable, annotation), service in zip(_ANNOTATIONS.items(), services, strict=False):
+    for (variable, annotation), service in zip(SERVICE_ANNOTATIONS.items(), services, strict=False):
         annotations[annotation] = service
         source = {"fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}}
         pod["containers"][0]["env"].append({"name": variable, "valueFrom": source})

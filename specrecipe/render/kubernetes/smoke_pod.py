@@ -13,7 +13,7 @@ from specrecipe.render.kubernetes.server_template import without_gate
 from specrecipe.render.probe_bundle import ProbeBundle
 
 # What it takes to run the same image on the same nodes.
-_AS_THE_SERVER = ("imagePullSecrets", "serviceAccountName", "nodeSelector", "tolerations")
+_AS_THE_SERVER = ("imagePullSecrets", "serviceAccountName", "serviceAccount", "nodeSelector", "tolerations")
 _SETUP_SECONDS = 1800
 _SECONDS_PER_TOKEN = {"gpu": 0.2, "cpu": 5}
 

@@ -73,7 +73,7 @@ def test_a_broken_pod_fails(gate, server, check):
 @pytest.mark.parametrize(("later_share", "verdict"), [(0, "pass"), (0.1, "fail")])
 def test_a_doubtful_audit_is_settled_with_more_answers(later_share, verdict):
     def on_event(event):
-        if "in doubt" in str(event):
+        if "More plain" in str(event):
             server.script.spoilt_share = later_share
 
     with serve(output="corrupt", spoilt_share=0.002) as server:
@@ -116,9 +116,42 @@ def test_a_check_that_a_healthy_pod_could_not_pass_is_left_out_and_said(gate, wr
     assert f"The gate does not check {note}" in " ".join(notes(gated_plan(write_recipe, **recipe)))
 
 
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {"smoke": {"request": {"repetition_penalty": 1.05}}},
+        {"smoke": {"concurrency": 1}},
+        {
+            "smoke": {"concurrency": 1},
+            "vllm": {"version": "0.35.0", "args": {"max-num-seqs": 64, "num-gpu-blocks-override": 9}},
+        },
+    ],
+    ids=["requests that cannot be audited", "no load", "no load, token by token"],
+)
+def test_a_real_batch_is_audited_whatever_the_recipe_sends(gate, recipe):
+    assert problems(gate({"output": "corrupt", "spoilt_from_running": 6}, **recipe)) == ["audit"]
+    assert gate(**recipe).verdict == "pass"
+    assert sum(body["max_tokens"] for body in (*gate.server.bodies, *gate.server.scorings)) <= 2000
+
+
+def test_a_floor_that_too_few_prompts_cannot_decide_excuses_no_useless_drafter(gate, tmp_path):
+    (tmp_path / "own.txt").write_text("One?\nTwo?")
+    assert gate({"acceptance": 0.02}, smoke=FLOOR | {"workload": "own.txt"}).verdict == "fail"
+
+
 @pytest.mark.parametrize(("output", "verdict"), [("sound", "pass"), ("corrupt", "fail")])
-def test_requests_that_cannot_be_audited_leave_the_plain_ones(gate, output, verdict):
-    assert gate({"output": output}, smoke={"request": {"presence_penalty": 0.5}}).verdict == verdict
+def test_a_prompt_that_the_server_refuses_holds_no_healthy_pod(gate, tmp_path, output, verdict):
+    (tmp_path / "own.txt").write_text("One?\nTwo?\nThree?\n" + "word " * 5000)
+    result = gate({"output": output}, smoke=FLOOR | {"workload": "own.txt"})
+    assert (result.verdict, statuses(result)["workload"]) == (verdict, "warn")
+
+
+@pytest.mark.parametrize(
+    ("schedule", "note"), [([[1, 12, 0], [13, 64, 3]], "drafting"), ([[1, 12, 3], [13, 64, 2]], "min_accepted_length")]
+)
+def test_what_a_schedule_keeps_beyond_the_gates_load_is_said(write_recipe, schedule, note):
+    plan = gated_plan(write_recipe, {"expect": {"min_accepted_length": {16: 2}}}, speculation={"schedule": schedule})
+    assert f"The gate does not check {note}: " in " ".join(notes(plan))
 
 
 def test_a_lookup_method_that_finds_nothing_to_copy_is_not_held(gate):
@@ -126,11 +159,11 @@ def test_a_lookup_method_that_finds_nothing_to_copy_is_not_held(gate):
     assert gate({"drafts_up_to_token": 0}, speculation=ngram, smoke=FLOOR).verdict == "pass"
 
 
-def test_the_gate_stays_at_a_load_where_the_schedule_drafts_most_and_takes_that_floor(gate):
-    schedule = [[1, 4, 3], [5, 64, 1]]
-    floors = {"expect": {"min_accepted_length": {1: 2.2, 16: 1.1}}}
-    result = gate({"schedule": schedule, "acceptance": 0.3}, speculation={"schedule": schedule}, smoke=floors)
-    assert (problems(result), gate.server.most_running) == (["min_accepted_length"], 4)
+@pytest.mark.parametrize(("floors", "concurrency"), [({1: 2.2, 16: 1.1}, 4), ({16: 1.6}, 12)])
+def test_the_gate_takes_the_longest_drafts_of_a_schedule_that_have_a_floor(gate, floors, concurrency):
+    schedule, smoke = [[1, 4, 3], [5, 64, 1]], {"expect": {"min_accepted_length": floors}}
+    result = gate({"schedule": schedule, "acceptance": 0.3}, speculation={"schedule": schedule}, smoke=smoke)
+    assert (problems(result), result.levels[0].concurrency) == (["min_accepted_length"], concurrency)
 
 
 @pytest.mark.parametrize("version", ["0.35.0", "0.30.0"], ids=["scored at once", "token by token"])
@@ -171,7 +204,7 @@ def test_own_prompts_travel_as_written_but_for_secrets(gate, tmp_path):
     prompts = [f"Is $(HOME) worth $$5 or {n} €?" for n in range(5)]
     (tmp_path / "own.txt").write_text("\n".join([*prompts, "My token is hf_" + "a1" * 16]))
     assert gate(smoke={"workload": "own.txt"}).verdict == "pass"
-    assert sorted(body["messages"][0]["content"] for body in gate.server.bodies[2:]) == prompts
+    assert sorted(body["messages"][0]["content"] for body in gate.server.bodies[2:7]) == prompts
 
 
 def test_prompts_too_long_for_a_pod_give_way_to_built_in_ones_and_their_floor_goes(gate, write_recipe, tmp_path):

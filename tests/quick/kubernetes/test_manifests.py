@@ -88,7 +88,10 @@ def test_speculation_off_keeps_the_servers_names_and_drops_its_alerts():
         ({"kubernetes": {"replicas": 3, "rollout": "surge", "monitoring": True}}, False),
         ({"kubernetes": {"server_labels": {"pool": "a"}}}, True),
         ({"kubernetes": {"pod_patch": {"metadata": {"annotations": {"a": "b"}}}}}, True),
-        ({"kubernetes": {"pod_patch": {"spec": {"containers": [{"name": "gate", "tty": True}]}}}}, True),
+        (
+            {"kubernetes": {"pod_patch": {"spec": {"containers": [{"name": "gate", "imagePullPolicy": "Always"}]}}}},
+            True,
+        ),
         ({"kubernetes": {"pod_patch": {"spec": {"enableServiceLinks": False}}}}, False),
         ({"kubernetes": {"gate": False}}, True),
         ({"kubernetes": {"smoke_job": False, "autoscale": {"max": 4}, "route": {"gateway": "a"}}}, False),
@@ -171,6 +174,12 @@ def test_a_file_beside_the_recipe_is_noted(write_recipe, value, noted):
     path = write_recipe({"recipe": 1, "extends": str(GEMMA), "vllm": {"args": {"chat-template": value}}})
     path.with_name("chat.jinja").touch()
     assert ["cannot see chat.jinja" in text for text in notes(plan_of(path))] == [True] * noted
+
+
+def test_a_workload_that_no_volume_holds_is_noted():
+    volumes = {"volumes": {"a": {"claim": "a", "path": "/prompts"}}}
+    plans = [plan_of(smoke={"workload": path}, kubernetes=volumes) for path in ("/data/a.jsonl", "/prompts/a.jsonl")]
+    assert ["the gate holds no floor" in " ".join(notes(plan)) for plan in plans] == [True, False]
 
 
 def test_the_kubelet_waits_out_the_startup_timeout_and_lets_a_trial_time_out_first():

@@ -11,6 +11,7 @@ from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.kubernetes.server_template import server_template
 from specrecipe.render.probe_bundle import probe_bundle
 from specrecipe.tune.trial_key import trial_key
+from tests.lab.pod_process import resolve
 from tests.support.cluster import TWO_NODES, plan_of
 from tests.support.recipes import MINIMAL
 
@@ -28,6 +29,13 @@ MISTAKES = [
     "spec: {containers: [{name: vllm, env: [{name: A, value: {b: c}}]}]}",
     "spec: {volumes: [{name: a, $retainKeys: [name]}]}",
     "spec: {hostIPC: sure}",
+    "spec: {restartPolicy: Never}",
+    "spec: {containers: [{name: gate, env: [{name: GATE_SETTINGS, value: '{}'}]}]}",
+    "spec: {containers: [{name: vllm, resources: {limits: {memory: 64GB}}}]}",
+    "spec: {initContainers: [{name: vllm, image: a}]}",
+    "spec: {volumes: [{name: gate-state, persistentVolumeClaim: {claimName: shared}}]}",
+    "spec: {tolerations: [{$patch: replace}, {key: a}]}",
+    "metadata: {annotations: {a b: c}}",
     "spec: {terminationGracePeriodSeconds: 10m}",
     "spec:\n      affinity:",
     "metadata: {labels: {app.kubernetes.io/name: mine}}",
@@ -114,6 +122,23 @@ def test_the_gate_and_the_job_get_the_key_from_where_vllm_does(source):
     ((field, (given,)),) = source.items()
     assert given in container_named(server_template(plan)["spec"], "gate")[field]
     assert given in job_pod(plan)["spec"]["containers"][0][field]
+
+
+def test_a_key_that_refers_to_another_variable_brings_it_along():
+    env = [
+        {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "a", "key": "b"}}},
+        {"name": "VLLM_API_KEY", "value": "$(KEY)"},
+    ]
+    gate = container_named(server_template(patched(for_vllm(env=env)))["spec"], "gate")
+    assert resolve(gate, lambda _: "from-the-secret")[1]["VLLM_API_KEY"] == "from-the-secret"
+
+
+def test_null_removes_a_label_from_the_pod_and_so_changes_its_revision():
+    before, after = (
+        server_template(patched(patch, labels={"team": "a"}))["metadata"]["labels"]
+        for patch in ({}, {"metadata": {"labels": {"team": None}}})
+    )
+    assert {key for key in before if before[key] != after.get(key)} == {"team", "specrecipe/revision"}
 
 
 def test_a_worker_gets_the_patch_and_neither_gate_nor_probe_nor_the_routers_labels():

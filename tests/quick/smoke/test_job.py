@@ -13,7 +13,7 @@ from specrecipe.base.workload import load_workload, parse_workload
 from specrecipe.plan import build_plan
 from specrecipe.probe import job
 from specrecipe.recipe import load_recipe
-from specrecipe.render.probe_bundle import BUDGET, probe_bundle, probe_sources
+from specrecipe.render.probe_bundle import probe_bundle, probe_sources
 from tests.support.scripted_vllm import serve
 from tests.support.smoke_recipes import scripted_recipe
 
@@ -96,7 +96,7 @@ def test_a_baseline_whose_output_does_not_fit_still_gives_a_verdict(bundle, base
 
 
 def test_the_code_fits_in_a_config_map_of_its_own():
-    assert annotation_size(probe_sources()) < BUDGET
+    assert annotation_size(probe_sources()) < 252 * 1024  # of kubectl's 256, which must hold the labels too
 
 
 def own_prompts(path, words):

@@ -1,6 +1,7 @@
 """The rendered folder, applied with kubectl and scheduled by the real scheduler."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from specrecipe.render.kubernetes import smoke_selector
 from tests.lab.control_plane import wait_for
 from tests.lab.node import node_object
-from tests.support.cluster import GEMMA, MI300X, MI355X, plan_of
+from tests.support.cluster import GEMMA, MI300X, MI355X, TWO_NODES, plan_of
 from tests.support.paths import ROOT
 from tests.support.releases import AS_RELEASED, RELEASED
 
@@ -218,3 +219,13 @@ def test_the_budget_lets_a_drain_take_one_replica_and_not_two(
     evict(names[0])
     with pytest.raises(ConnectionError, match="disruption budget"):
         evict(names[1])
+
+
+@pytest.mark.parametrize("base", [GEMMA, TWO_NODES], ids=lambda path: path.stem)
+def test_an_overlays_prefix_reaches_every_name_that_the_objects_refer_to(control_plane, render, tmp_path, base):
+    render("chat", extends=str(base), kubernetes={"route": {"gateway": "public"}, "autoscale": {"max": 4}})
+    (tmp_path / "overlay").mkdir()
+    (tmp_path / "overlay/kustomization.yaml").write_text(json.dumps({"resources": ["../k8s/chat"], "namePrefix": "b-"}))
+    built = control_plane.kubectl("kustomize", tmp_path / "overlay").stdout
+    assert re.findall(r"(?m)^.*(?:name|service): chat\S*$", built) == []
+    assert "specrecipe/gate-service: b-chat-smoke-" in built
