@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from specrecipe.author.adoption import adoption_notes
+from specrecipe.author.shortening import shortened
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.plan import Plan, build_plan
 from specrecipe.recipe.loading import load_whole
@@ -10,6 +12,7 @@ from specrecipe.recipe.sections.vllm import PER_REQUEST_STATISTICS
 from specrecipe.recipe.source import RecipeError, Source
 from specrecipe.recipe.writing import recipe_text
 from specrecipe.sources import read_as_recipe
+from specrecipe.sources.manifests.nodes import plain
 
 
 class Imported(NamedTuple):
@@ -21,14 +24,16 @@ class Imported(NamedTuple):
 def import_recipe(source: Source, gpu: str | None = None, version: str | None = None) -> Imported:
     """`gpu` and `version` supply what the source lacks."""
     read, folder = read_as_recipe(source, gpu, version), source.path.parent
-    text = recipe_text(read.data)
     try:
+        read = shortened(read, folder)
+        text = recipe_text(plain(read.data))
         load_whole(Source(folder / "imported.yaml", text))  # as YAML it must also be within a recipe's limits
         plan = build_plan(read.loaded(), folder)
     except RecipeError as error:
         mistakes = "".join(f"\n  {problem.message} {problem.remedy}" for problem in error.problems)
         raise SpecrecipeError(f"This does not make a valid recipe:{mistakes}") from None
-    return Imported(text, [*read.notes, *_additions(plan, read.flags)], plan)
+    adoption = adoption_notes(read.live, plan) if read.live else []
+    return Imported(text, [*read.notes, *_additions(plan, read.flags), *adoption], plan)
 
 
 def _additions(plan: Plan, given: set[str]) -> Iterator[str]:

@@ -35,7 +35,7 @@ def command(
 
     Examples:
       specrecipe import start.sh --gpu MI300X > chat.yaml
-      kubectl get deployment chat -o yaml | specrecipe import --gpu MI355X > chat.yaml
+      kubectl get deployment,service chat -o yaml | specrecipe import --gpu MI355X > chat.yaml
     """
     gpu = gpu and parsed_option("--gpu", gpu, gpu_name)
     version = vllm_version and parsed_option("--vllm-version", vllm_version, release_name)

@@ -8,7 +8,7 @@ from specrecipe.recipe.reader import parse
 from specrecipe.recipe.source import Location, MappingNode, RecipeError, Scalar, Source
 from specrecipe.sources.commands import from_shell_text
 from specrecipe.sources.invocation import Invocation
-from specrecipe.sources.manifest import from_manifests
+from specrecipe.sources.manifests.server import from_manifests
 
 _STARTS_LIKE_YAML = re.compile(r"""(?:[ \t]*(?:#.*|%.*|---.*)?\n)*+\s*(?:\{\s*["']|["']?[\w.-]+["']?:(?:\s|$))""")
 _WHAT_IMPORTS = "Give a `vllm serve` or `docker run` command, a vLLM --config file or a Deployment."

@@ -6,8 +6,10 @@ from typing import Any
 
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.recipe.source import Location, MappingNode, Route, Scalar
+from specrecipe.sources.manifests.workload import LiveWorkload
 
 Variables = dict[str, Scalar]
+SECRET_VARIABLES = {"HF_TOKEN": "hub_token", "HUGGING_FACE_HUB_TOKEN": "hub_token", "VLLM_API_KEY": "api_key"}
 
 _UNRESOLVED = re.compile("\0([^\0]*)\0")
 
@@ -15,6 +17,10 @@ _UNRESOLVED = re.compile("\0([^\0]*)\0")
 def unresolved(expression: str) -> str:
     """Stands in a word for a value that only running something could give. No real word can hold a NUL."""
     return f"\0{expression}\0"
+
+
+def is_unresolved(text: str) -> bool:
+    return bool(_UNRESOLVED.search(text))
 
 
 def refuse_unresolved(*texts: str) -> None:
@@ -33,6 +39,8 @@ class Invocation:
     image: Scalar | None = None
     name: str | None = None
     gpu: str | None = None
+    workload: LiveWorkload | None = None
     kubernetes: dict[str, Any] = field(default_factory=dict)
+    secret_keys: dict[str, dict[str, str]] = field(default_factory=dict)  # for each unresolved word that a Secret fills
     places: dict[Route, Location] = field(default_factory=dict)  # of recipe keys that come from elsewhere than words
     notes: list[str] = field(default_factory=list)

@@ -16,8 +16,8 @@ from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, PER_REQUEST_STATISTICS
 from specrecipe.recipe.source import Location, MappingNode, Route, Source
 from specrecipe.sources.arguments import flags_in
 from specrecipe.sources.forms import invocation_in
-from specrecipe.sources.invocation import Invocation, refuse_unresolved
-from specrecipe.sources.manifest import SECRET_VARIABLES
+from specrecipe.sources.invocation import SECRET_VARIABLES, Invocation, refuse_unresolved
+from specrecipe.sources.manifests.section import Live, take_over, with_patches
 from specrecipe.sources.speculation import speculation_places, take_speculation
 
 _UNNAMED = "imported"
@@ -31,6 +31,11 @@ class SourceRecipe(NamedTuple):
     start: Location
     flags: set[str]  # all that the source gives, by their own names
     notes: list[str]
+    live: Live | None = None  # of manifests
+
+    def with_patches(self, pod_patch: MappingNode, service_patch: MappingNode) -> "SourceRecipe":
+        section = with_patches(self.data["kubernetes"], pod_patch, service_patch)
+        return self._replace(data=self.data | {"kubernetes": section})
 
     def loaded(self) -> LoadedRecipe:
         """Raises RecipeError, at the source's own lines."""
@@ -41,7 +46,8 @@ class SourceRecipe(NamedTuple):
         for key, value in data.items():
             if value is not None:
                 below = (*route, key)
-                tree.put(key, self._tree(value, below) if isinstance(value, dict) else value, self.places.get(below))
+                needs_places = isinstance(value, dict) and not isinstance(value, MappingNode)
+                tree.put(key, self._tree(value, below) if needs_places else value, self.places.get(below))
         return tree
 
 
@@ -51,7 +57,9 @@ def read_as_recipe(source: Source, gpu: str | None = None, version: str | None =
     notes, folder = invocation.notes, source.path.parent
     vllm = _release_and_image(invocation, version)
     arguments = flags_in(invocation, release_for(vllm["version"]), folder)
-    given, places = set(arguments), _places(invocation, arguments)
+    given = set(arguments)
+    live = take_over(invocation.workload, invocation, arguments) if invocation.workload else None
+    places = _places(invocation, arguments)
     if not isinstance(arguments.get("model"), str):
         raise SpecrecipeError("No model is named.", "Put it after `vllm serve`, or under 'model:' in a config file.")
     _take_secrets(arguments, invocation)
@@ -71,7 +79,8 @@ def read_as_recipe(source: Source, gpu: str | None = None, version: str | None =
     vllm["env"] = {name: _as_written(str(value)) for name, value in invocation.env.items()}
     # A key that the source does not give is reported at the model's name.
     start = places["target", "model"]
-    return SourceRecipe(recipe, places, start if start.source is source else Location(source), given, notes)
+    read = SourceRecipe(recipe, places, start if start.source is source else Location(source), given, notes, live)
+    return read.with_patches(live.pod_patch, live.service_patch) if live else read
 
 
 def _places(invocation: Invocation, arguments: MappingNode) -> dict[Route, Location]:
@@ -122,11 +131,12 @@ def _take_secrets(arguments: MappingNode, invocation: Invocation) -> None:
         for name, value in list(values.items()):
             if name in known:
                 del values[name]
-                reference = secrets.setdefault(known[name], _SECRET_NAMES[known[name]])
+                supplied = invocation.secret_keys.get(str(value))
+                reference = secrets.setdefault(known[name], supplied or _SECRET_NAMES[known[name]])
                 invocation.notes.append(f"{prefix}{name} becomes kubernetes.secrets.{known[name]}.{_how_to(reference)}")
             elif has_secret(name, value):
                 del values[name]
-                remedy = "Supply it from a Secret, with a kustomize overlay."
+                remedy = "Supply it from a Secret, with a secretKeyRef in kubernetes.pod_patch."
                 invocation.notes.append(f"Left out {prefix}{name}, since it holds a secret. {remedy}")
 
 

@@ -141,6 +141,9 @@ def test_the_command_line_wins_over_its_config_file(cli, tmp_path):
 )
 def test_a_deployment_brings_its_cluster_settings(start, imported):
     recipe, notes = imported(DEPLOYMENT.replace("START", start))
+    patch = recipe["kubernetes"].pop("pod_patch")["spec"]
+    assert (patch["hostIPC"], [each["name"] for each in patch["containers"]]) == (True, ["vllm", "proxy"])
+    assert [each["name"] for each in patch["containers"][0]["env"]] == ["POD_IP"]
     assert recipe == {
         "recipe": 1,
         "name": "chat",
@@ -151,6 +154,7 @@ def test_a_deployment_brings_its_cluster_settings(start, imported):
         "kubernetes": {
             "namespace": "serving",
             "replicas": 2,
+            "rollout": "surge",
             "secrets": {"hub_token": {"name": "hub", "key": "read"}, "image_pull": ["registry"]},
             "placement": {
                 "node_selector": {"amd.com/gpu.device-id": "75a3"},
@@ -159,7 +163,7 @@ def test_a_deployment_brings_its_cluster_settings(start, imported):
             "volumes": {"weights": {"claim": "models", "path": "/models", "read_only": True}},
         },
     }
-    assert all(left_out in notes for left_out in ("POD_IP", "hostIPC", "container proxy", "Service chat"))
+    assert "not imported: Service chat" in notes
 
 
 def test_a_secret_becomes_a_reference_and_is_never_printed(cli):

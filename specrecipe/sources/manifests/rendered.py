@@ -1,0 +1,86 @@
+"""Manifests that specrecipe wrote: what render added becomes the key that asked for it."""
+
+from specrecipe.recipe.sections.kubernetes_names import CACHE_PATH, GATE_CONTAINER, HOME_PATH, OWN_LABELS
+from specrecipe.recipe.source import Scalar, value_at
+from specrecipe.sources.manifests.draft import PROBES, Draft
+from specrecipe.sources.manifests.nodes import mapping, mappings, set_items
+from specrecipe.sources.manifests.workload import DEPLOYMENT, LiveWorkload
+
+AITER_CONTAINER = "aiter-kernels"
+GATE_VOLUMES = ("gate-code", "gate-state", "gate-annotations")
+HOME_VOLUME = "home"
+_, _INSTANCE_LABEL, _ = OWN_LABELS
+_CACHES = {
+    "HF_HOME": f"{CACHE_PATH}/huggingface",
+    "VLLM_CACHE_ROOT": f"{CACHE_PATH}/vllm",
+    "TRITON_CACHE_DIR": f"{CACHE_PATH}/triton",
+}
+_AITER = {"AITER_JIT_DIR": f"{HOME_PATH}/aiter", "FLYDSL_RUNTIME_CACHE_DIR": f"{HOME_PATH}/aiter/flydsl_cache"}
+_OFFLINE = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
+# What render writes where vLLM reports no stalls, and what earlier releases always wrote.
+_HEALTH_PROBE = {"httpGet": {"path": "/health", "port": "http"}, "timeoutSeconds": 10}
+_HEALTH_PROBES = {"readinessProbe": _HEALTH_PROBE, "livenessProbe": _HEALTH_PROBE | {"failureThreshold": 30}}
+
+
+def recipe_name(workload: LiveWorkload) -> str:
+    if workload.name and workload.is_rendered and workload.kind != DEPLOYMENT:
+        return str(mapping(workload.whole, "metadata", "labels").get(_INSTANCE_LABEL) or workload.name)
+    return workload.name.replace(".", "-")
+
+
+def own_selector(workload: LiveWorkload) -> dict[str, str]:
+    return dict(zip(OWN_LABELS, ("vllm", recipe_name(workload), "server"), strict=True))
+
+
+def without_launch_flags(words: list[Scalar]) -> list[Scalar]:
+    """Render appends its own flags to the Plan's, starting with `--host HOST --port PORT`."""
+    if "--host" not in words:
+        return words
+    start = words.index(Scalar("--host"))
+    return [*words[:start], *words[start + 2 : start + 4]]
+
+
+def take_what_render_added(draft: Draft) -> None:
+    env = draft.invocation.env
+    _remove_variables(draft, _CACHES)
+    if draft.offer("startup_timeout", env.get("VLLM_ENGINE_READY_TIMEOUT_S")):
+        del env["VLLM_ENGINE_READY_TIMEOUT_S"]
+    if _OFFLINE.items() <= env.items():
+        draft.set("offline", True)
+        _remove_variables(draft, _OFFLINE)
+    if env.get("USER") == "vllm" and value_at(draft.pod, ("securityContext", "runAsNonRoot")):
+        _take_restricted_profile(draft)
+    _take_gate(draft)
+    draft.server |= {probe: None for probe in PROBES if probe not in draft.server}
+    if all(draft.server[name] == probe for name, probe in _HEALTH_PROBES.items()):
+        for name in _HEALTH_PROBES:
+            del draft.server[name]
+
+
+def _take_restricted_profile(draft: Draft) -> None:
+    draft.set("security.profile", "restricted")
+    draft.offer("security.user", draft.pod["securityContext"].get("runAsUser"))
+    _remove_variables(draft, {"HOME": HOME_PATH, "USER": "vllm"})
+    if _remove(draft, "initContainers", AITER_CONTAINER):
+        _remove_variables(draft, _AITER)
+
+
+def _take_gate(draft: Draft) -> None:
+    for gate in mappings(draft.pod, "containers"):
+        if gate["name"] == GATE_CONTAINER:
+            for key in gate.keys() - {"name", "resources"}:
+                del gate[key]
+            _remove(draft, "volumes", *GATE_VOLUMES)
+            draft.set("gate", True, gate.place)
+            draft.notes.append("The gate's floors and prompts were not imported. Copy the smoke section of its recipe.")
+
+
+def _remove_variables(draft: Draft, added: dict[str, str]) -> None:
+    for name, _ in added.items() & draft.invocation.env.items():
+        del draft.invocation.env[name]
+
+
+def _remove(draft: Draft, key: str, *names: str) -> bool:
+    items = mappings(draft.pod, key)
+    set_items(draft.pod, key, (one for one in items if one["name"] not in names))
+    return any(one["name"] in names for one in items)

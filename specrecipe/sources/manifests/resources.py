@@ -1,0 +1,37 @@
+"""What vLLM's container asks of its node."""
+
+import re
+
+from specrecipe.recipe.source import MappingNode
+from specrecipe.sources.manifests.draft import Draft
+from specrecipe.sources.manifests.nodes import drop_empty, mapping, place_in
+from specrecipe.sources.manifests.workload import texts
+
+_GPU = re.compile(r"amd\.com/(gpu|[a-z]px_nps\d)|[\w.-]+/[\w.-]*gpu[\w.-]*")
+
+
+def gpus_asked(container: MappingNode) -> dict[str, str]:
+    """The number of each resource that is a GPU."""
+    asked = texts(container, "resources", "requests") | texts(container, "resources", "limits")
+    return {name: number for name, number in asked.items() if _GPU.fullmatch(name)}
+
+
+def take_resources(draft: Draft) -> None:
+    resources = mapping(draft.server, "resources")
+    requests, limits = resources.setdefault("requests", MappingNode()), mapping(resources, "limits")
+    for name in gpus_asked(draft.server):
+        if name.startswith("nvidia.com/"):
+            draft.notes.append(f"Left out {name}. Remove any node selector or runtime class that is NVIDIA's too.")
+        else:
+            draft.offer("placement.gpu_resource", name)
+        requests.pop(name, None)
+        limits.pop(name, None)
+    # Kubernetes takes a limit for the request where there is none. Render's own request could exceed it.
+    for name in ("cpu", "memory"):
+        if name in limits and name not in requests:
+            requests.put(name, limits[name], place_in(limits, name))
+    draft.move("resources.cpu", requests, "cpu")
+    if requests.get("memory") == limits.get("memory"):
+        draft.move("resources.memory", limits, "memory")
+    drop_empty(resources, "requests", "limits")
+    drop_empty(draft.server, "resources")

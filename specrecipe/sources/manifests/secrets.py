@@ -1,0 +1,79 @@
+"""Keeping what a manifest holds in plain text out of the patches."""
+
+import re
+from typing import Any
+
+from specrecipe.base.secrets import has_secret, redact
+from specrecipe.recipe.source import MappingNode, Route, dotted
+from specrecipe.sources.commands import listed
+from specrecipe.sources.manifests.draft import PROBES, Draft
+from specrecipe.sources.manifests.nodes import drop_empty, mappings, new_mapping, place_in, set_items
+
+_REFERENCE = re.compile(r"\$(\(\w+\)|\{\w+\}|[A-Z_]{2,}\b)")  # to a variable, which a Secret may fill
+# Elsewhere the keys are Kubernetes' own, and one such as `secret` only refers to a Secret.
+_FREE_KEYS = ("annotations", "labels", "options", "volumeAttributes")
+_USELESS_IN_PART = (*PROBES, "postStart", "preStop")
+
+
+def refer_to_secrets(draft: Draft) -> None:
+    """A sidecar might run unguarded without its password. With a reference, it waits until the Secret exists."""
+    for container in draft.other_containers:
+        variables = mappings(container, "env")
+        hidden = [one for one in variables if _holds_secret(one)]
+        for key in ("command", "args"):
+            words = container.get(key, [])
+            for index in _secret_words(words):
+                hidden.append(new_mapping(place_in(words, index), name=f"{key.upper()}_{index + 1}"))
+                variables.append(hidden[-1])
+                words[index] = f"$({hidden[-1]['name']})"
+        secret = f"{draft.invocation.name or 'vllm'}-{container['name']}"
+        for variable in hidden:
+            variable.pop("value", None)
+            variable["valueFrom"] = new_mapping(secretKeyRef=new_mapping(name=secret, key=variable["name"]))
+        set_items(container, "env", variables)
+        if hidden:
+            draft.notes.append(
+                f"The container {container['name']} had secrets in plain text, and now reads them from a Secret. "
+                f"Create {secret}, with the keys {listed([one['name'] for one in hidden])}."
+            )
+
+
+def leave_out_secrets(node: MappingNode, notes: list[str], at: Route) -> None:
+    for key, value in list(node.items()):
+        if isinstance(value, MappingNode) and key not in _USELESS_IN_PART:
+            leave_out_secrets(value, notes, (*at, key))
+        elif items := mappings(node, key):
+            set_items(node, key, [item for item in items if not (key == "env" and _holds_secret(item))])
+            for index, item in enumerate(items):
+                leave_out_secrets(item, notes, (*at, key, item.get("name", index)))
+        elif _holds_secret(value, _name_for(node, key, at)):
+            del node[key]
+            notes.append(f"Left out {dotted((*at, key))}, since it holds a secret.")
+    drop_empty(node, "annotations", "labels", "lifecycle")
+
+
+def _name_for(holder: dict[str, Any], key: str, at: Route = ()) -> str:
+    if at and at[-1] in _FREE_KEYS:
+        return key.rpartition("/")[2]
+    return str(holder.get("name")) if key == "value" else ""
+
+
+def _holds_secret(value: Any, name: str = "") -> bool:
+    if isinstance(value, dict):
+        return any(_holds_secret(item, _name_for(value, key)) for key, item in value.items())
+    if isinstance(value, list):
+        return bool(_secret_words(value))
+    return isinstance(value, str) and (has_secret(name, _REFERENCE.sub("", value)) or _script_holds_secret(value))
+
+
+def _script_holds_secret(text: str) -> bool:
+    script = _REFERENCE.sub("0", text)
+    return bool(re.search(r"\s", script)) and redact(script) != redact(script, by_name=False)
+
+
+def _secret_words(words: list[Any]) -> list[int]:
+    def flag_before(index: int) -> str:
+        flag = str(words[index - 1]) if index and not str(words[index]).startswith("-") else ""
+        return flag if re.fullmatch(r"--[\w.-]+", flag) else ""
+
+    return [index for index, word in enumerate(words) if _holds_secret(word, flag_before(index))]

@@ -1,0 +1,87 @@
+"""The Service that clients reach the pods by."""
+
+from specrecipe.recipe.source import MappingNode, value_at
+from specrecipe.sources.manifests.draft import Draft
+from specrecipe.sources.manifests.metadata import stated_metadata
+from specrecipe.sources.manifests.nodes import drop_empty, mapping, mappings, new_mapping, place_in
+from specrecipe.sources.manifests.tidy import tidied
+from specrecipe.sources.manifests.workload import GROUP, LiveWorkload, is_from_a_cluster, name_of, texts, title_of
+
+WORKER_INDEX_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
+
+
+def selector_of(service: MappingNode) -> dict[str, str]:
+    return texts(service, "spec", "selector")
+
+
+def services_of(workload: LiveWorkload) -> list[MappingNode]:
+    """Those that select its pods, less those of a smoke Job."""
+    labels = workload.pod_labels | _labels_from_the_controller(workload)
+    return [
+        service
+        for service in workload.neighbours("Service")
+        if (selector := selector_of(service))
+        and selector.items() <= labels.items()
+        and not (workload.is_rendered and "smoke" in texts(service, "metadata", "labels").values())
+    ]
+
+
+def _labels_from_the_controller(workload: LiveWorkload) -> dict[str, str]:
+    first_pod = {"statefulset.kubernetes.io/pod-name": f"{workload.name}-0", "apps.kubernetes.io/pod-index": "0"}
+    leader = {"leaderworkerset.sigs.k8s.io/name": workload.name, WORKER_INDEX_LABEL: "0"}
+    return {"StatefulSet": first_pod, GROUP: leader}.get(workload.kind, {})
+
+
+def target_of(port: MappingNode, template: object) -> str:
+    """The number that a Service's port leads to in such a pod, or else the name that no container has."""
+    target = str(port.get("targetPort") or port.get("port"))
+    containers = [*mappings(template, "spec", "containers"), *mappings(template, "spec", "initContainers")]
+    named = (one for container in containers for one in mappings(container, "ports") if one.get("name") == target)
+    return next((str(one.get("containerPort")) for one in named), target)
+
+
+def main_service(draft: Draft) -> MappingNode | None:
+    def preference(service: MappingNode) -> tuple[bool, ...]:
+        has_an_address = value_at(service, ("spec", "clusterIP")) != "None"
+        reaches_vllm = bool(_ports_to_vllm(draft, mappings(service, "spec", "ports")))
+        return has_an_address, reaches_vllm, name_of(service) == draft.invocation.name
+
+    return max(services_of(draft.workload), key=preference, default=None)
+
+
+def _ports_to_vllm(draft: Draft, ports: list[MappingNode]) -> list[MappingNode]:
+    return [port for port in ports if target_of(port, draft.workload.template) == str(draft.port)]
+
+
+def take_service(draft: Draft, service: MappingNode) -> MappingNode:
+    """Returns its patch."""
+    if name_of(service) != draft.invocation.name:
+        draft.set("service.name", name_of(service) or None, place_in(service.get("metadata"), "name"))
+    spec = tidied(mapping(service, "spec"), "ServiceSpec", draft.notes)
+    spec.pop("selector", None)
+    if spec.pop("publishNotReadyAddresses", None):
+        draft.notes.append(f"Left out publishNotReadyAddresses of {title_of(service)}: only ready pods get traffic.")
+    if is_from_a_cluster(service):
+        spec.pop("clusterIPs", None)
+        if spec.get("clusterIP") != "None":
+            spec.pop("clusterIP", None)
+    _take_ports(draft, spec)
+    patch = new_mapping(metadata=stated_metadata(service, title_of(service), draft.notes), spec=spec)
+    drop_empty(patch, "metadata", "spec")
+    return patch
+
+
+def _take_ports(draft: Draft, spec: MappingNode) -> None:
+    """Targets become numbers, which the old pods and the new ones both answer to."""
+    if not (ports := mappings(spec, "ports")):
+        return
+    main = (_ports_to_vllm(draft, ports) or ports)[0]
+    for port in ports:
+        target = target_of(port, draft.workload.template)
+        port["targetPort"] = int(target) if target.isdecimal() else target
+    if main["port"] != draft.port:
+        draft.set("service.port", main["port"], place_in(main, "port"))
+    if main["targetPort"] == draft.port:
+        del main["targetPort"]
+    # Proxies match a Service's ports to its endpoints by name, so even a first name would interrupt traffic.
+    main.setdefault("name", None)
