@@ -27,7 +27,7 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: server
-        specrecipe/revision: "4bbcbc45"
+        specrecipe/revision: "7d59102b"
         app.kubernetes.io/managed-by: specrecipe
     spec:
       automountServiceAccountToken: false
@@ -271,6 +271,10 @@ spec:
             fieldRef:
               apiVersion: v1
               fieldPath: "metadata.annotations['specrecipe/gate']"
+          - path: pod
+            fieldRef:
+              apiVersion: v1
+              fieldPath: metadata.name
       topologySpreadConstraints:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname

@@ -261,6 +261,7 @@ data:
     READY_PATH, VERDICT_PATH, METRICS_PATH = "/ready", "/verdict", "/metrics"
     HELD_METRIC = "specrecipe_gate_held"
     OVERRIDE_ANNOTATION, OPEN = "specrecipe/gate", "open"
+    POD_NAME_FILE = "pod"  # beside the annotation's. On the host's network, the host name is the node's.
 
 
     class GateVerdict(NamedTuple):
@@ -3201,7 +3202,6 @@ data:
     """
 
     import argparse
-    import contextlib
     import signal
     import socket
     import subprocess
@@ -3216,6 +3216,7 @@ data:
         METRICS_PATH,
         OPEN,
         OVERRIDE_ANNOTATION,
+        POD_NAME_FILE,
         READY_PATH,
         VERDICT_PATH,
         GateVerdict,
@@ -3232,10 +3233,8 @@ data:
             self._tested = self._saved() or GateVerdict()
 
         def verdict(self) -> GateVerdict:
-            opened = False
-            with contextlib.suppress(OSError, ValueError):
-                opened = self._override.read_text(encoding="utf-8").strip().lower() == OPEN
-            return self._tested._replace(opened=opened, pod=socket.gethostname())
+            name = _text_of(self._override.with_name(POD_NAME_FILE))
+            return self._tested._replace(opened=_text_of(self._override).lower() == OPEN, pod=name or "POD")
 
         def test_until_decided(self, url: str) -> None:
             pause = _FIRST_PAUSE
@@ -3264,6 +3263,13 @@ data:
                 return GateVerdict.from_json(self.file.read_bytes())
             except (OSError, ValueError):
                 return None
+
+
+    def _text_of(file: Path) -> str:
+        try:
+            return file.read_text(encoding="utf-8").strip()
+        except (OSError, ValueError):
+            return ""
 
 
     def _announcement(verdict: GateVerdict) -> str:

@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gemma4-mtp-smoke-e0b7b085
+  name: gemma4-mtp-smoke-edd05c8f
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: e0b7b085
+    specrecipe/smoke: edd05c8f
     app.kubernetes.io/managed-by: specrecipe
 immutable: true
 data:
@@ -94,12 +94,12 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-e0b7b085
+  name: gemma4-mtp-smoke-edd05c8f
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: e0b7b085
+    specrecipe/smoke: edd05c8f
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -107,7 +107,7 @@ spec:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: server
-    specrecipe/revision: "4bbcbc45"
+    specrecipe/revision: "7d59102b"
   ports:
   - name: http
     port: 8000
@@ -116,12 +116,12 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  name: gemma4-mtp-smoke-e0b7b085-gate
+  name: gemma4-mtp-smoke-edd05c8f-gate
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: e0b7b085
+    specrecipe/smoke: edd05c8f
     app.kubernetes.io/managed-by: specrecipe
 spec:
   clusterIP: None
@@ -129,7 +129,7 @@ spec:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: server
-    specrecipe/revision: "4bbcbc45"
+    specrecipe/revision: "7d59102b"
   ports:
   - name: gate
     port: 8099
@@ -139,12 +139,12 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gemma4-mtp-smoke-e0b7b085
+  name: gemma4-mtp-smoke-edd05c8f
   labels:
     app.kubernetes.io/name: vllm
     app.kubernetes.io/instance: gemma4-mtp
     app.kubernetes.io/component: smoke
-    specrecipe/smoke: e0b7b085
+    specrecipe/smoke: edd05c8f
     app.kubernetes.io/managed-by: specrecipe
   annotations:
     argocd.argoproj.io/hook: PostSync
@@ -164,11 +164,11 @@ spec:
         app.kubernetes.io/name: vllm
         app.kubernetes.io/instance: gemma4-mtp
         app.kubernetes.io/component: smoke
-        specrecipe/smoke: e0b7b085
+        specrecipe/smoke: edd05c8f
         app.kubernetes.io/managed-by: specrecipe
       annotations:
-        specrecipe/service: gemma4-mtp-smoke-e0b7b085
-        specrecipe/gate-service: gemma4-mtp-smoke-e0b7b085-gate
+        specrecipe/service: gemma4-mtp-smoke-edd05c8f
+        specrecipe/gate-service: gemma4-mtp-smoke-edd05c8f-gate
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -251,7 +251,7 @@ spec:
         projected:
           sources:
           - configMap:
-              name: gemma4-mtp-smoke-e0b7b085
+              name: gemma4-mtp-smoke-edd05c8f
           - configMap:
               name: gemma4-mtp-probe-code
           - configMap:

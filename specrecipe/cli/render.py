@@ -86,8 +86,7 @@ def _summary(change: Changes) -> str:
 
 
 def _next_steps(plan: Plan, out: Path) -> str:
-    namespace = plan.kubernetes.namespace
-    kubectl = f"kubectl -n {namespace}" if namespace else "kubectl"
+    kubectl = _kubectl(plan)
     steps = [f"kubectl apply -f {shlex.quote(str(out / plan.name))}"]
     if plan.hardware.nodes == 1:
         steps.append(f"{kubectl} rollout status deployment/{plan.name}")
@@ -98,8 +97,13 @@ def _next_steps(plan: Plan, out: Path) -> str:
 
 def _handing_over(plan: Plan, out: Path) -> str:
     """No manifest can prevent this: kubectl removes a field that the last apply had, and the default is 1."""
-    file = shlex.quote(str(out / plan.name / workload_file(plan)))
+    kubectl, file = _kubectl(plan), shlex.quote(str(out / plan.name / workload_file(plan)))
     return (
-        "If this runs with a fixed number of replicas today, applying it would cut them to one. "
-        f"Before that first apply, run: kubectl apply set-last-applied -f {file}"
+        "If this runs with a fixed number of replicas today, applying it would cut them to one. Before that first "
+        f"apply, run:\n  {kubectl} apply view-last-applied -f {file} | grep -v '^  replicas:' | "
+        f"{kubectl} apply set-last-applied -f -"
     )
+
+
+def _kubectl(plan: Plan) -> str:
+    return f"kubectl -n {namespace}" if (namespace := plan.kubernetes.namespace) else "kubectl"

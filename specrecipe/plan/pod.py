@@ -8,15 +8,20 @@ from specrecipe.facts.flags import Arguments
 from specrecipe.plan.runtime import Runtime
 from specrecipe.recipe.patches import DELETE, DIRECTIVE
 from specrecipe.recipe.sections.kubernetes import Kubernetes
-from specrecipe.recipe.sections.kubernetes_names import CACHE_PATH, HOME_PATH, SERVER_CONTAINER
+from specrecipe.recipe.sections.kubernetes_names import (
+    AITER_FOLDER_VARIABLE,
+    AITER_VARIABLES,
+    CACHE_VARIABLES,
+    OFFLINE_VARIABLES,
+    SERVER_CONTAINER,
+    USER_VARIABLES,
+)
 from specrecipe.recipe.sections.kubernetes_patches import containers_in
 
 DRAIN_FLAG = "shutdown-timeout"
 HEALTH_PATH = "/health"
 SCHEDULE_AND_PULL_SECONDS = 1200
-AITER_FOLDER_VARIABLE, AITER_COPIER = "AITER_JIT_DIR", "aiter-kernels"
 _DRAIN_SECONDS = 120
-_AITER_FOLDER = f"{HOME_PATH}/aiter"
 # With PyTorch's own limits, in seconds.
 _RENDEZVOUS_FLAGS = {"distributed-timeout-seconds": 600, "cpu-distributed-timeout-seconds": 1800}
 
@@ -31,7 +36,7 @@ class Pod(NamedTuple):
     more_words: tuple[str, ...]  # what the command needs only in a pod
     health_path: str  # for readiness and liveness
     patched_env: dict[str, str | None]  # what pod_patch gives vLLM; None where only the cluster knows the value
-    aiter_folder: str | None  # where the image's AITER kernels must be copied before vLLM starts
+    copies_aiter: bool  # the image's kernels, to where the server's user may build more
 
 
 def pod_of(site: Kubernetes, runtime: Runtime, args: Arguments, env: dict[str, str], gpus: int, nodes: int) -> Pod:
@@ -44,18 +49,18 @@ def pod_of(site: Kubernetes, runtime: Runtime, args: Arguments, env: dict[str, s
     flags |= _time_to_meet(site, runtime, args) if nodes > 1 else {}
     patched_env = _patched_env(site)
     is_own = AITER_FOLDER_VARIABLE in env or AITER_FOLDER_VARIABLE in patched_env
-    aiter_folder = _AITER_FOLDER if gpus and site.security.profile == "restricted" and not is_own else None
+    copies_aiter = gpus > 0 and site.security.profile == "restricted" and not is_own
     return Pod(
         image=_mirrored(runtime.image.reference, (site.image_mirror or "").rstrip("/")),
         requests={"cpu": site.resources.cpu or str(2 + gpus), "memory": f"{8 + 8 * gpus}Gi"} | limits,
         limits=limits,
-        env=_environment(site, aiter_folder) | env,
+        env=_environment(site, copies_aiter) | env,
         scheme="https" if "ssl-certfile" in args else "http",
         drain_seconds=seconds if drains else 0,
         more_words=tuple(word for flag, value in flags.items() for word in (f"--{flag}", str(value))),
         health_path=_health_path(runtime, args, env | patched_env),
         patched_env=patched_env,
-        aiter_folder=aiter_folder,
+        copies_aiter=copies_aiter,
     )
 
 
@@ -92,19 +97,11 @@ def _mirrored(image: str, mirror: str) -> str:
     return f"{mirror}/{rest if names_a_registry else image}"
 
 
-def _environment(site: Kubernetes, aiter_folder: str | None) -> dict[str, str]:
-    values = {
-        "HF_HOME": f"{CACHE_PATH}/huggingface",
-        "VLLM_CACHE_ROOT": f"{CACHE_PATH}/vllm",
-        "TRITON_CACHE_DIR": f"{CACHE_PATH}/triton",
+def _environment(site: Kubernetes, copies_aiter: bool) -> dict[str, str]:
+    return {
+        **CACHE_VARIABLES,
         "VLLM_ENGINE_READY_TIMEOUT_S": str(site.startup_timeout),
+        **(USER_VARIABLES if site.security.profile == "restricted" else {}),
+        **(AITER_VARIABLES if copies_aiter else {}),
+        **(OFFLINE_VARIABLES if site.offline else {}),
     }
-    if site.security.profile == "restricted":
-        # The image knows no such user, and Python's lookup of one fails without these.
-        values |= {"HOME": HOME_PATH, "USER": "vllm"}
-    if aiter_folder:
-        # Both build into AITER's own package, which only root may write to.
-        values |= {AITER_FOLDER_VARIABLE: aiter_folder, "FLYDSL_RUNTIME_CACHE_DIR": f"{aiter_folder}/flydsl_cache"}
-    if site.offline:
-        values |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
-    return values

@@ -5,7 +5,6 @@ test, the gate stays up and can be opened, and each attempt runs the code that t
 """
 
 import argparse
-import contextlib
 import signal
 import socket
 import subprocess
@@ -20,6 +19,7 @@ from ..base.gate_protocol import (
     METRICS_PATH,
     OPEN,
     OVERRIDE_ANNOTATION,
+    POD_NAME_FILE,
     READY_PATH,
     VERDICT_PATH,
     GateVerdict,
@@ -36,10 +36,8 @@ class Gate:
         self._tested = self._saved() or GateVerdict()
 
     def verdict(self) -> GateVerdict:
-        opened = False
-        with contextlib.suppress(OSError, ValueError):
-            opened = self._override.read_text(encoding="utf-8").strip().lower() == OPEN
-        return self._tested._replace(opened=opened, pod=socket.gethostname())
+        name = _text_of(self._override.with_name(POD_NAME_FILE))
+        return self._tested._replace(opened=_text_of(self._override).lower() == OPEN, pod=name or "POD")
 
     def test_until_decided(self, url: str) -> None:
         pause = _FIRST_PAUSE
@@ -68,6 +66,13 @@ class Gate:
             return GateVerdict.from_json(self.file.read_bytes())
         except (OSError, ValueError):
             return None
+
+
+def _text_of(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8").strip()
+    except (OSError, ValueError):
+        return ""
 
 
 def _announcement(verdict: GateVerdict) -> str:

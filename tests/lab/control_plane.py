@@ -105,9 +105,12 @@ class ControlPlane:
         path.write_text(json.dumps(config))
         return path
 
+    @property
+    def kubectl_command(self):
+        return [self.programs / "kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder}/kubectl"]
+
     def kubectl(self, *args, stdin=None, check=True):
-        own_files = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder}/kubectl"]
-        command = [self.programs / "kubectl", *own_files, *args]
+        command = [*self.kubectl_command, *args]
         done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
         assert not (check and done.returncode), done.stderr
         return done

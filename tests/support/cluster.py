@@ -1,6 +1,8 @@
 """What the Kubernetes tests share."""
 
 import base64
+import shlex
+import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,6 +60,13 @@ def gate_verdict(pod):
             return GateVerdict.from_json(response.read())
     except OSError:
         return GateVerdict()
+
+
+def follow_the_step(plane, namespace, said):
+    """Run the pipeline that render printed, with the lab's kubectl and kubeconfig."""
+    own = shlex.join([*map(str, plane.kubectl_command), "-n", namespace])
+    step = said.partition("run:\n")[2].splitlines()[0].replace("kubectl ", f"{own} ")
+    subprocess.run(["bash", "-o", "pipefail", "-c", step], check=True, capture_output=True)
 
 
 def create_secret(plane, namespace, name, **values):

@@ -6,9 +6,8 @@ from typing import Any
 
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import POD_SPEC, SERVICE_PATCH, Subject
-from specrecipe.plan.pod import AITER_COPIER, AITER_FOLDER_VARIABLE
 from specrecipe.recipe.patches import quantity
-from specrecipe.recipe.sections.kubernetes_names import PORT_NAME, SERVER_CONTAINER
+from specrecipe.recipe.sections.kubernetes_names import AITER_COPIER, AITER_FOLDER_VARIABLE, PORT_NAME, SERVER_CONTAINER
 from specrecipe.recipe.source import Route, value_at
 
 Container = dict[str, Any]
@@ -78,7 +77,7 @@ def _server_faults(subject: Subject, pod: dict[str, Any], route: Route) -> Itera
         )
     copies = any(each["name"] == AITER_COPIER for each in pod.get("initContainers", ()))
     if (
-        plan.pod.aiter_folder
+        plan.pod.copies_aiter
         and not copies
         and any(each["name"] == AITER_FOLDER_VARIABLE for each in vllm.get("env", ()))
     ):

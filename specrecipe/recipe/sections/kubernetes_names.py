@@ -1,4 +1,4 @@
-"""The names, paths and ports that the manifests use, and that a recipe must therefore leave alone."""
+"""The names, paths and variables that render gives a pod, which a recipe must leave room for and import must know."""
 
 GPU_RESOURCE = "amd.com/gpu"
 CACHE_PATH = "/cache"
@@ -12,3 +12,19 @@ SERVER_CONTAINER, GATE_CONTAINER, SMOKE_CONTAINER = "vllm", "gate", "smoke"
 PORT_NAME = "http"
 GATE_PORT = 8099
 GATE_VOLUMES = ("gate-code", "gate-state", "gate-annotations")
+SHARED_MEMORY_VOLUME, CACHE_VOLUME, HOME_VOLUME = "shared-memory", "cache", "home"
+AITER_COPIER = "aiter-kernels"
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+WORKER_INDEX_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
+
+AITER_FOLDER_VARIABLE, AITER_FOLDER = "AITER_JIT_DIR", f"{HOME_PATH}/aiter"
+CACHE_VARIABLES = {
+    "HF_HOME": f"{CACHE_PATH}/huggingface",
+    "VLLM_CACHE_ROOT": f"{CACHE_PATH}/vllm",
+    "TRITON_CACHE_DIR": f"{CACHE_PATH}/triton",
+}
+# The image knows no such user, and Python's lookup of one fails without these.
+USER_VARIABLES = {"HOME": HOME_PATH, "USER": "vllm"}
+# Both build into AITER's own package, which only root may write to.
+AITER_VARIABLES = {AITER_FOLDER_VARIABLE: AITER_FOLDER, "FLYDSL_RUNTIME_CACHE_DIR": f"{AITER_FOLDER}/flydsl_cache"}
+OFFLINE_VARIABLES = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}

@@ -2,6 +2,7 @@
 
 from specrecipe.plan import Plan
 from specrecipe.recipe.sections.kubernetes import SecretKey
+from specrecipe.recipe.sections.kubernetes_names import CACHE_VOLUME
 from specrecipe.render.kubernetes.metadata import Object, present
 
 Mount = tuple[Object, Object]
@@ -48,7 +49,7 @@ def claim_mounts(plan: Plan) -> list[Mount]:
 
     return [
         mount(
-            "cache" if volume.claim == cache else f"claim-{claims.index(volume.claim) + 1}",
+            CACHE_VOLUME if volume.claim == cache else f"claim-{claims.index(volume.claim) + 1}",
             volume.path,
             source(volume.claim),
             subPath=volume.sub_path,

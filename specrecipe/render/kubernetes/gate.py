@@ -1,6 +1,12 @@
 """The container that keeps a server's pod unready until it has passed. docs/gate.md has the design."""
 
-from specrecipe.base.gate_protocol import OVERRIDE_ANNOTATION, PROMPTS_VARIABLE, READY_PATH, SETTINGS_VARIABLE
+from specrecipe.base.gate_protocol import (
+    OVERRIDE_ANNOTATION,
+    POD_NAME_FILE,
+    PROMPTS_VARIABLE,
+    READY_PATH,
+    SETTINGS_VARIABLE,
+)
 from specrecipe.plan import Plan
 from specrecipe.recipe.sections.kubernetes_names import GATE_CONTAINER, GATE_PORT, GATE_VOLUMES, PROBE_PATH
 from specrecipe.render.gate_bundle import gate_bundle
@@ -20,14 +26,14 @@ def gate_additions(plan: Plan, server: Object) -> Object:
         *("--host", "0.0.0.0", "--port", str(GATE_PORT)),
         *("--state", _STATE, "--override", f"{_ANNOTATIONS}/gate"),
     ]
+    fields = {"gate": f"metadata.annotations['{OVERRIDE_ANNOTATION}']", POD_NAME_FILE: "metadata.name"}
     # Without the default apiVersion, kubectl would find the Deployment changed at every apply.
-    field = {"apiVersion": "v1", "fieldPath": f"metadata.annotations['{OVERRIDE_ANNOTATION}']"}
-    annotation = {"path": "gate", "fieldRef": field}
+    files = [{"path": path, "fieldRef": {"apiVersion": "v1", "fieldPath": field}} for path, field in fields.items()]
     code, state, annotations = GATE_VOLUMES
     own = [
         code_mount(code, [code_name(plan)]),
         mount(state, _STATE, {"emptyDir": {}}),
-        mount(annotations, _ANNOTATIONS, {"downwardAPI": {"items": [annotation]}}, readOnly=True),
+        mount(annotations, _ANNOTATIONS, {"downwardAPI": {"items": files}}, readOnly=True),
     ]
     borrowed = mounts_holding(server, filter(None, [settings.workload]))
     container = probe_container(plan, server, GATE_CONTAINER, f"{PACKAGE}.gate", arguments)

@@ -5,10 +5,9 @@ import json
 from typing import Any
 
 from specrecipe.plan import Plan
+from specrecipe.recipe.sections.kubernetes_names import MANAGED_BY_LABEL, WORKER_INDEX_LABEL
 
 Object = dict[str, Any]
-
-_WORKER_INDEX_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
 
 
 def digest(content: object, length: int = 8) -> str:
@@ -48,12 +47,12 @@ def selector_apart(plan: Plan, instance: str, component: str) -> dict[str, str]:
 
 def http_selector(plan: Plan) -> dict[str, str]:
     """The pods that answer requests. Of a group that spans nodes, only the leader does."""
-    leader = {_WORKER_INDEX_LABEL: "0"} if plan.hardware.nodes > 1 else {}
+    leader = {WORKER_INDEX_LABEL: "0"} if plan.hardware.nodes > 1 else {}
     return server_selector(plan) | leader
 
 
 def labels(plan: Plan, own: dict[str, str]) -> dict[str, str]:
-    return own | {"app.kubernetes.io/managed-by": "specrecipe"} | plan.kubernetes.labels
+    return own | {MANAGED_BY_LABEL: "specrecipe"} | plan.kubernetes.labels
 
 
 def new_object(plan: Plan, api_version: str, kind: str, name: str = "", own: dict[str, str] | None = None) -> Object:

@@ -1,13 +1,18 @@
 """The pod that runs vLLM. Deployment, LeaderWorkerSet and scratch server all use this one."""
 
 from specrecipe.plan import Plan
-from specrecipe.plan.pod import AITER_COPIER, HEALTH_PATH
+from specrecipe.plan.pod import HEALTH_PATH
 from specrecipe.recipe.sections.kubernetes_names import (
+    AITER_COPIER,
+    AITER_FOLDER,
     CACHE_PATH,
+    CACHE_VOLUME,
     HOME_PATH,
+    HOME_VOLUME,
     PORT_NAME,
     SERVER_CONTAINER,
     SHARED_MEMORY_PATH,
+    SHARED_MEMORY_VOLUME,
 )
 from specrecipe.render.kubernetes.container import (
     DEREGISTER_SECONDS,
@@ -30,7 +35,6 @@ LEADER_ADDRESS, WORKER_INDEX = "LWS_LEADER_ADDRESS", "LWS_WORKER_INDEX"
 _EXIT_SECONDS = 30
 _PROBE_SECONDS = 10
 _COMPILE_SECONDS, _STALL_SECONDS = 120, 300
-_HOME_VOLUME = "home"
 _COPY_AITER = """\
 import importlib.util, os, shutil, sys
 if aiter := importlib.util.find_spec("aiter"):
@@ -61,21 +65,21 @@ def server_spec(plan: Plan, *, worker: bool = False) -> Object:
         **pod_security(plan, uses_gpus=True),
         **site_placement(plan),
         "affinity": node_affinity(gpu_requirements(plan)),
-        "initContainers": [_aiter_copier(plan, plan.pod.aiter_folder)] if plan.pod.aiter_folder else [],
+        "initContainers": [_aiter_copier(plan)] if plan.pod.copies_aiter else [],
     }
     return pod_spec(plan, container, _mounts(plan), fields)
 
 
-def _aiter_copier(plan: Plan, folder: str) -> Object:
+def _aiter_copier(plan: Plan) -> Object:
     """Given a folder of its own, AITER looks nowhere else, and would spend an hour building what the image has."""
     return {
         "name": AITER_COPIER,
         "image": plan.pod.image,
-        "command": ["python3", "-c", _COPY_AITER, folder],
+        "command": ["python3", "-c", _COPY_AITER, AITER_FOLDER],
         "resources": {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "1Gi"}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": container_security(plan, uses_gpus=False),
-        "volumeMounts": [{"name": _HOME_VOLUME, "mountPath": HOME_PATH}],
+        "volumeMounts": [{"name": HOME_VOLUME, "mountPath": HOME_PATH}],
     }
 
 
@@ -110,7 +114,7 @@ def _mounts(plan: Plan) -> list[Mount]:
     site = plan.kubernetes
     cache: Object = {"persistentVolumeClaim": {"claimName": site.cache.claim}} if site.cache.claim else {"emptyDir": {}}
     memory = {"emptyDir": {"medium": "Memory", "sizeLimit": site.resources.shared_memory}}
-    mounts = [mount("shared-memory", SHARED_MEMORY_PATH, memory), mount("cache", CACHE_PATH, cache)]
+    mounts = [mount(SHARED_MEMORY_VOLUME, SHARED_MEMORY_PATH, memory), mount(CACHE_VOLUME, CACHE_PATH, cache)]
     if site.security.profile == "restricted":
-        mounts.append(mount(_HOME_VOLUME, HOME_PATH, {"emptyDir": {}}))
+        mounts.append(mount(HOME_VOLUME, HOME_PATH, {"emptyDir": {}}))
     return mounts + claim_mounts(plan)

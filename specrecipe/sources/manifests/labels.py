@@ -1,12 +1,13 @@
 """The selector that ties pods, workload and Service together, and the other labels."""
 
+from specrecipe.recipe.sections.kubernetes_names import WORKER_INDEX_LABEL
 from specrecipe.recipe.source import MappingNode
 from specrecipe.sources.commands import listed
 from specrecipe.sources.manifests.draft import Draft, fits
 from specrecipe.sources.manifests.metadata import is_set_by_the_cluster, stated_metadata
 from specrecipe.sources.manifests.nodes import mapping, place_in
 from specrecipe.sources.manifests.rendered import own_selector
-from specrecipe.sources.manifests.service import WORKER_INDEX_LABEL, selector_of, services_of
+from specrecipe.sources.manifests.service import selector_of, services_of
 from specrecipe.sources.manifests.workload import DEPLOYMENT, texts
 
 

@@ -3,15 +3,13 @@
 from collections.abc import Collection
 from itertools import count
 
-from specrecipe.recipe.sections.kubernetes_names import GATE_CONTAINER, SERVER_CONTAINER
+from specrecipe.recipe.sections.kubernetes_names import AITER_COPIER, GATE_CONTAINER, PORT_NAME, SERVER_CONTAINER
 from specrecipe.recipe.source import MappingNode
 from specrecipe.sources.manifests.draft import Draft
 from specrecipe.sources.manifests.nodes import mapping, mappings, mappings_below
-from specrecipe.sources.manifests.rendered import AITER_CONTAINER
 
-PORT_NAME = "http"
 _OWN_PORTS = (PORT_NAME, "gate")
-_OWN_CONTAINERS = (SERVER_CONTAINER, GATE_CONTAINER, AITER_CONTAINER)
+_OWN_CONTAINERS = (SERVER_CONTAINER, GATE_CONTAINER, AITER_COPIER)
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 

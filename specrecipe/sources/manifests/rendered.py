@@ -1,24 +1,24 @@
 """Manifests that specrecipe wrote: what render added becomes the key that asked for it."""
 
-from specrecipe.recipe.sections.kubernetes_names import CACHE_PATH, GATE_CONTAINER, HOME_PATH, OWN_LABELS
+from specrecipe.recipe.sections.kubernetes_names import (
+    AITER_COPIER,
+    AITER_VARIABLES,
+    CACHE_VARIABLES,
+    GATE_CONTAINER,
+    GATE_VOLUMES,
+    OFFLINE_VARIABLES,
+    OWN_LABELS,
+    PORT_NAME,
+    USER_VARIABLES,
+)
 from specrecipe.recipe.source import Scalar, value_at
 from specrecipe.sources.manifests.draft import PROBES, Draft
 from specrecipe.sources.manifests.nodes import mapping, mappings, set_items
 from specrecipe.sources.manifests.workload import DEPLOYMENT, LiveWorkload
 
-AITER_CONTAINER = "aiter-kernels"
-GATE_VOLUMES = ("gate-code", "gate-state", "gate-annotations")
-HOME_VOLUME = "home"
 _, _INSTANCE_LABEL, _ = OWN_LABELS
-_CACHES = {
-    "HF_HOME": f"{CACHE_PATH}/huggingface",
-    "VLLM_CACHE_ROOT": f"{CACHE_PATH}/vllm",
-    "TRITON_CACHE_DIR": f"{CACHE_PATH}/triton",
-}
-_AITER = {"AITER_JIT_DIR": f"{HOME_PATH}/aiter", "FLYDSL_RUNTIME_CACHE_DIR": f"{HOME_PATH}/aiter/flydsl_cache"}
-_OFFLINE = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
 # What render writes where vLLM reports no stalls, and what earlier releases always wrote.
-_HEALTH_PROBE = {"httpGet": {"path": "/health", "port": "http"}, "timeoutSeconds": 10}
+_HEALTH_PROBE = {"httpGet": {"path": "/health", "port": PORT_NAME}, "timeoutSeconds": 10}
 _HEALTH_PROBES = {"readinessProbe": _HEALTH_PROBE, "livenessProbe": _HEALTH_PROBE | {"failureThreshold": 30}}
 
 
@@ -42,12 +42,12 @@ def without_launch_flags(words: list[Scalar]) -> list[Scalar]:
 
 def take_what_render_added(draft: Draft) -> None:
     env = draft.invocation.env
-    _remove_variables(draft, _CACHES)
+    _remove_variables(draft, CACHE_VARIABLES)
     if draft.offer("startup_timeout", env.get("VLLM_ENGINE_READY_TIMEOUT_S")):
         del env["VLLM_ENGINE_READY_TIMEOUT_S"]
-    if _OFFLINE.items() <= env.items():
+    if OFFLINE_VARIABLES.items() <= env.items():
         draft.set("offline", True)
-        _remove_variables(draft, _OFFLINE)
+        _remove_variables(draft, OFFLINE_VARIABLES)
     if env.get("USER") == "vllm" and value_at(draft.pod, ("securityContext", "runAsNonRoot")):
         _take_restricted_profile(draft)
     _take_gate(draft)
@@ -60,9 +60,9 @@ def take_what_render_added(draft: Draft) -> None:
 def _take_restricted_profile(draft: Draft) -> None:
     draft.set("security.profile", "restricted")
     draft.offer("security.user", draft.pod["securityContext"].get("runAsUser"))
-    _remove_variables(draft, {"HOME": HOME_PATH, "USER": "vllm"})
-    if _remove(draft, "initContainers", AITER_CONTAINER):
-        _remove_variables(draft, _AITER)
+    _remove_variables(draft, USER_VARIABLES)
+    if _remove(draft, "initContainers", AITER_COPIER):
+        _remove_variables(draft, AITER_VARIABLES)
 
 
 def _take_gate(draft: Draft) -> None:

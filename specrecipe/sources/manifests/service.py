@@ -1,13 +1,12 @@
 """The Service that clients reach the pods by."""
 
+from specrecipe.recipe.sections.kubernetes_names import WORKER_INDEX_LABEL
 from specrecipe.recipe.source import MappingNode, value_at
 from specrecipe.sources.manifests.draft import Draft
 from specrecipe.sources.manifests.metadata import stated_metadata
 from specrecipe.sources.manifests.nodes import drop_empty, mapping, mappings, new_mapping, place_in
 from specrecipe.sources.manifests.tidy import tidied
 from specrecipe.sources.manifests.workload import GROUP, LiveWorkload, is_from_a_cluster, name_of, texts, title_of
-
-WORKER_INDEX_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
 
 
 def selector_of(service: MappingNode) -> dict[str, str]:

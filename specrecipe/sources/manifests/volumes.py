@@ -3,17 +3,25 @@
 import re
 from pathlib import PurePosixPath
 
-from specrecipe.recipe.sections.kubernetes_names import CACHE_PATH, HOME_PATH, SHARED_MEMORY_PATH
+from specrecipe.recipe.sections.kubernetes_names import (
+    CACHE_PATH,
+    CACHE_VOLUME,
+    GATE_VOLUMES,
+    HOME_PATH,
+    HOME_VOLUME,
+    SHARED_MEMORY_PATH,
+    SHARED_MEMORY_VOLUME,
+)
 from specrecipe.recipe.source import MappingNode, value_at
 from specrecipe.sources.manifests.draft import Draft, fits
 from specrecipe.sources.manifests.names import free_name
 from specrecipe.sources.manifests.nodes import mapping, mappings, new_mapping, place_in, set_items
-from specrecipe.sources.manifests.rendered import GATE_VOLUMES, HOME_VOLUME
 from specrecipe.sources.manifests.tidy import tidied
 from specrecipe.sources.manifests.workload import name_of
 
-_SHARED_MEMORY, _CACHE = "shared-memory", "cache"
-_OWN_NAME = re.compile("|".join([_SHARED_MEMORY, _CACHE, HOME_VOLUME, *GATE_VOLUMES, "probe", r"claim-\d+"]))
+_OWN_NAME = re.compile(
+    "|".join([SHARED_MEMORY_VOLUME, CACHE_VOLUME, HOME_VOLUME, *GATE_VOLUMES, "probe", r"claim-\d+"])
+)
 _READ_ONLY_SOURCES = {"configMap", "downwardAPI", "image", "projected", "secret"}
 
 
@@ -27,9 +35,9 @@ def take_volumes(draft: Draft) -> None:
     _take_claims(draft, ours)
     _rename(draft, ours)
     volumes = _volumes(draft)
-    if set(memory := mapping(volumes.get(_SHARED_MEMORY), "emptyDir")) == {"medium", "sizeLimit"}:
+    if set(memory := mapping(volumes.get(SHARED_MEMORY_VOLUME), "emptyDir")) == {"medium", "sizeLimit"}:
         draft.offer("resources.shared_memory", memory["sizeLimit"], place_in(memory, "sizeLimit"))
-    if claim := mapping(volumes.get(_CACHE), "persistentVolumeClaim"):
+    if claim := mapping(volumes.get(CACHE_VOLUME), "persistentVolumeClaim"):
         draft.offer("cache.claim", claim.get("claimName"), place_in(claim, "claimName"))
 
 
@@ -88,7 +96,7 @@ def _keep_caches(draft: Draft) -> None:
 
 def _volumes_at_our_paths(draft: Draft) -> dict[str, str]:
     """Their names, each with the name of the volume that it takes the place of."""
-    ours = {SHARED_MEMORY_PATH: _SHARED_MEMORY, CACHE_PATH: _CACHE}
+    ours = {SHARED_MEMORY_PATH: SHARED_MEMORY_VOLUME, CACHE_PATH: CACHE_VOLUME}
     if value_at(draft.invocation.kubernetes, ("security", "profile")) == "restricted":
         ours[HOME_PATH] = HOME_VOLUME
     volumes = _volumes(draft)
@@ -104,7 +112,7 @@ def _take_claims(draft: Draft, ours: dict[str, str]) -> None:
     shared = {use.get("name") for use in _uses(draft.other_containers)}
     taken: dict[str, object] = {}
     for name, volume in _volumes(draft).items():
-        is_cache = ours.get(name) == _CACHE
+        is_cache = ours.get(name) == CACHE_VOLUME
         mounts = [one for one in _mounts(draft) if one.get("name") == name and one["mountPath"] != CACHE_PATH]
         keys = [_as_key(mount, volume) for mount in mounts]
         if not keys or (name in shared and not is_cache) or not all(fits("volumes", {name: key}) for key in keys):

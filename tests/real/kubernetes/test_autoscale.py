@@ -7,7 +7,7 @@ import pytest
 
 from specrecipe.render.kubernetes.scaled_object import load_query
 from tests.lab.cluster_programs import install_promtool
-from tests.support.cluster import plan_of
+from tests.support.cluster import follow_the_step, plan_of
 
 OWN_FIELD = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "small"}, "spec": {"replicas": 3}}
 
@@ -28,7 +28,7 @@ def test_the_step_that_render_names_keeps_the_replicas(
         handover = ["--server-side", "--field-manager=handover", "--validate=false"]
         kubectl("apply", *handover, "-f", "-", stdin=json.dumps(OWN_FIELD))
     elif handed_over:
-        kubectl(*said.stderr.partition("run: kubectl ")[2].splitlines()[0].split())
+        follow_the_step(control_plane, namespace, said.stderr)
     kubectl(*apply)
     assert kubectl("get", "deployment/small", "-o", "jsonpath={.spec.replicas}") == str(replicas)
 

@@ -5,7 +5,7 @@ import pytest
 from specrecipe.base.result import results_in_log
 from tests.lab.control_plane import wait_for
 from tests.lab.endpoints import EndpointHistory
-from tests.support.cluster import gate_verdict
+from tests.support.cluster import follow_the_step, gate_verdict
 
 GOOD, GARBLES, REPAIRED = 3, 4, 2  # proposal lengths, by which the node's vLLM knows how to behave
 
@@ -18,7 +18,7 @@ class Fleet:
         return self.plane.kubectl("-n", self.namespace, *words).stdout
 
     def apply(self, length, mode="-f", **kubernetes):
-        return self.kubectl("apply", mode, self.render(length, kubernetes), "-o", "name").split()
+        return self.kubectl("apply", mode, self.render(length, kubernetes)[0], "-o", "name").split()
 
     def pods(self, length):
         """Those that run, or have run, with this proposal length."""
@@ -57,8 +57,9 @@ def fleet(cli, control_plane, namespace, start_node, small_recipe, cleanup, tmp_
     def render(length, kubernetes):
         site = {"gate": True, "smoke_job": False, "replicas": 2} | kubernetes
         recipe = small_recipe(speculation={"method": "ngram", "proposal_length": length}, kubernetes=site)
-        assert cli("render", recipe, "--out", tmp_path).exit_code == 0
-        return tmp_path / "small"
+        result = cli("render", recipe, "--out", tmp_path)
+        assert result.exit_code == 0
+        return tmp_path / "small", result.stderr
 
     node = start_node(when={str(GARBLES): {"output": "garbled"}})
     endpoints = cleanup.enter_context(EndpointHistory(control_plane, namespace, "small"))
@@ -120,17 +121,19 @@ def test_the_job_ends_with_the_gates_reason_and_an_annotation_opens_one_pod(flee
     assert "garbled" in result.problems[0].message
 
     opened, _ = fleet.holds(2)
-    fleet.kubectl("annotate", "pod", opened.name, "specrecipe/gate=open")
+    assert result.problems[0].remedy.split()[-2] in {pod.name for pod in fleet.pods(GARBLES)}
+    log = opened.containers["gate"].log
+    fleet.kubectl(*wait_for(lambda: log.read_text().partition("as it is: kubectl ")[2], "the remedy").split())
     wait_for(lambda: fleet.endpoints.now, "the opened pod to serve")
     assert fleet.bad_pods_that_served == {opened.name}
     assert [each.restarts for each in opened.containers.values()] == [0, 0]
 
 
-def test_an_autoscaler_takes_over_without_losing_replicas_and_the_job_tests_the_pods_that_it_finds(fleet, tmp_path):
+def test_an_autoscaler_takes_over_without_losing_replicas_and_the_job_tests_the_pods_that_it_finds(fleet):
     fleet.apply(GOOD, rollout="surge")
     fleet.serves(2, GOOD)
     start, scaled = fleet.moment, {"rollout": "surge", "autoscale": "external", "replicas": None, "smoke_job": True}
-    fleet.kubectl("apply", "set-last-applied", "-f", fleet.render(GOOD, scaled) / "deployment.yaml")
+    follow_the_step(fleet.plane, fleet.namespace, fleet.render(GOOD, scaled)[1])
     job = next(name for name in fleet.apply(GOOD, **scaled) if name.startswith("job"))
     fleet.kubectl("wait", "--for=condition=Complete", "--timeout=120s", job)
     assert [result.verdict for result in results_in_log(fleet.kubectl("logs", job))] == ["pass", "pass"]
