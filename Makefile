@@ -19,7 +19,7 @@ check: .venv/dev.installed
 	$(BIN)/lint-imports
 
 test-real: .venv/dev.installed
-	$(BIN)/pytest --quiet --durations 10 tests/slow tests/real
+	$(BIN)/pytest --quiet --durations 10 --numprocesses 2 --dist loadgroup tests/slow tests/real
 
 test-long: .venv/dev.installed
 	$(BIN)/pytest --verbose tests/long

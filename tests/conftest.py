@@ -18,6 +18,13 @@ settings.load_profile("seeded")
 os.environ["SPECRECIPE_DEBUG"] = "1"  # a fault of ours must fail a test, not pass for exit code 3
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For `--dist loadgroup`: one worker has vLLM and its shared servers, and the other the control plane."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("vllm" if "lab" in item.fixturenames else "rest"))
+
+
 @pytest.fixture(scope="session")
 def cli():
     def run(*args, stdin=None):

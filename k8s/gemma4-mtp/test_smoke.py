@@ -3,7 +3,7 @@
 
     SPECRECIPE_URL=http://127.0.0.1:8000 pytest test_smoke.py
 
-It runs the smoke Job's own code, from smoke-job.yaml in this folder, so specrecipe need not be installed. It needs
+It runs the smoke Job's own code, from the manifests in this folder, so specrecipe need not be installed. It needs
 aiohttp, prometheus_client, pydantic and PyYAML or ruamel.yaml, as in vLLM's environment. VLLM_API_KEY gives the
 server's key, and SPECRECIPE_WAIT the seconds to wait for the server (60).
 """
@@ -17,7 +17,8 @@ import pytest
 
 
 def job_files():
-    text = Path(__file__).with_name("smoke-job.yaml").read_text(encoding="utf-8")
+    names = ["smoke-job.yaml", "smoke-prompts.yaml", "probe-code.yaml"]
+    text = "---\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names)
     try:
         from yaml import safe_load_all as load_all
     except ImportError:

@@ -41,7 +41,9 @@ def rendered_files(plan: Plan, folder: Path) -> dict[str, str]:
     files = {name: yaml_text(objects) for name, objects in manifests(plan).items()}
     files[NAMES_FILE] = yaml_text([name_references()])
     files["serve.sh"] = serve_script(plan, folder)
-    files["test_smoke.py"] = render_template("test_smoke.py.j2", name=plan.name)
+    if plan.kubernetes.smoke_job:
+        sources = [name for name in files if name.startswith("smoke-") or name == CODE_FILE]
+        files["test_smoke.py"] = render_template("test_smoke.py.j2", name=plan.name, manifests=sources)
     if CODE_FILE in files:
         files[CODE_FILE] = _CODE_HEADER + files[CODE_FILE]
         files[_ATTRIBUTES] = f"{CODE_FILE} linguist-generated gitlab-generated\n"
