@@ -3407,13 +3407,17 @@ data:
         except InputError as error:
             trouble = error.message
         else:
-            result = _judge(url, gate, prompts, on_event)
-            if result.fault not in (BAD_REQUEST, "workload"):
+            found = Findings(gate.for_the_probe(), None)
+            result = _judge(url, gate, found, prompts, on_event)
+            # Prompts in the pod template cannot have changed since a pod passed, so there a refusal is the server's fault.
+            refused = result.fault == BAD_REQUEST and gate.workload and found.rounds and not found.finished
+            if not (refused or result.fault == "workload"):
                 return result
             trouble = result.checks[0].message
         requests = min(gate.requests, len(_STAND_INS))
         load = {"requests": requests, "concurrency": min(gate.concurrency, requests), "floors": {}}
-        result = _judge(url, gate.model_copy(update=load), _STAND_INS, on_event)
+        gate = gate.model_copy(update=load)
+        result = _judge(url, gate, Findings(gate.for_the_probe(), None), _STAND_INS, on_event)
         message = f"{trouble} The gate sent prompts of its own instead, and held no floor."
         return result.model_copy(
             update={"checks": [*result.checks, Check(name="workload", status="warn", message=message)]}
@@ -3428,9 +3432,7 @@ data:
         return parse_workload(variables[PROMPTS_VARIABLE].encode(), "prompts.jsonl").prompts
 
 
-    def _judge(url: str, gate: GateSettings, prompts: list[Prompt], on_event: OnEvent) -> Result:
-        found = Findings(gate.for_the_probe(), None)
-
+    def _judge(url: str, gate: GateSettings, found: Findings, prompts: list[Prompt], on_event: OnEvent) -> Result:
         def start() -> ProbeRun:
             # The server is in this very pod, and its certificate is for the name that clients use.
             return _GateRun(ServerClient(url, found.settings, verify=False), found, prompts, on_event)

@@ -9,6 +9,7 @@ from specrecipe.recipe.source import MappingNode, Route, SequenceNode
 from specrecipe.recipe.values import Invalid, as_boolean, json_value, shown, text
 
 DIRECTIVE, DELETE, REPLACE = "$patch", "delete", "replace"
+VARIABLE_REFERENCE = re.compile(r"\$(\(\w+\)|\{\w+\}|[A-Za-z_]\w+)")  # which a Secret may fill
 _UNITS: dict[str | None, float] = {None: 1, "n": 1e-9, "u": 1e-6, "m": 1e-3}
 _UNITS |= {unit: 1000**power for power, unit in enumerate("kMGTPE", start=1)}
 _UNITS |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", start=1)}

@@ -43,4 +43,5 @@ class Invocation:
     kubernetes: dict[str, Any] = field(default_factory=dict)
     secret_keys: dict[str, dict[str, str]] = field(default_factory=dict)  # for each unresolved word that a Secret fills
     places: dict[Route, Location] = field(default_factory=dict)  # of recipe keys that come from elsewhere than words
+    plain_secrets: list[str] = field(default_factory=list)  # the server's own keys, wherever else they stand
     notes: list[str] = field(default_factory=list)

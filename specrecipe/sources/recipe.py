@@ -16,11 +16,12 @@ from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, PER_REQUEST_STATISTICS
 from specrecipe.recipe.source import Location, MappingNode, Route, Source
 from specrecipe.sources.arguments import flags_in
 from specrecipe.sources.forms import invocation_in
-from specrecipe.sources.invocation import SECRET_VARIABLES, Invocation, refuse_unresolved
+from specrecipe.sources.invocation import SECRET_VARIABLES, Invocation, is_unresolved, refuse_unresolved
 from specrecipe.sources.manifests.section import Live, take_over, with_patches
 from specrecipe.sources.speculation import speculation_places, take_speculation
 
 _UNNAMED = "imported"
+_SHORTEST_KEY = 8
 _SECRET_FLAGS = {"api-key": "api_key", "hf-token": "hub_token"}
 _SECRET_NAMES = {"api_key": "vllm-api-key", "hub_token": "hub-token"}
 
@@ -58,6 +59,7 @@ def read_as_recipe(source: Source, gpu: str | None = None, version: str | None =
     vllm = _release_and_image(invocation, version)
     arguments = flags_in(invocation, release_for(vllm["version"]), folder)
     given = set(arguments)
+    invocation.plain_secrets = _plain_secrets(arguments, invocation)
     live = take_over(invocation.workload, invocation, arguments) if invocation.workload else None
     places = _places(invocation, arguments)
     if not isinstance(arguments.get("model"), str):
@@ -125,6 +127,12 @@ def _gpu(invocation: Invocation, supplied: str | None) -> str:
     return gpu
 
 
+def _plain_secrets(arguments: MappingNode, invocation: Invocation) -> list[str]:
+    """A short one, such as `EMPTY`, may be any word elsewhere."""
+    given = [*map(arguments.get, _SECRET_FLAGS), *map(invocation.env.get, SECRET_VARIABLES)]
+    return [str(text) for text in _texts(given) if len(text) >= _SHORTEST_KEY and not is_unresolved(text)]
+
+
 def _take_secrets(arguments: MappingNode, invocation: Invocation) -> None:
     secrets = invocation.kubernetes.setdefault("secrets", {})
     for values, known, prefix in ((arguments, _SECRET_FLAGS, "--"), (invocation.env, SECRET_VARIABLES, "")):
@@ -134,7 +142,11 @@ def _take_secrets(arguments: MappingNode, invocation: Invocation) -> None:
                 supplied = invocation.secret_keys.get(str(value))
                 reference = secrets.setdefault(known[name], supplied or _SECRET_NAMES[known[name]])
                 invocation.notes.append(f"{prefix}{name} becomes kubernetes.secrets.{known[name]}.{_how_to(reference)}")
-            elif has_secret(name, value):
+                if isinstance(value, list) and len(value) > 1:
+                    invocation.notes.append(
+                        f"That holds one key. Clients of the other {len(value) - 1} will be refused."
+                    )
+            elif has_secret(name, value) or (not prefix and any(key in value for key in invocation.plain_secrets)):
                 del values[name]
                 remedy = "Supply it from a Secret, with a secretKeyRef in kubernetes.pod_patch."
                 invocation.notes.append(f"Left out {prefix}{name}, since it holds a secret. {remedy}")

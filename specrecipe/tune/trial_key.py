@@ -36,7 +36,16 @@ _FIRST_FIELDS = {
     "allow": "namespace labels",
     "alerts": "min_accepted_length max_decay min_drafts runbook_url",
 }
-_UNSEEN_BY_A_TRIAL = ("gate", "smoke_job", "server_labels", "selector", "service", "route", "autoscale")
+_UNSEEN_BY_A_TRIAL = (
+    "gate",
+    "smoke_job",
+    "server_labels",
+    "selector",
+    "service",
+    "route",
+    "autoscale",
+    "disruption_budget",
+)
 
 
 def trial_key(plan: Plan, place: str) -> str:

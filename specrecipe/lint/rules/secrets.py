@@ -8,9 +8,8 @@ from specrecipe.base.secrets import has_secret, holds_secret, secrets_in
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import ARGS, ENV, OPTIONS, POD_PATCH, SERVICE_PATCH, Subject
 from specrecipe.recipe import Recipe
+from specrecipe.recipe.patches import VARIABLE_REFERENCE
 from specrecipe.recipe.source import Route, dotted
-
-_REFERENCE = re.compile(r"\$(\(\w+\)|\{\w+\}|[A-Z_]{2,}\b)")  # to a variable, which a Secret may fill
 
 
 @rule("plain-secret", "error", "A secret is written in the recipe.", source="unsafe to deploy")
@@ -53,8 +52,8 @@ def _in_a_patch(value: Any, route: Route, name: str = "") -> Iterator[tuple[Rout
     elif isinstance(value, list):
         for index, item in enumerate(value):
             flag = str(value[index - 1]) if index and not str(item).startswith("-") else ""
-            yield from _in_a_patch(item, (*route, index), flag if re.fullmatch(r"--[\w.-]+", flag) else "")
-    elif isinstance(value, str) and has_secret(name, _REFERENCE.sub("", value)):
+            yield from _in_a_patch(item, (*route, index), flag if re.fullmatch(r"--?[\w.-]+", flag) else "")
+    elif isinstance(value, str) and has_secret(name, VARIABLE_REFERENCE.sub("", value)):
         yield route, name
 
 

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from specrecipe.recipe.sections.kubernetes_names import GATE_PORT, GPU_RESOURCE, OWN_PREFIX
+from specrecipe.recipe.sections.kubernetes_names import GATE_PORT, GPU_RESOURCE, OWN_LABELS, OWN_PREFIX
 from specrecipe.recipe.sections.kubernetes_patches import PodPatch, ServicePatch
 from specrecipe.recipe.sections.kubernetes_values import (
     LARGEST_ID,
@@ -213,8 +213,11 @@ def _or_external(value: object, validate: ValidatorFunctionWrapHandler) -> objec
 
 def _not_a_revision(key: str) -> str:
     if key.startswith(OWN_PREFIX) or key == "pod-template-hash":
-        raise Invalid("changes with each rollout, and a selector cannot", "Copy the Deployment's own matchLabels.")
+        raise Invalid("is set anew for each rollout", "Remove it.")
     return key
+
+
+_PodLabels = dict[Annotated[LabelKey, AfterValidator(_not_a_revision)], LabelValue]
 
 
 class Kubernetes(Section):
@@ -229,10 +232,13 @@ class Kubernetes(Section):
     gate: Flag = Field(False, description="A pod takes no traffic until it has passed a short smoke test of its own.")
     smoke_job: Flag = Field(True, description="False leaves the smoke Job out.")
     labels: Labels = Field(default_factory=dict, description="Added to every object and pod.")
-    server_labels: Labels = Field(default_factory=dict, description="On serving pods alone, for a router to select.")
-    selector: dict[Annotated[LabelKey, AfterValidator(_not_a_revision)], LabelValue] = Field(
+    server_labels: _PodLabels = Field(
+        default_factory=dict, description="On serving pods alone, for a router to select."
+    )
+    selector: _PodLabels = Field(
         default_factory=dict, description="The selector of a live Deployment that this recipe takes over."
     )
+    disruption_budget: Flag = Field(True, description="False where a PodDisruptionBudget of yours covers the pods.")
     port: Port = Field(8000, description="Where vLLM listens in its pod.")
     service: Service = Field(default_factory=Service, description="The Service that clients use.")
     route: HttpRoute | None = Field(None, description="An HTTPRoute for /v1. Default: none.")
@@ -271,6 +277,8 @@ class Kubernetes(Section):
 
     @model_validator(mode="after")
     def _pods_match_the_selector(self) -> Self:
+        for key in () if self.selector else self.server_labels.keys() & OWN_LABELS:
+            raise Invalid("is a label that the manifests select by", "Use another key.", ("server_labels", key))
         patched = value_at(self.pod_patch, ("metadata", "labels")) or {}
         given = {("labels",): self.labels, ("server_labels",): self.server_labels}
         for route, labels in (given | {("pod_patch", "metadata", "labels"): patched}).items():

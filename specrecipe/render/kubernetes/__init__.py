@@ -29,7 +29,7 @@ def manifests(plan: Plan) -> dict[str, list[Object]]:
     site = plan.kubernetes
     workload = (leader_worker_set.leader_worker_set if plan.hardware.nodes > 1 else deployment.deployment)(plan)
     files = {workload_file(plan): [workload], "service.yaml": [service.service(plan)]}
-    if site.replicas > 1 or site.autoscale:
+    if site.disruption_budget and (site.replicas > 1 or site.autoscale):
         files["disruption-budget.yaml"] = [disruption_budget.disruption_budget(plan)]
     if site.route:
         files["route.yaml"] = [route.http_route(plan, site.route)]

@@ -9,6 +9,8 @@ from specrecipe.recipe.sections.kubernetes_names import MANAGED_BY_LABEL, WORKER
 
 Object = dict[str, Any]
 
+_VLLM = ("app.kubernetes.io/name", "vllm")
+
 
 def digest(content: object, length: int = 8) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:length]
@@ -36,9 +38,12 @@ def server_selector(plan: Plan) -> dict[str, str]:
 
 
 def apart_from_servers(plan: Plan, pod_labels: dict[str, str]) -> dict[str, str]:
-    """For a Job's or a trial's pod, which a selector such as `app.kubernetes.io/name: vllm` would take in."""
-    shared = plan.kubernetes.selector.items() & pod_labels.items()
-    return pod_labels | {key: derived_name(value or "a", "test") for key, value in shared}
+    """For a Job's or a trial's pod, which a team's selector such as `app.kubernetes.io/name: vllm` would take in."""
+    site = plan.kubernetes
+    selected = {*site.selector.items(), *site.server_labels.items(), _VLLM} if site.selector else set()
+    return pod_labels | {
+        key: derived_name(value or "a", "test") for key, value in sorted(selected & pod_labels.items())
+    }
 
 
 def selector_apart(plan: Plan, instance: str, component: str) -> dict[str, str]:

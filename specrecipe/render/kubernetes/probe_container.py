@@ -7,7 +7,7 @@ from specrecipe.plan import Plan
 from specrecipe.recipe.sections.kubernetes_names import PROBE_PATH, SERVER_CONTAINER
 from specrecipe.render.kubernetes.container import Mount, container_named, mount
 from specrecipe.render.kubernetes.metadata import Object, derived_name, new_object, selector
-from specrecipe.render.kubernetes.security import container_security
+from specrecipe.render.kubernetes.security import as_restricted_as, container_security
 from specrecipe.render.probe_bundle import probe_sources
 
 PACKAGE = "specrecipe_probe"
@@ -48,7 +48,7 @@ def probe_container(plan: Plan, server: Object, name: str, module: str, argument
         "env": [_UNBUFFERED, *(each for each in api_key if each["name"] != _UNBUFFERED["name"])],
         "envFrom": vllm.get("envFrom") if refers_to_others or not api_key else None,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": container_security(plan, uses_gpus=False),
+        "securityContext": as_restricted_as(vllm) | container_security(plan, uses_gpus=False),
     }
 
 

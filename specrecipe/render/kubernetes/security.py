@@ -1,6 +1,7 @@
 """The three security profiles."""
 
 from specrecipe.plan import Plan
+from specrecipe.recipe.source import value_at
 from specrecipe.render.kubernetes.metadata import Object, present
 
 
@@ -30,3 +31,15 @@ def container_security(plan: Plan, *, uses_gpus: bool) -> Object:
         pinned_memory_for_rdma = ["IPC_LOCK"] if plan.hardware.nodes > 1 else []
         return {"capabilities": {"add": ["SYS_PTRACE", *pinned_memory_for_rdma]}}
     return {}
+
+
+def as_restricted_as(server: Object) -> Object:
+    """What a patch made the server's pod or container give up. A namespace that demands it does so of a probe too."""
+    context = server.get("securityContext", {})
+    dropped = value_at(context, ("capabilities", "drop"))
+    kept = {key: context.get(key) for key in ("runAsNonRoot", "runAsUser", "runAsGroup")}
+    kept["allowPrivilegeEscalation"] = False if context.get("allowPrivilegeEscalation") is False else None
+    kept["capabilities"] = dropped and {"drop": dropped}
+    if value_at(context, ("seccompProfile", "type")) != "Unconfined":
+        kept["seccompProfile"] = context.get("seccompProfile")
+    return present(kept)

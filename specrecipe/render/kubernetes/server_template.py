@@ -6,18 +6,18 @@ from specrecipe.recipe.patches import patched
 from specrecipe.recipe.sections.kubernetes_names import GATE_CONTAINER, REVISION_LABEL
 from specrecipe.recipe.source import value_at
 from specrecipe.render.kubernetes.gate import gate_additions
-from specrecipe.render.kubernetes.metadata import Object, digest, labels, present, selector
+from specrecipe.render.kubernetes.metadata import Object, digest, labels, present, server_selector
 from specrecipe.render.kubernetes.security import container_security
 from specrecipe.render.kubernetes.server_pod import server_spec
 
 
 def server_template(plan: Plan, *, worker: bool = False, more: Object | None = None) -> Object:
     """`more` are fields of the spec that only the caller's kind of workload has."""
-    own = selector(plan.name, "server") | {REVISION_LABEL: revision(plan)}
+    own = server_selector(plan) | {REVISION_LABEL: revision(plan)}
     routed = {} if worker else plan.kubernetes.server_labels
     template = _whole(plan, worker, more or {})
     patch_labels = template["metadata"].pop("labels", {})
-    pod_labels = _less_removed(plan, labels(plan, own)) | patch_labels | routed | plan.kubernetes.selector
+    pod_labels = _less_removed(plan, labels(plan, own)) | patch_labels | routed | server_selector(plan)
     return {"metadata": {"labels": pod_labels, **template["metadata"]}, "spec": template["spec"]}
 
 

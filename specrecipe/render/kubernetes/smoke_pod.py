@@ -8,7 +8,7 @@ from specrecipe.render.kubernetes.container import pod_spec
 from specrecipe.render.kubernetes.metadata import Object, selector_apart, server_selector
 from specrecipe.render.kubernetes.placement import beside, gpu_requirements, node_affinity
 from specrecipe.render.kubernetes.probe_container import PACKAGE, code_mount, mounts_holding, probe_container
-from specrecipe.render.kubernetes.security import pod_security
+from specrecipe.render.kubernetes.security import as_restricted_as, pod_security
 from specrecipe.render.kubernetes.server_template import without_gate
 from specrecipe.render.probe_bundle import ProbeBundle
 
@@ -28,7 +28,7 @@ def smoke_spec(plan: Plan, bundle: ProbeBundle, config_maps: list[str], instance
     fields = {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 5,
-        **pod_security(plan, uses_gpus=False),
+        "securityContext": pod_security(plan, uses_gpus=False)["securityContext"] | as_restricted_as(server),
         **{key: server.get(key) for key in _AS_THE_SERVER},
         # The image is tens of gigabytes, and at a first deploy there may be no server yet to stay beside.
         "affinity": node_affinity(gpu_requirements(plan)) | beside(servers),

@@ -49,7 +49,15 @@ def take_labels(draft: Draft, selector: dict[str, str]) -> None:
     everywhere = {key: value for key, value in _allowed(stated).items() if on_pods.get(key, value) == value}
     everywhere = {key: value for key, value in everywhere.items() if key not in reserved}
     draft.set("labels", everywhere, place_in(metadata, "labels"))
-    serving = {key: value for key, value in _allowed(on_pods).items() if key not in (*selector, *everywhere)}
+    # Beside a selector of their own the pods can keep any label, such as another tool's that a Service selects by.
+    has_own = "selector" in draft.invocation.kubernetes
+    needed = {key: value for key, value in workload.pod_labels.items() if key in selected}
+    kept = {key: value for key, value in (on_pods | needed).items() if fits("selector", {key: value})}
+    serving = {
+        key: value
+        for key, value in (kept if has_own else _allowed(on_pods)).items()
+        if key not in (*selector, *everywhere)
+    }
     draft.set("server_labels", serving, pods_place)
 
 

@@ -1,9 +1,10 @@
 """How many pods there are, and how they are replaced."""
 
+from specrecipe.recipe.sections.kubernetes_names import MANAGED_BY_LABEL
 from specrecipe.recipe.source import MappingNode, value_at
 from specrecipe.sources.manifests.draft import Draft
 from specrecipe.sources.manifests.nodes import mapping, place_in
-from specrecipe.sources.manifests.workload import DEPLOYMENT, GROUP, LiveWorkload, title_of
+from specrecipe.sources.manifests.workload import DEPLOYMENT, GROUP, LiveWorkload, texts, title_of
 
 _DEFAULTS = {"revisionHistoryLimit": "10", "progressDeadlineSeconds": "600", "minReadySeconds": "0", "paused": "false"}
 
@@ -29,6 +30,16 @@ def take_rollout(draft: Draft) -> None:
     if workload.kind == GROUP and not workload.is_rendered:
         draft.notes.append("The workerTemplate and size were not read: render makes the workers from the leader's pod.")
     _take_replicas(draft, spec)
+    _leave_the_budget(draft)
+
+
+def _leave_the_budget(draft: Draft) -> None:
+    """Kubernetes evicts no pod that two budgets cover, so every drain would stop."""
+    workload = draft.workload
+    for budget in workload.neighbours("PodDisruptionBudget"):
+        is_ours = texts(budget, "metadata", "labels").get(MANAGED_BY_LABEL) == "specrecipe"
+        if not is_ours and texts(budget, "spec", "selector", "matchLabels").items() <= workload.pod_labels.items():
+            draft.set("disruption_budget", False, place_in(budget, "kind"))
 
 
 def _surges(kind: str, spec: MappingNode) -> bool:

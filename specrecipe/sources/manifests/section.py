@@ -6,7 +6,7 @@ from specrecipe.recipe.sections.kubernetes import Kubernetes
 from specrecipe.recipe.source import MappingNode
 from specrecipe.sources.commands import listed
 from specrecipe.sources.invocation import Invocation
-from specrecipe.sources.manifests.draft import Draft, fits
+from specrecipe.sources.manifests.draft import PROBES, Draft, fits
 from specrecipe.sources.manifests.labels import take_labels, take_selector
 from specrecipe.sources.manifests.metadata import stated_metadata
 from specrecipe.sources.manifests.names import rename_containers, rename_ports
@@ -16,7 +16,7 @@ from specrecipe.sources.manifests.rendered import take_what_render_added
 from specrecipe.sources.manifests.resources import take_resources
 from specrecipe.sources.manifests.rollout import take_rollout
 from specrecipe.sources.manifests.secrets import leave_out_secrets, refer_to_secrets
-from specrecipe.sources.manifests.service import main_service, take_service
+from specrecipe.sources.manifests.service import main_service, services_of, take_service, target_of
 from specrecipe.sources.manifests.variables import take_variables
 from specrecipe.sources.manifests.volumes import take_volumes
 from specrecipe.sources.manifests.workload import LiveWorkload, title_of
@@ -39,6 +39,8 @@ def take_over(workload: LiveWorkload, invocation: Invocation, arguments: Mapping
     draft.offer("port", draft.port, place_in(arguments, "port"))
     if arguments.get("host") in _LOOPBACK:
         draft.notes.append("vLLM listened on loopback alone. It will listen on the pod's address, past any proxy.")
+    if arguments.get("host") == "::":
+        draft.notes.append("vLLM listened on IPv6 too. It will listen on IPv4 alone, unless an overlay changes --host.")
     metadata = mapping(workload.whole, "metadata")
     draft.set("namespace", metadata.get("namespace"), place_in(metadata, "namespace"))
     draft.metadata = stated_metadata(workload.template, "the pod", draft.notes)
@@ -48,7 +50,7 @@ def take_over(workload: LiveWorkload, invocation: Invocation, arguments: Mapping
     service_patch = take_service(draft, service) if service else MappingNode()
     _take_pod(draft)
     pod_patch = draft.pod_patch()
-    leave_out_secrets(pod_patch["spec"], draft.notes, ("spec",))
+    leave_out_secrets(pod_patch["spec"], draft.notes, ("spec",), invocation.plain_secrets)
     if others := [title_of(one) for one in workload.others if one is not service]:
         draft.notes.append(f"Other objects were not imported: {listed(others)}.")
     return Live(workload, service, pod_patch, service_patch)
@@ -72,7 +74,11 @@ def _take_pod(draft: Draft) -> None:
 def _port(workload: LiveWorkload, flag: Any, notes: list[str]) -> int:
     if flag is None:
         return Kubernetes().port
-    declared = [port.get("containerPort") for port in mappings(workload.container, "ports")]
+    container = workload.container
+    probed = (mapping(container, probe, handler) for probe in PROBES for handler in ("httpGet", "tcpSocket"))
+    served = (port for service in services_of(workload) for port in mappings(service, "spec", "ports"))
+    declared = [target_of(port, workload.template) for port in (*probed, *served)]
+    declared += [str(port.get("containerPort")) for port in mappings(container, "ports")]
     port = next(Kubernetes(port=one).port for one in (flag, *declared, Kubernetes().port) if fits("port", one))
     if str(port) != flag:
         notes.append(f"The manifest does not give --port as a number, so the recipe has {port}. Check it.")
@@ -83,4 +89,4 @@ def with_patches(section: dict[str, Any], pod_patch: MappingNode, service_patch:
     """In the order of the format's keys."""
     service = {key: value for key, value in (section.get("service", {}) | {"patch": service_patch}).items() if value}
     whole = section | {"service": service, "pod_patch": pod_patch}
-    return {key: whole[key] for key in Kubernetes.model_fields if whole.get(key)}
+    return {key: whole[key] for key in Kubernetes.model_fields if whole.get(key) or whole.get(key) is False}

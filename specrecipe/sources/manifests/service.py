@@ -54,8 +54,9 @@ def _ports_to_vllm(draft: Draft, ports: list[MappingNode]) -> list[MappingNode]:
 
 def take_service(draft: Draft, service: MappingNode) -> MappingNode:
     """Returns its patch."""
-    if name_of(service) != draft.invocation.name:
-        draft.set("service.name", name_of(service) or None, place_in(service.get("metadata"), "name"))
+    name, place = name_of(service), place_in(service.get("metadata"), "name")
+    if name and name != draft.invocation.name and not draft.offer("service.name", name, place):
+        draft.notes.append(f"{title_of(service)} is no name that Kubernetes takes. Set kubernetes.service.name.")
     spec = tidied(mapping(service, "spec"), "ServiceSpec", draft.notes)
     spec.pop("selector", None)
     if spec.pop("publishNotReadyAddresses", None):

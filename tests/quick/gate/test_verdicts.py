@@ -140,10 +140,16 @@ def test_a_floor_that_too_few_prompts_cannot_decide_excuses_no_useless_drafter(g
 
 
 @pytest.mark.parametrize(("output", "verdict"), [("sound", "pass"), ("corrupt", "fail")])
-def test_a_prompt_that_the_server_refuses_holds_no_healthy_pod(gate, tmp_path, output, verdict):
+def test_a_refused_prompt_on_a_volume_holds_no_healthy_pod(write_recipe, tmp_path, output, verdict):
+    variables = variables_of(gate_container(gated_plan(write_recipe, FLOOR | {"workload": str(tmp_path / "own.txt")})))
     (tmp_path / "own.txt").write_text("One?\nTwo?\nThree?\n" + "word " * 5000)
-    result = gate({"output": output}, smoke=FLOOR | {"workload": "own.txt"})
+    with serve(output=output) as server:
+        result = judge_pod(server.url, variables, ignore)
     assert (result.verdict, statuses(result)["workload"]) == (verdict, "warn")
+
+
+def test_a_server_that_refuses_the_prompts_in_its_own_template_fails(gate):
+    assert problems(gate({"fault": 400, "fault_after": 2, "fault_times": 1}, smoke=FLOOR)) == ["bad-request"]
 
 
 @pytest.mark.parametrize(

@@ -208,9 +208,12 @@ LABELLED = deployment(
         ([DEPLOYMENT, service("{selector: {app: other}}")], "No Service in the input"),
         ([DEPLOYMENT, service("{publishNotReadyAddresses: true}")], "Left out publishNotReadyAddresses"),
         ([LABELLED, service("{selector: {tier: llm}}")], "selects by tier, and will select by app"),
-        ([LABELLED], "cannot be kept, so check what selects by them: app.kubernetes.io/name"),
+        ([deployment("{resources: {claims: [{name: gpu}]}}")], "a request for 1 of amd.com/gpu"),
+        ([deployment("{image: 'example.com/baked:1'}")], "If the image holds the weights"),
+        ([deployment("{args: [Qwen/Qwen3-8B, --host, '::']}")], "IPv4 alone"),
+        ([deployment("{args: [Qwen/Qwen3-8B, --api-key, one, two]}")], "Clients of the other 1 will be refused"),
+        ([DEPLOYMENT, service(name="RELEASE-NAME-vllm")], "Set kubernetes.service.name"),
         ([LABELLED, service("{ports: [{port: 1, targetPort: api}]}", name="b"), SERVICE], "First make it target 8000"),
-        ([LABELLED, service("{selector: {app.kubernetes.io/name: chat}}", name="b"), SERVICE], "Service b will lose"),
         ([deployment(spec="{selector: {matchExpressions: [{key: app, operator: Exists}]}}")], "will be refused"),
         ([deployment(spec="{minReadySeconds: 30}")], "no key holds it: minReadySeconds"),
         ([deployment("{resources: {limits: {amd.com/gpu: 4}}}")], "asked for 4 GPUs"),
@@ -237,7 +240,10 @@ def test_a_label_that_a_service_selects_by_stays_off_the_jobs_pod():
     live = LABELLED | {"metadata": {"name": "qwen", "labels": {"tier": "llm", "team": "a"}}}
     for services in ([], [SERVICE, service("{selector: {tier: llm}}", name="all")]):
         keys = Adopted(live, *services).keys
-        assert (keys["labels"], keys["server_labels"]) == ({"team": "a"}, {"tier": "llm"})
+        assert (keys["labels"], keys["server_labels"]) == (
+            {"team": "a"},
+            {"tier": "llm", "app.kubernetes.io/name": "chat"},
+        )
 
 
 @pytest.mark.parametrize(
@@ -416,3 +422,52 @@ def test_no_misshapen_manifest_causes_a_traceback(draws):
         import_recipe(Source(Path("live.yaml"), "\n---\n".join(map(json.dumps, objects))), "MI300X")
     except SpecrecipeError as error:
         assert str(error)
+
+
+def test_the_pods_keep_every_label_that_a_service_selects_by_and_gain_none_that_another_might():
+    labels = {"app": "qwen", "app.kubernetes.io/component": "engine", "app.kubernetes.io/managed-by": "Helm"}
+    adopted = Adopted(
+        deployment(pod_metadata=json.dumps({"labels": labels})), service(json.dumps({"selector": labels}))
+    )
+    files = manifests(plan_from(adopted.text))
+    server, job = (
+        files[name][-1]["spec"]["template"]["metadata"]["labels"] for name in ("deployment.yaml", "smoke-job.yaml")
+    )
+    assert {key: value for key, value in server.items() if key != "specrecipe/revision"} == labels
+    assert job["app.kubernetes.io/name"] != "vllm"
+
+
+def test_a_live_budget_stays_the_only_one():
+    budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "own"}}
+    budget["spec"] = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "qwen"}}}
+    with_it, without = (Adopted(deployment(spec="{replicas: 2}"), SERVICE, *more) for more in ([budget], []))
+    assert ["disruption-budget.yaml" in manifests(plan_from(each.text)) for each in (with_it, without)] == [False, True]
+    assert ["disruption_budget: false" in each.notes for each in (with_it, without)] == [False, True]
+
+
+def test_a_port_that_the_cluster_supplies_is_taken_from_the_service():
+    server = """
+    args: [Qwen/Qwen3-8B, --port, $(PORT)]
+    env: [{name: PORT, valueFrom: {configMapKeyRef: {name: a, key: b}}}]
+    ports: [{name: metrics, containerPort: 9400}, {name: api, containerPort: 8080}]
+    """
+    assert Adopted(deployment(server), service("{ports: [{port: 80, targetPort: api}]}")).keys["port"] == 8080
+
+
+def test_an_annotation_that_names_a_secret_is_kept_and_passwords_in_arguments_are_not():
+    annotations = {"service.beta.kubernetes.io/oci-load-balancer-tls-secret": "tls-1"}
+    sidecar = "{containers: [{name: exporter, image: 'a:1', args: [-password, correct-horse, -u, 'a:correct-horse']}]}"
+    text = Adopted(deployment(pod=sidecar), service(annotations=annotations)).text
+    assert ("tls-1" in text, "correct-horse" in text) == (True, False)
+
+
+def test_the_servers_own_key_is_left_out_wherever_it_is_repeated():
+    server = """
+    args: [Qwen/Qwen3-8B, --api-key, $(BEARER)]
+    env: [{name: BEARER, value: correct-horse}]
+    readinessProbe: {httpGet: {path: /v1/models, port: 8000, httpHeaders: [{name: X-Own, value: correct-horse}]}}
+    """
+    sidecar = "{containers: [{name: b, image: 'b:1', args: [correct-horse, '--token $hf_token; echo done']}]}"
+    adopted = Adopted(deployment(server, sidecar))
+    assert "correct-horse" not in adopted.text + adopted.notes
+    assert adopted.pod["containers"][1]["args"] == ["$(ARGS_1)", "--token $hf_token; echo done"]

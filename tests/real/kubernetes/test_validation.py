@@ -83,6 +83,13 @@ def test_a_patch_a_route_and_an_autoscaler_pass_too(control_plane, crds, new_nam
     admit(control_plane, new_namespace(POD_SECURITY_LEVELS[profile]), objects)
 
 
+def test_where_a_patch_makes_the_server_restricted_the_gate_and_the_job_are_too(control_plane, new_namespace):
+    pod = {"runAsNonRoot": True, "runAsUser": 7, "seccompProfile": {"type": "RuntimeDefault"}}
+    vllm = {"name": "vllm", "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}}
+    plan = plan_of(kubernetes={"pod_patch": {"spec": {"securityContext": pod, "containers": [vllm]}}})
+    admit(control_plane, new_namespace("restricted"), [*bare_pods(objects_of(plan)), *trial_objects(plan)])
+
+
 def test_without_a_site_file_a_recipe_on_one_node_needs_no_crd(control_plane, namespace):
     objects = [each for path in RECIPES if path != TWO_NODES for each in objects_of(plan_of(path))]
     assert {each["apiVersion"] for each in objects} == {"v1", "apps/v1", "batch/v1"}
