@@ -229,9 +229,9 @@ class _Composer:
             place = self.since(event)
             if key == "<<" and not key.quoted:
                 merged += [(one, place) for one in (value if isinstance(value, list) else [value])]
-            elif key in entries:
-                self.problems.append(duplicate_key(key, place, entries.places[key]))
             else:
+                if key in entries:
+                    self.problems.append(duplicate_key(key, place, entries.places[key]))
                 entries.put(str(key), value, place)
             event = self.next_event()
         if opening.flow_style and self.place(event).text == "}":

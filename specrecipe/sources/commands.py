@@ -1,46 +1,85 @@
-"""Finding the one command that starts vLLM, inside whatever wraps it: env, sudo, sh -c, docker run."""
+"""Finding the commands that start vLLM, inside whatever wraps them: env, srun, sh -c, docker run."""
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from specrecipe.base.errors import SpecrecipeError
-from specrecipe.base.sizes import MAX_NESTED_SHELLS
-from specrecipe.recipe.source import Scalar
-from specrecipe.sources.invocation import Invocation, Variables, unresolved
+from specrecipe.base.sizes import MAX_NESTED_SHELLS, MAX_SERVERS
+from specrecipe.facts.images import image_of
+from specrecipe.recipe.source import Location, Problem, Scalar
+from specrecipe.sources import slurm
+from specrecipe.sources.allowance import Allowance, OverLimitError
+from specrecipe.sources.containers import read_run
+from specrecipe.sources.invocation import Invocation, Mounts, Variables, opaque
 
-_SHELLS = ("sh", "bash", "zsh", "dash")
-_WRAPPERS = ("exec", "env", "sudo", "nohup", "setsid", "time", "timeout", "stdbuf", "numactl", "taskset", "uv", "uvx")
+SHELLS = ("sh", "bash", "zsh", "dash")
+_SILENT_WRAPPERS = ("exec", "env")
+_WRAPPERS = {
+    *_SILENT_WRAPPERS,
+    *("sudo", "nohup", "setsid", "time", "timeout", "stdbuf", "numactl", "taskset", "nice", "ionice", "command"),
+    *("uv", "uvx", "conda", "micromamba", "poetry", "tini", "dumb-init", "gosu", "opentelemetry-instrument"),
+    *("srun", "mpirun", "apptainer", "singularity"),
+}
 _ENGINES = ("docker", "podman", "nerdctl")
-_ENGINE_SWITCHES = re.compile(
-    r"-[ditPq]+|--(rm|detach|interactive|tty|privileged|init|read-only|publish-all|quiet|replace|no-healthcheck)"
-)
+_ONLY_MENTION = ("echo", "printf", "pkill", "pgrep", "grep", "log", "cat", "sed")
+_STARTS_VLLM = re.compile(r"\bvllm serve\s+(?!--help|-h\b)\S")
+_VLLM_FLAG = re.compile(r"--(spec(ulative)?[-_]|tensor[-_]parallel[-_]size|max[-_]model[-_]len|gpu[-_]memory)|-tp$")
+_PROGRAM = re.compile(r"python[\d.]*|.*\.(py|sh)|sleep|tail|ray|vllm|pip|pytest|torchrun|lm[-_]eval|sglang")
 _NAMED_AT_MOST = 10
 
 
-def from_shell_text(text: Scalar, env: Variables, depth: int = 0) -> Invocation | None:
+class Scope(NamedTuple):
+    env: Variables
+    allowance: Allowance
+    mounts: Mounts
+    depth: int = 0
+
+    def deeper(self) -> "Scope":
+        if self.depth >= MAX_NESTED_SHELLS:
+            raise OverLimitError(f"Shells are nested past the limit of {MAX_NESTED_SHELLS}.")
+        return self._replace(depth=self.depth + 1)
+
+
+def from_shell_text(text: Scalar, scope: Scope) -> list[Invocation]:
     from specrecipe.sources.shell import Shell  # its parser is loaded only for shell text
 
-    shell = Shell(env)
-    found: dict[int, Invocation] = {}
-    others = []
+    shell = Shell(scope.env, scope.allowance)
+    found: list[Invocation] = []
+    others, latest = [], []
     for command in shell.commands(text):
-        if invocation := from_words(command.words, command.env, depth):
-            if found:
-                message = f"Lines {next(iter(found))} and {command.line} both start vLLM."
-                raise SpecrecipeError(message, "Import one command at a time.")
-            found[command.line] = invocation
-        elif command.words[0].startswith("--"):
-            raise SpecrecipeError(f"Line {command.line} starts with a flag.", "End the line above it with a backslash.")
-        else:
-            program = command.words[0] if re.fullmatch(r"[\w./\[-]{1,20}", command.words[0]) else "..."
+        first = command.words[0]
+        if first.startswith("--"):
+            message, remedy = "This line starts with a flag.", "End the line above it with a backslash."
+            for invocation in latest:
+                invocation.faults.append(Problem(first.place, message, remedy, "broken-command"))
+                invocation.words += command.words
+            continue
+        latest = from_words(command.words, scope._replace(env=command.env))
+        for invocation in latest:
+            invocation.traps += map(_ended_early, command.breaks)
+        found = within_limit([*found, *latest]) if latest else found
+        if not latest:
+            program = first if re.fullmatch(r"[\w./\[-]{1,20}", first) else "..."
             others.append(f"{program} (line {command.line})")
-    for invocation in found.values():
+    for invocation in found:
         if others:
             invocation.notes.append(f"Other commands were neither run nor imported: {listed(others)}.")
         if idle := shell.without_effect:
             invocation.notes.append(f"Left out, since vLLM never sees what is not exported: {listed(idle)}.")
-    return next(iter(found.values()), None)
+    return found
+
+
+def _ended_early(place: Location) -> Problem:
+    message = "The shell ends the command here, so the flags below never reach vLLM."
+    remedy = "Leave nothing after the backslash, and no comment between continued lines."
+    return Problem(place, message, remedy, "broken-command")
+
+
+def within_limit(servers: list[Invocation]) -> list[Invocation]:
+    if len(servers) > MAX_SERVERS:
+        raise OverLimitError(f"The file is over the limit of {MAX_SERVERS} servers.")
+    return servers
 
 
 def listed(names: list[str]) -> str:
@@ -48,90 +87,112 @@ def listed(names: list[str]) -> str:
     return ", ".join(names[:_NAMED_AT_MOST]) + more
 
 
-def from_words(words: list[Scalar], env: Variables, depth: int = 0) -> Invocation | None:
-    if depth > MAX_NESTED_SHELLS:
-        raise SpecrecipeError(f"Shells are nested past the limit of {MAX_NESTED_SHELLS}.", "Import the inner command.")
-    env = dict(env)
+def from_words(words: list[Scalar], scope: Scope) -> list[Invocation]:
+    scope = scope._replace(env=dict(scope.env))
     wrappers: list[str] = []
     for index, word in enumerate(words):
-        if invocation := _started_by(word.rpartition("/")[2], words[index + 1 :], env, depth):
-            if unusual := [wrapper for wrapper in wrappers if wrapper not in ("exec", "env")]:
-                invocation.notes.append(f"Left out what wraps the command: {listed(unusual)}.")
-            return invocation
-        if word in _WRAPPERS:
-            wrappers.append(word)
-        elif not wrappers or word.rpartition("/")[2] in (*_SHELLS, *_ENGINES):
-            break
+        program = word.rpartition("/")[2]
+        if found := _started_by(words, index, scope):
+            for invocation in found:
+                slurm.take_options(invocation, words[:index] if "srun" in wrappers else [])
+                _take_apptainers_image(invocation, words[:index])
+                if unusual := [wrapper for wrapper in wrappers if wrapper not in _SILENT_WRAPPERS]:
+                    invocation.notes.append(f"Left out what wraps the command: {listed(unusual)}.")
+            return found
+        if program in _WRAPPERS:
+            wrappers.append(program)
+        elif program in (*SHELLS, *_ENGINES, "eval", *_ONLY_MENTION) or not wrappers:
+            return [] if program in (*SHELLS, "eval", *_ONLY_MENTION) else list(_handed_on(word, words[index + 1 :]))
         elif re.match(r"[A-Za-z_]\w*=", word):
-            env.update([_name_and_value(word)])
-    return None
+            name, _, value = word.partition("=")
+            scope.env[name] = Scalar.at(word.place, value)
+    return []
+
+
+def _handed_on(program: Scalar, words: list[Scalar]) -> Iterator[Invocation]:
+    """As by ssh, tmux or `docker exec`, each of which has its own quoting and environment."""
+    if _STARTS_VLLM.search(" ".join(words)):
+        what = "the vLLM command that this line hands to another program"
+        yield opaque(program.place, what, "Put it in a script of its own.")
+
+
+def _take_apptainers_image(invocation: Invocation, before: list[Scalar]) -> None:
+    for word in before:
+        if not invocation.image and (word.startswith("docker://") or word.endswith(".sif")):
+            invocation.image = Scalar.at(word.place, word.removeprefix("docker://").lstrip("./"))
 
 
 def in_container(
-    entrypoint: list[Scalar], arguments: list[Scalar], env: Variables, depth: int = 0
-) -> Invocation | None:
+    image: Scalar | None, entrypoint: list[Scalar], arguments: list[Scalar], scope: Scope
+) -> list[Invocation]:
     """vLLM's own images run `vllm serve` by themselves; with other images the arguments are the whole command."""
-    whole = from_words([*entrypoint, *arguments], env, depth + 1)
-    if whole or entrypoint or not arguments or arguments[0].rpartition("/")[2] in _SHELLS:
-        return whole
-    return Invocation(arguments[1:] if arguments[0] == "serve" else arguments, env)
+    facts = image_of(image or "")
+    serves = bool(facts.platform) and "vllm-openai" in facts.repository and not entrypoint
+    found = from_words([*entrypoint, *arguments], scope.deeper())
+    is_doubled = serves and arguments and (found or arguments[0] == "serve")
+    if not (found or entrypoint) and arguments and not _is_program(arguments[0]):
+        words = arguments[1:] if arguments[0] == "serve" else arguments
+        is_guess = not serves and not any(map(_VLLM_FLAG.match, words))
+        found = [Invocation(arguments[0].place, words, scope.env, is_guess=is_guess)]
+    for invocation in found:
+        invocation.image, invocation.mounts = invocation.image or image, invocation.mounts or scope.mounts
+        if is_doubled:
+            message = "The image starts `vllm serve` by itself, so these words become its arguments."
+            remedy = "Begin with the model, or replace the image's entrypoint."
+            invocation.traps.append(Problem(arguments[0].place, message, remedy, "broken-command"))
+    return found
 
 
-def _started_by(program: str, rest: list[Scalar], env: Variables, depth: int) -> Invocation | None:
-    if program == "vllm" and rest[:1] == ["serve"]:
-        return Invocation(rest[1:], env)
-    if program.startswith("python") and "-m" in rest[:3]:
-        module, *arguments = rest[_after("-m", rest) :] or rest[-1:]
-        if module == "vllm.entrypoints.openai.api_server":
-            return Invocation(arguments, env, notes=[f"`python -m {module}` becomes `vllm serve`."])
-        return _started_by("vllm", arguments, env, depth) if module == "vllm.entrypoints.cli.main" else None
-    if program in _SHELLS:
+def _is_program(word: str) -> bool:
+    name = word.rpartition("/")[2]
+    return name in SHELLS or name in _WRAPPERS or bool(_PROGRAM.fullmatch(name))
+
+
+def _started_by(words: list[Scalar], index: int, scope: Scope) -> list[Invocation]:
+    word, following = words[index], words[index + 1 : index + 4]
+    program = word.rpartition("/")[2]
+    if program == "vllm" and following[:1] == ["serve"]:
+        return _served(word.place.through(following[0].place), words[index + 2 :], scope)
+    if program.startswith("python") and "-m" in following:
+        return _module_run(words[index + _after("-m", following) + 1 :], scope)
+    if program == "eval" and following:
+        script = Scalar.at(following[0].place.through(words[-1].place), " ".join(words[index + 1 :]))
+        return from_shell_text(script, scope.deeper())
+    if program in SHELLS:
+        rest = words[index + 1 :]
         scripts = (script for flag, script in pairwise(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", flag))
-        script = next(scripts, None)
-        return from_shell_text(script, env, depth + 1) if script else None
-    if program in _ENGINES and "run" in rest[:2]:
-        return _container_run(iter(rest[_after("run", rest) :]), env, depth)
-    return None
+        text = next(scripts, None) or next((scope.mounts[one] for one in rest if one in scope.mounts), None)
+    else:
+        text = scope.mounts.get(word) if not index or word.endswith(".sh") else None
+    if isinstance(text, Scalar):
+        return from_shell_text(text, scope.deeper())
+    if program in _ENGINES and "run" in following[:2] and following[0] != "compose":
+        return _container_run(word, words[index + _after("run", following) + 1 :], scope)
+    return []
 
 
-def _container_run(words: Iterator[Scalar], outer_env: Variables, depth: int) -> Invocation | None:
-    env, entrypoint, options, image = {}, [], [], None
-    for word in words:
-        if not word.startswith("-"):
-            image = word
-            break
-        option, value = _engine_option(word, words)
-        if option in ("-e", "--env"):
-            name, text = _name_and_value(value)
-            env[name] = text if "=" in value else outer_env.get(name, Scalar.at(value.place, unresolved(f"${name}")))
-        elif option == "--entrypoint":
-            entrypoint = [Scalar.at(value.place, part) for part in value.split()]
-        else:
-            options.append(option)
-    invocation = in_container(entrypoint, list(words), env, depth)
-    if invocation is None:
-        return None
-    invocation.image = image
-    if options:
-        names = listed(list(dict.fromkeys(options)))
-        invocation.notes.append(f"Left out the container's options, since render writes its own: {names}.")
-    if {"-v", "--volume", "--mount", "--env-file"}.intersection(options):
-        invocation.notes.append("Mount what the command reads with kubernetes.volumes; an --env-file is not read.")
-    return invocation
+def _served(start: Location, words: list[Scalar], scope: Scope) -> list[Invocation]:
+    only_helps = any(word.partition("=")[0] in ("--help", "-h") for word in words)
+    return [] if only_helps else [Invocation(start, words, scope.env)]
 
 
-def _engine_option(word: Scalar, rest: Iterator[Scalar]) -> tuple[str, Scalar]:
-    option, equals, value = word.partition("=")
-    if _ENGINE_SWITCHES.fullmatch(option):
-        return option, word
-    if not word.startswith("--") and len(word) > 2:
-        return word[:2], Scalar.at(word.place, word[2:].removeprefix("="))
-    return option, Scalar.at(word.place, value) if equals else next(rest, word)
+def _module_run(words: list[Scalar], scope: Scope) -> list[Invocation]:
+    if words[:2] == ["vllm.entrypoints.cli.main", "serve"]:
+        return _served(words[0].place, words[2:], scope)
+    if words[:1] != ["vllm.entrypoints.openai.api_server"]:
+        return []
+    found = _served(words[0].place, words[1:], scope)
+    for invocation in found:
+        invocation.notes.append(f"`python -m {words[0]}` becomes `vllm serve`.")
+    return found
 
 
-def _name_and_value(word: Scalar) -> tuple[str, Scalar]:
-    name, _, value = word.partition("=")
-    return name, Scalar.at(word.place, value)
+def _container_run(engine: Scalar, words: list[Scalar], scope: Scope) -> list[Invocation]:
+    run = read_run(engine.place, words, scope.env)
+    found = in_container(run.image, run.entrypoint, run.arguments, scope._replace(env=run.env, mounts=run.mounts))
+    for invocation in found:
+        run.describe(invocation)
+    return found
 
 
 def _after(wanted: str, words: Sequence[str]) -> int:

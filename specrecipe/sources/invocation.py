@@ -1,17 +1,23 @@
-"""What every importable form comes down to: the words after `vllm serve`, and their surroundings."""
+"""What every form comes down to: the words after `vllm serve`, and their surroundings."""
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from specrecipe.base.errors import SpecrecipeError
-from specrecipe.recipe.source import Location, MappingNode, Route, Scalar
+from specrecipe.recipe.source import Location, MappingNode, Problem, Route, Scalar
+from specrecipe.sources.host import Host
 from specrecipe.sources.manifests.workload import LiveWorkload
 
 Variables = dict[str, Scalar]
-SECRET_VARIABLES = {"HF_TOKEN": "hub_token", "HUGGING_FACE_HUB_TOKEN": "hub_token", "VLLM_API_KEY": "api_key"}
+Mounts = dict[str, Scalar | Path]
+"""By its path in the container, the text of a file, or the file or folder outside that is mounted there."""
 
-_UNRESOLVED = re.compile("\0([^\0]*)\0")
+SECRET_VARIABLES = {"HF_TOKEN": "hub_token", "HUGGING_FACE_HUB_TOKEN": "hub_token", "VLLM_API_KEY": "api_key"}
+SECRET_FLAGS = {"api-key": "api_key", "hf-token": "hub_token"}
+
+UNRESOLVED = re.compile("\0([^\0]*)\0")
 
 
 def unresolved(expression: str) -> str:
@@ -20,28 +26,56 @@ def unresolved(expression: str) -> str:
 
 
 def is_unresolved(text: str) -> bool:
-    return bool(_UNRESOLVED.search(text))
+    return bool(UNRESOLVED.search(text))
 
 
 def refuse_unresolved(*texts: str) -> None:
-    if expressions := dict.fromkeys(expression for text in texts for expression in _UNRESOLVED.findall(text)):
+    if expressions := dict.fromkeys(expression for text in texts for expression in UNRESOLVED.findall(text)):
         remedy = "Write the value in its place, or add a line such as NAME=value above. Nothing is run to find it."
         raise SpecrecipeError(
             f"The text does not say what this stands for: {', '.join(list(expressions)[:20])}.", remedy
         )
 
 
+class Unseen(NamedTuple):
+    """A part of the server that the input does not hold."""
+
+    place: Location
+    what: str
+    remedy: str = ""
+    may_set: Literal["flags", "variables", "nothing"] = "nothing"
+    stops_import: bool = False
+
+
 @dataclass
 class Invocation:
+    start: Location
     words: list[Scalar] = field(default_factory=list)
     env: Variables = field(default_factory=dict)
     config: MappingNode | None = None  # a vLLM config file, in the place of words
+    mounts: Mounts = field(default_factory=dict)
     image: Scalar | None = None
     name: str | None = None
     gpu: str | None = None
+    host: Host = field(default_factory=Host)
+    is_guess: bool = False  # only an image's entrypoint could make these words a vLLM command
+    spellings: dict[str, str] = field(default_factory=dict)  # the file's own key for a flag
+    faults: list[Problem] = field(default_factory=list)  # vLLM would not start, and what was meant is unclear
+    traps: list[Problem] = field(default_factory=list)  # the server differs from what was meant, which is read instead
+    unseen: list[Unseen] = field(default_factory=list)
+    # The rest is for import.
     workload: LiveWorkload | None = None
     kubernetes: dict[str, Any] = field(default_factory=dict)
     secret_keys: dict[str, dict[str, str]] = field(default_factory=dict)  # for each unresolved word that a Secret fills
     places: dict[Route, Location] = field(default_factory=dict)  # of recipe keys that come from elsewhere than words
     plain_secrets: list[str] = field(default_factory=list)  # the server's own keys, wherever else they stand
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_opaque(self) -> bool:
+        """It runs vLLM by a command that the input does not hold."""
+        return not self.words and self.config is None and any(one.stops_import for one in self.unseen)
+
+
+def opaque(place: Location, what: str, remedy: str) -> Invocation:
+    return Invocation(place, unseen=[Unseen(place, what, remedy, "flags", stops_import=True)])

@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from tree_sitter import Node
 
-from specrecipe.base.errors import SpecrecipeError
-from specrecipe.base.sizes import MAX_EXPANDED_BYTES
 from specrecipe.recipe.source import Location, Scalar
-from specrecipe.sources.invocation import Variables, unresolved
+from specrecipe.sources.allowance import Allowance, OverLimitError
+from specrecipe.sources.invocation import UNRESOLVED, Variables, unresolved
+from specrecipe.sources.places import Finder
 from specrecipe.sources.shell_syntax import Script, Statement, Word
 
 _LITERAL = ("word", "number", "string_content", "variable_name", "extglob_pattern", "regex", "test_operator")
 _GROUPS = ("concatenation", "command_name", "variable_assignment", "brace_expression")
 _PARAMETER = re.compile(r"\$\{?([A-Za-z_]\w*)(?:\[[@*]\]|(:?[-=?+]).*?)?\}?", re.DOTALL)
 _WHOLE_ARRAY = re.compile(r'"?\$\{(\w+)\[@\]\}"?|"?\$@"?')
+_ONE_VARIABLE = re.compile(r'"?\$\{?(\w+)\}?"?')
+_BROKEN_CONTINUATION = re.compile(r"\\[ \t]+(?:#.*)?(?=\n)|\\\n[ \t]*(#.*)")
 _LITERAL_PART = re.compile(r"\\(.)|\$([A-Za-z_]\w*)|([ \t\n]+)|([^\\$ \t\n]+|.)", re.DOTALL | re.ASCII)
 _ANSI_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
@@ -24,6 +27,7 @@ class Command(NamedTuple):
     line: int
     words: list[Scalar]
     env: Variables
+    breaks: list[Location]  # where a shell would end it, though it was meant to go on
 
 
 class _Piece(NamedTuple):
@@ -32,19 +36,19 @@ class _Piece(NamedTuple):
 
 
 class Shell:
-    def __init__(self, env: Variables) -> None:
+    def __init__(self, env: Variables, allowance: Allowance) -> None:
         self._variables = {name: [value] for name, value in env.items()}
         self._exported = dict.fromkeys(env)
         self._assigned: dict[str, None] = {}
         self._used: set[str] = set()
-        self._budget = MAX_EXPANDED_BYTES
+        self._allowance, self._spend = allowance, allowance.spend
 
     def commands(self, text: Scalar) -> list[Command]:
         """Assignments are carried out; every other command is only described."""
         try:
-            return list(self._commands(Script(text)))
+            return list(self._commands(Script(text, self._allowance)))
         except RecursionError:
-            raise SpecrecipeError("The text is nested too deeply.", "Import the command alone.") from None
+            raise OverLimitError("The text is nested too deeply.") from None
 
     @property
     def without_effect(self) -> list[str]:
@@ -73,7 +77,9 @@ class Shell:
                 env[name] = Scalar.at(script.place(word[0], word[-1]), value)
             else:
                 arguments += self._expand(script, word)
-        return Command(script.place(words[0][0], words[0][0]).line, arguments, env) if arguments else None
+        if not arguments:
+            return None
+        return Command(script.place(words[0][0], words[0][0]).line, arguments, env, list(_breaks(script, words)))
 
     def _declare(self, script: Script, statement: Statement) -> None:
         raws = [script.raw(word[0]) for word in statement.words]
@@ -106,17 +112,24 @@ class Shell:
 
     def _expand(self, script: Script, word: Word) -> list[Scalar]:
         place = script.place(word[0], word[-1])
-        if whole := _WHOLE_ARRAY.fullmatch(script.text[word[0].start_byte : word[-1].end_byte]):
+        written = script.text[word[0].start_byte : word[-1].end_byte]
+        if whole := _WHOLE_ARRAY.fullmatch(written):
             return self._values(whole[1], place) if whole[1] else []
         words: list[list[str]] = [[]]
         for text, splits in self._word_pieces(script, word):
-            if splits and "\0" not in text:
-                first, *others = re.split(r"[ \t\n]+", text)
+            if splits:
+                first, *others = _split_at_spaces(text)
                 words[-1] += filter(None, [first])
                 words += ([other] if other else [] for other in others)
             else:
                 words[-1].append(text)
-        return [Scalar.at(place, "".join(parts)) for parts in words if parts]
+        texts = ["".join(parts) for parts in words if parts]
+        # A mistake in a variable's value is mended where that is set.
+        alone = _ONE_VARIABLE.fullmatch(written)
+        values = self._variables.get(alone[1], []) if alone else []
+        if len(values) == 1 and not UNRESOLVED.fullmatch(values[0]):
+            return Finder(values[0]).placed(texts, place)
+        return [Scalar.at(place, text) for text in texts]
 
     def _joined(self, script: Script, word: Word) -> str:
         return "".join(piece.text for piece in self._word_pieces(script, word))
@@ -183,11 +196,18 @@ class Shell:
     def _as_one(self, values: list[Scalar]) -> Scalar:
         return values[0] if len(values) == 1 else Scalar.at(values[0].place, " ".join(values))
 
-    def _spend(self, characters: int) -> None:
-        self._budget -= characters
-        if self._budget < 0:
-            message = f"The variables expand past the limit of {MAX_EXPANDED_BYTES >> 20} MiB."
-            raise SpecrecipeError(message, "Import the command alone.")
+
+def _split_at_spaces(text: str) -> list[str]:
+    """Not inside what is unresolved."""
+    parts = text.split("\0")
+    parts[::2] = [re.sub(r"[ \t\n]+", "\x01", part) for part in parts[::2]]
+    return "\0".join(parts).split("\x01")
+
+
+def _breaks(script: Script, words: list[Word]) -> Iterator[Location]:
+    for before, after in pairwise(words):
+        if match := _BROKEN_CONTINUATION.search(script.text, before[-1].end_byte, after[0].start_byte):
+            yield script.finder.place(*match.span(match.lastindex or 0))
 
 
 def _quotes_and_expansions(nodes: list[Node]) -> Iterator[Node]:

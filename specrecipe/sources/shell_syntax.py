@@ -8,9 +8,10 @@ from typing import NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
-from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.sizes import MAX_VALUES
-from specrecipe.recipe.source import Location, Scalar
+from specrecipe.recipe.source import Location, Problem, RecipeError, Scalar
+from specrecipe.sources.allowance import Allowance, OverLimitError
+from specrecipe.sources.places import Finder, first_line
 
 # The parser is given a copy of the same length, with these parts made plain. Values are taken from the original.
 _MADE_PLAIN = re.compile(
@@ -32,7 +33,7 @@ _COMPOUND = re.compile(
     r"program|list|pipeline|subshell|negated_command|case_item|ERROR|\w+_(statement|clause|group|definition)"
 )
 _STARTS_VLLM = re.compile(r"\bvllm\s+serve\b|-m\s+vllm\.|\b(?:docker|podman)\s+run\b")
-_LONGEST_SEARCH = 2**16
+_COST_OF_A_WORD = 100
 _BASH = Language(tree_sitter_bash.language())
 _PARSER = Parser(_BASH)
 _SECOND_ASSIGNMENT = Query(_BASH, "((variable_assignment) . (variable_assignment) @second)")
@@ -49,27 +50,23 @@ class Statement(NamedTuple):
 class Script:
     """`text` may be a whole file, or a value inside one."""
 
-    def __init__(self, text: Scalar) -> None:
-        self.text = text
+    def __init__(self, text: Scalar, allowance: Allowance) -> None:
+        self.text, self._allowance = text, allowance
         cleaned = _MADE_PLAIN.sub(_cleaned, text)
-        if next(islice(_TOKEN.finditer(cleaned), 2 * MAX_VALUES, None), None) or len(cleaned.split()) > MAX_VALUES:
-            raise SpecrecipeError(f"The text is over the limit of {MAX_VALUES:,} words.", "Import the command alone.")
+        if next(islice(_TOKEN.finditer(cleaned), 2 * MAX_VALUES, None), None) or (
+            (words := len(cleaned.split())) > MAX_VALUES
+        ):
+            raise OverLimitError(f"The text is over the limit of {MAX_VALUES:,} words.")
+        allowance.spend(len(text) + _COST_OF_A_WORD * words)
         # With one byte for each character, the parser's offsets are the text's.
         self._root = _parse(bytearray(re.sub(r"[^\t\n -~]", ",", cleaned).encode()))
-        self._offset = text.place.text.find(text)
+        self.finder = Finder(text)
 
     def raw(self, node: Node) -> str:
         return self.text[node.start_byte : node.end_byte]
 
     def place(self, first: Node, last: Node) -> Location:
-        """Where folding or escapes set the script apart from its file, the same occurrence of the text is taken."""
-        outer, start, end = self.text.place, first.start_byte, last.end_byte
-        if self._offset >= 0:
-            return Location(outer.source, outer.start + self._offset + start, outer.start + self._offset + end)
-        raw = self.text[start:end]
-        found = re.finditer(re.escape(raw), outer.text) if len(self.text) < _LONGEST_SEARCH else iter(())
-        match = next(islice(found, self.text.count(raw, 0, start), None), None)
-        return Location(outer.source, outer.start + match.start(), outer.start + match.end()) if match else outer
+        return self.finder.place(first.start_byte, last.end_byte)
 
     def statements(self) -> Iterator["Statement | Script"]:
         """Conditions, loops and functions are entered as if they ran once. So is a here-document that starts vLLM."""
@@ -79,7 +76,7 @@ class Script:
             if node.type in _SIMPLE:
                 yield Statement(node, self.words_in([*node.children, *trailing]))
             elif node.type == "heredoc_body" and _STARTS_VLLM.search(self.raw(node)):
-                yield Script(Scalar.at(self.place(node, node), self.raw(node)))
+                yield Script(Scalar.at(self.place(node, node), self.raw(node)), self._allowance)
             elif _COMPOUND.fullmatch(node.type) or node.type == "heredoc_redirect":
                 self._require_readable(node)
                 children = node.named_children
@@ -115,8 +112,8 @@ class Script:
                 if part.type not in ("string", "raw_string")
             )
         ):
-            line = self.place(node, node).line
-            raise SpecrecipeError(f"Line {line}: a quote opens and never closes.", "Paste the whole command.")
+            place = first_line(self.place(node, node))
+            raise RecipeError(Problem(place, "A quote opens and never closes.", "Close it.", "broken-command"))
 
     def _require_readable(self, node: Node) -> None:
         """A stray keyword or bracket, as in a part of a script, loses nothing. A stray word might."""
@@ -125,8 +122,9 @@ class Script:
         self._require_closed_quotes(node)
         for part in node.named_children:
             if part.type not in _SIMPLE and (part.is_error or not _COMPOUND.fullmatch(part.type)):
-                message = f"Line {self.place(part, part).line} cannot be read as shell text."
-                raise SpecrecipeError(message, "Check its quotes and brackets, or import the vLLM command alone.")
+                message = "This line cannot be read as shell text, so nothing in it was checked."
+                remedy = "Check its quotes and brackets, or give the vLLM command by itself."
+                raise RecipeError(Problem(first_line(self.place(part, part)), message, remedy, "not-checked", "warning"))
 
 
 def _cleaned(match: re.Match[str]) -> str:

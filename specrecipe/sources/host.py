@@ -1,0 +1,40 @@
+"""What a pod, a container or a Slurm job gives the server. None is out of sight."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from specrecipe.recipe.source import Location
+
+DEFAULT_SHARED_MEMORY = 64 * 2**20
+UNLIMITED = 2**60
+
+
+class Grant(NamedTuple):
+    amount: int
+    place: Location
+    key: str  # what sets it, in the file's terms
+
+
+@dataclass
+class Host:
+    gpus: Grant | None = None  # on each machine
+    nvidia: Grant | None = None  # GPUs of the other make
+    machines: int | None = None  # that share one server
+    shared_memory: Grant | None = None
+    start_seconds: Grant | None = None  # until a probe ends a server that is still loading
+    stall_seconds: Grant | None = None  # until a probe ends one that has stopped answering
+    probed_ports: list[Grant] = field(default_factory=list)
+    without_readiness: Location | None = None
+    service_link: Location | None = None  # a Service whose address Kubernetes puts in VLLM_PORT
+    has_storage: bool | None = None  # besides the image and what starts empty
+
+
+def whole(text: object) -> int | None:
+    return int(str(text)) if re.fullmatch(r"[0-9]{1,9}", str(text)) else None
+
+
+def bytes_in(size: object) -> int | None:
+    """As Docker and Kubernetes write a size. The difference between G and Gi decides nothing here."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?([kmgt]?)i?b?", str(size).lower())
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else None

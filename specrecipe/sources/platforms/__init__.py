@@ -1,0 +1,1 @@
+"""Platforms that build the pod themselves, each read as the workload that it would create."""
