@@ -14,6 +14,15 @@ inputs:
   strict:
     description: Fail on warnings too.
     default: "false"
+  online:
+    description: Read checkpoints that are not locked from the hub. Gated ones need HF_TOKEN in the step's env.
+    default: "false"
+  locked:
+    description: Fail on any hub checkpoint that is not locked.
+    default: "false"
+  lock-check:
+    description: Run `lock --check`, which fails if the lock would change.
+    default: "false"
 
 runs:
   using: composite
@@ -39,6 +48,9 @@ runs:
         SITE: ${{ inputs.site }}
         OUT: ${{ inputs.out }}
         STRICT: ${{ inputs.strict }}
+        ONLINE: ${{ inputs.online }}
+        LOCKED: ${{ inputs.locked }}
+        LOCK_CHECK: ${{ inputs.lock-check }}
       run: |
         specrecipe=$RUNNER_TEMP/specrecipe/bin/specrecipe
         recipes=()
@@ -46,5 +58,8 @@ runs:
         while IFS= read -r site; do [ -z "$site" ] || recipes+=(--site "$site"); done <<< "$SITE"
         lint=(lint --format github)
         [ "$STRICT" != true ] || lint+=(--strict)
+        [ "$ONLINE" != true ] || lint+=(--online)
+        [ "$LOCKED" != true ] || lint+=(--locked)
         "$specrecipe" "${lint[@]}" "${recipes[@]}"
+        [ "$LOCK_CHECK" != true ] || "$specrecipe" lock --check "${recipes[@]}"
         [ -z "$OUT" ] || "$specrecipe" render --check --out "$OUT" "${recipes[@]}"

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.cli.options import PathsArgument, SiteOption
 from specrecipe.cli.well_formed import well_formed_recipes
 from specrecipe.facts.checkpoints import Checkpoint
@@ -15,6 +16,7 @@ def command(
     paths: PathsArgument,
     site: SiteOption = None,
     update: Annotated[bool, typer.Option("--update", help="Move existing pins to the hub's latest commits.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Write nothing, and fail if a lock would change.")] = False,
 ) -> None:
     """Pin checkpoints to commits, and record their facts for lint.
 
@@ -24,15 +26,19 @@ def command(
     Examples:
       specrecipe lock recipes/
       specrecipe lock gemma.yaml --update
+      specrecipe lock recipes/ --check
     """
-    updates = update_locks(well_formed_recipes(paths, site), paths, _fetch, refresh=update)
+    updates = update_locks(well_formed_recipes(paths, site), paths, _fetch, refresh=update, write=not check)
     for lock in updates:
         typer.echo(shown(lock.path))
         width = max(len(pin.key) for pin in lock.pins)
         for pin in lock.pins:
-            typer.echo(f"  {pin.key:{width}}  {(pin.checkpoint.revision or '')[:_SHORT_COMMIT]}  {_change(pin)}")
+            typer.echo(f"  {pin.key:{width}}  {(pin.checkpoint.revision or '')[:_SHORT_COMMIT]}  {_change(pin, check)}")
     if not updates:
         typer.echo("There is nothing to lock: no checkpoint comes from the hub.", err=True)
+    elif check and any(pin.changed for lock in updates for pin in lock.pins):
+        again = "specrecipe lock --update" if update else "specrecipe lock"
+        raise SpecrecipeError("The lock is out of date.", f"Run `{again}` on the same paths, and commit the lock.")
     elif any(pin.previous != pin.checkpoint.revision for lock in updates for pin in lock.pins):
         typer.echo("Next: commit the lock, and render again, since the commands now name these commits.", err=True)
 
@@ -44,9 +50,13 @@ def _fetch(model: str, revision: str | None) -> Checkpoint:
     return fetch(model, revision)
 
 
-def _change(pin: Pin) -> str:
+def _change(pin: Pin, check: bool) -> str:
     if pin.previous is None:
         change = "added"
+    elif pin.previous != pin.checkpoint.revision:
+        change = f"moved from {pin.previous[:_SHORT_COMMIT]}"
     else:
-        change = "kept" if pin.previous == pin.checkpoint.revision else f"moved from {pin.previous[:_SHORT_COMMIT]}"
+        change = "kept, with new facts" if pin.changed else "kept"
+    if check and pin.changed:
+        change = f"would be {change}"
     return change if pin.checkpoint.weight_bytes else f"{change}; no safetensors, so its tensors are not checked"

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from specrecipe.base.errors import SpecrecipeError
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError
 from specrecipe.lint.finding import Finding, display_path, finding_of
 from specrecipe.lint.rule import Fault, all_rules
+from specrecipe.lint.sight import Sight
 from specrecipe.lint.subject import Subject
 from specrecipe.lint.suppression import Suppression, suppressions_in
-from specrecipe.plan import build_plan
 from specrecipe.recipe import LoadedRecipe, RecipeError
 from specrecipe.recipe.discovery import RecipeFiles
 from specrecipe.recipe.loading import PathName, Sites, load_source, site_layers, site_paths
@@ -20,17 +20,19 @@ def lint_paths(*paths: PathName, site: Sites = None) -> list[Finding]:
     return sorted(LintRun(map(Path, paths), site).finish().findings)
 
 
-def lint_loaded(loaded: LoadedRecipe) -> list[Finding]:
+def lint_loaded(loaded: LoadedRecipe, sight: Sight | None = None) -> list[Finding]:
     """What every rule says about one recipe, less what its comments suppress."""
     comments = [comment for layer in loaded.layers for comment in suppressions_in(layer)]
     problems = [*loaded.remarks, *(comment for comment in comments if isinstance(comment, Problem))]
-    secret_lines = set()
+    secret_lines, sight = set(), sight or Sight()
     try:
-        subject = Subject(build_plan(loaded))
+        subject = Subject(sight.plan_of(loaded))
+    except NoVerdictError:
+        raise
     except SpecrecipeError as error:
         problems.append(Problem(loaded.start, error.message, error.remedy, "unreadable-file"))
     else:
-        for fault, problem in _apply_rules(subject):
+        for fault, problem in _apply_rules(subject, sight):
             if fault.hide_source:  # from every finding on that line
                 secret_lines.update(_lines_of(problem))
             if not any(isinstance(one, Suppression) and one.covers(problem.rule, fault.route) for one in comments):
@@ -43,7 +45,10 @@ def _lines_of(problem: Problem) -> list[tuple[Source, int]]:
     return [(source, line) for line in range(source.position(start)[0], source.position(end)[0] + 1)]
 
 
-def _apply_rules(subject: Subject) -> Iterator[tuple[Fault, Problem]]:
+def _apply_rules(subject: Subject, sight: Sight) -> Iterator[tuple[Fault, Problem]]:
+    for name, fault in sight.faults(subject.loaded):
+        place = subject.loaded.locate(fault.route)
+        yield fault, Problem(place, fault.message, fault.remedy, name, fault.severity or "error")
     for rule in all_rules().values():
         for fault in rule.check(subject) if rule.check else ():
             severity = fault.severity or rule.severity
@@ -59,7 +64,8 @@ def has_errors(findings: Iterable[Finding]) -> bool:
 class LintRun:
     """Lints files one at a time, and keeps only their findings. A set, so that one in a shared base counts once."""
 
-    def __init__(self, paths: Iterable[Path], sites: Sites = None) -> None:
+    def __init__(self, paths: Iterable[Path], sites: Sites = None, sight: Sight | None = None) -> None:
+        self.sight = sight or Sight()
         self.files = RecipeFiles(paths, site_paths(sites))
         self.findings: set[Finding] = set()
         self.recipes = 0
@@ -79,7 +85,7 @@ class LintRun:
                 self.bases += 1
                 continue
             self.recipes += 1
-            self.findings.update(lint_loaded(loaded), self._collisions(loaded))
+            self.findings.update(lint_loaded(loaded, self.sight), self._collisions(loaded))
             yield loaded
 
     def finish(self) -> "LintRun":

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.checkpoints.lock import Lock
 from specrecipe.facts.checkpoints.lookup import find, pinned_revision
 from specrecipe.facts.flags import Arguments
 from specrecipe.recipe.sections.speculation import Speculation
@@ -26,6 +27,7 @@ class ServedModel:
     shapes_from: str | None
     args: Arguments | None = field(default=None, compare=False)  # the flags that may replace its config
     known: Checkpoint | None = None  # facts that the caller already has
+    fetched: Lock = field(default_factory=dict, compare=False)  # read from the hub by this run, and pinned nowhere
 
     @property
     def is_folder(self) -> bool:
@@ -40,7 +42,7 @@ class ServedModel:
 
     @cached_property
     def stored_facts(self) -> Checkpoint | None:
-        return self.known or find(self.folder, self.name, self.asked_revision, self.shapes_from)
+        return self.known or find(self.folder, self.name, self.asked_revision, self.shapes_from, self.fetched)
 
     @cached_property
     def facts(self) -> Checkpoint | None:
@@ -55,6 +57,8 @@ class ServedModel:
         return stored._replace(context_length=None) if any(word in keys for word in _CONTEXT_WORDS) else stored
 
 
-def served_model(name: str, section: Target | Speculation, folder: Path, args: Arguments | None = None) -> ServedModel:
+def served_model(
+    name: str, section: Target | Speculation, folder: Path, fetched: Lock, args: Arguments | None = None
+) -> ServedModel:
     pinned = pinned_revision(folder, name, section.revision)
-    return ServedModel(name, folder, pinned, section.revision, section.shapes_from, args)
+    return ServedModel(name, folder, pinned, section.revision, section.shapes_from, args, fetched=fetched)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.checkpoints.lock import NO_ENTRIES, Lock
 from specrecipe.facts.flags import Arguments
 from specrecipe.plan.command import Flag, flags_of
 from specrecipe.plan.context import Budget, Context, budget_of, context_of
@@ -127,7 +128,7 @@ class Plan:
         return {name: text for name, text in texts if os.path.isfile(self.workdir / text)}  # noqa: PTH113 (any text)
 
     def baseline(self) -> "Plan":
-        return build_plan(self.loaded.without_speculation(), self.workdir)
+        return build_plan(self.loaded.without_speculation(), self.workdir, self.target.fetched)
 
     def beside_its_recipe(self) -> "Plan":
         """For what is stored, which must not depend on the current folder."""
@@ -159,13 +160,13 @@ class Plan:
         return list(flags_of({**arguments, **own}, self.runtime.release))
 
 
-def build_plan(loaded: LoadedRecipe, workdir: Path | None = None) -> Plan:
+def build_plan(loaded: LoadedRecipe, workdir: Path | None = None, fetched: Lock = NO_ENTRIES) -> Plan:
     """Compile a recipe for a server that starts in `workdir`, by default the current folder. It is not linted."""
     recipe, runtime = loaded.recipe, runtime_of(loaded.recipe)
     args = Arguments.of(recipe.vllm.args, runtime.release)
     if not recipe.speculation.enabled:
         args = Arguments(argument for argument in args.all if argument.name != PER_REQUEST_STATISTICS)
-    target = served_model(recipe.target.model, recipe.target, loaded.folder, args)
+    target = served_model(recipe.target.model, recipe.target, loaded.folder, fetched, args)
     return Plan(
         loaded=loaded,
         workdir=workdir or Path(),
@@ -174,7 +175,7 @@ def build_plan(loaded: LoadedRecipe, workdir: Path | None = None) -> Plan:
         hardware=recipe.hardware,
         gpu=GPUS.get(recipe.hardware.gpu),
         target=target,
-        speculator=speculator_of(recipe.speculation, target, loaded.folder, runtime.release),
+        speculator=speculator_of(recipe.speculation, target, loaded.folder, runtime.release, fetched),
         args=args,
         env=dict(recipe.vllm.env),
         kubernetes=recipe.kubernetes,

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specrecipe.base.methods import NONE, Method
+from specrecipe.facts.checkpoints.lock import Lock
 from specrecipe.facts.flags import with_booleans
 from specrecipe.facts.json_values import integer, truth
 from specrecipe.facts.releases import Release
@@ -42,9 +43,11 @@ class Speculator(NamedTuple):
         return integer(self.options[name]) if name in self.options else None
 
 
-def speculator_of(written: Speculation, target: ServedModel, folder: Path, release: Release) -> Speculator:
+def speculator_of(
+    written: Speculation, target: ServedModel, folder: Path, release: Release, fetched: Lock
+) -> Speculator:
     method = release.method(written.method)
-    named = served_model(written.drafter, written, folder) if written.drafter else None
+    named = served_model(written.drafter, written, folder, fetched) if written.drafter else None
     # vLLM does not hand the target's revision to a drafter that lives in the target's own repository.
     inherited = None if method is NONE or method.looks_up else target.revision
     return Speculator(

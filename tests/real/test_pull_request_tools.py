@@ -24,7 +24,7 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: ./
-        with: {paths: recipes, site: prod.yaml, out: deploy, strict: true}
+        with: {paths: recipes, site: prod.yaml, out: deploy, strict: true, online: true, locked: true, lock-check: true}
 """
 
 
@@ -80,9 +80,9 @@ def test_the_action_fails_on_an_error_and_on_stale_output(steps, cli, write_reci
     (tmp_path / "specrecipe" / "bin").symlink_to(Path(sys.executable).parent)
     env = os.environ | {"RUNNER_TEMP": str(tmp_path), "PATHS": "my recipes\n", "SITE": "", "OUT": "k8s", "STRICT": ""}
 
-    def action():
+    def action(**inputs):
         command = ["bash", "-eo", "pipefail", "-c", steps[-1]["run"]]
-        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        return subprocess.run(command, cwd=tmp_path, env=env | inputs, capture_output=True, text=True)
 
     path = write_recipe(MINIMAL + "hardwear: {}", "my recipes/chat.yaml")
     assert "::error file=my recipes/chat.yaml,line=12" in action().stdout
@@ -90,3 +90,6 @@ def test_the_action_fails_on_an_error_and_on_stale_output(steps, cli, write_reci
     assert action().returncode == 1
     cli("render", path, "--out", tmp_path / "k8s")
     assert action().returncode == 0
+    assert "title=unlocked-checkpoint" in action(LOCKED="true").stdout
+    for needs_the_hub in ("ONLINE", "LOCK_CHECK"):
+        assert "while HF_HUB_OFFLINE is set" in action(**{needs_the_hub: "true"}, HF_HUB_OFFLINE="1").stderr

@@ -1,6 +1,7 @@
 """A rule's example is one file, `RULE.diff` or `RULE.VARIANT.diff`: a failing recipe and its repair.
 
 Lines that start with `- ` are only in the failing one, `+ ` only in the repaired one. `=== PATH` starts another file.
+A line `$ specrecipe lint FLAG...` gives lint's flags.
 Sections that the recipe leaves out are filled in, and `./models/NAME` is a checkpoint of `tiny_models`.
 """
 
@@ -33,6 +34,10 @@ class Example(NamedTuple):
     def rule(self):
         return self.name.partition(".")[0]
 
+    @property
+    def flags(self):
+        return " ".join(re.findall(r"^\$ specrecipe lint (.*)", self.path.read_text(), re.M)).split()
+
     def write(self, folder, *, repaired):
         """Write one side's files, and return the YAML ones."""
         files = _files(self.path.read_text(), left_out="-" if repaired else "+")
@@ -52,7 +57,7 @@ def _files(diff, left_out):
     for line in diff.splitlines():
         if line.startswith("=== "):
             name = line.removeprefix("=== ")
-        elif not line.startswith(left_out):
+        elif not line.startswith((left_out, "$")):
             files[name] = files.get(name, "") + line[2:] + "\n"
     return files
 

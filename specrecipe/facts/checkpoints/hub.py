@@ -17,6 +17,10 @@ _PARALLEL_READS = 8
 _LOG_IN = "set HF_TOKEN or run `hf auth login`"
 
 
+class NotOnHubError(SpecrecipeError):
+    """The hub shows no such repository or revision, as opposed to one that it will not let us read."""
+
+
 def fetch(model: str, revision: str | None = None) -> Checkpoint:
     """The facts at the commit that `revision` names now; the default branch's without one."""
     api = HfApi()
@@ -64,7 +68,7 @@ def _explained(error: Exception, model: str, revision: str | None, hub: str) -> 
     if isinstance(error, errors.HfHubHTTPError):
         return _refusal(error, model, revision, hub)
     if isinstance(error, errors.HFValidationError):
-        return SpecrecipeError(f"{model} is not a hub id.", "Write OWNER/NAME, or start a folder's path with ./ or /.")
+        return NotOnHubError(f"{model} is not a hub id.", "Write OWNER/NAME, or start a folder's path with ./ or /.")
     if isinstance(error, errors.OfflineModeIsEnabled):
         return NoVerdictError(f"{model} cannot be read while HF_HUB_OFFLINE is set.", "Unset it for this command.")
     if isinstance(error, OSError | httpx.HTTPError):
@@ -83,7 +87,7 @@ def _refusal(error: errors.HfHubHTTPError, model: str, revision: str | None, hub
     if isinstance(error, errors.GatedRepoError):
         return SpecrecipeError(f"{model} is gated.", f"Accept its terms at {hub}/{model}, then {_LOG_IN}.")
     if isinstance(error, errors.RevisionNotFoundError):
-        return SpecrecipeError(
+        return NotOnHubError(
             f"{model} has no revision {revision or 'main'}.",
             "Name one of its branches, tags or commits as `revision`.",
         )
@@ -93,7 +97,7 @@ def _refusal(error: errors.HfHubHTTPError, model: str, revision: str | None, hub
             "Name a whole checkpoint in the Hugging Face format.",
         )
     if isinstance(error, errors.RepositoryNotFoundError) or status == 404:
-        return SpecrecipeError(
+        return NotOnHubError(
             f"{model} is not on the hub, or is private.",
             f"Check the spelling. For a private repository, {_LOG_IN}.",
         )

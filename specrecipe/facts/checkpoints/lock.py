@@ -15,6 +15,7 @@ LOCK_NAME = "specrecipe.lock"
 LOCK_FORMAT = 1
 
 Lock = Mapping[str, Checkpoint]
+NO_ENTRIES: Lock = {}
 
 
 def lock_key(model: str, revision: str | None) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from specrecipe.facts.checkpoints.lock import LOCK_NAME, lock_key, nearest_lock,
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.sections.speculation import Speculation
 from specrecipe.recipe.sections.tune import Candidate
+from specrecipe.recipe.source import Route
 from specrecipe.recipe.values import is_folder
 
 Fetch = Callable[[str, str | None], Checkpoint]
@@ -32,6 +33,7 @@ class Pin(NamedTuple):
     key: str
     checkpoint: Checkpoint
     previous: str | None  # the commit that the lock held before
+    changed: bool
 
 
 class LockUpdate(NamedTuple):
@@ -40,7 +42,7 @@ class LockUpdate(NamedTuple):
 
 
 def update_locks(
-    recipes: Sequence[LoadedRecipe], paths: Sequence[Path], fetch: Fetch, *, refresh: bool = False
+    recipes: Sequence[LoadedRecipe], paths: Sequence[Path], fetch: Fetch, *, refresh: bool = False, write: bool = True
 ) -> list[LockUpdate]:
     """Pin what is not pinned yet; with `refresh`, move the pins too. Entries of other recipes stay."""
     wanted = _wanted_by_lock(recipes, paths)
@@ -54,11 +56,15 @@ def update_locks(
             old = _entries(path)
             absent = [one for one in ones if refresh or one.key not in old]
             new = old | {one.key: fetched.get(one) or locks[path][one.key] for one in absent}
-            if new != old:
+            if write and new != old:
                 write_lock(path, new)
-        pins = [Pin(one.key, new[one.key], old[one.key].revision if one.key in old else None) for one in ones]
+        pins = [_pin(one.key, new[one.key], old.get(one.key)) for one in ones]
         updates.append(LockUpdate(path, pins))
     return updates
+
+
+def _pin(key: str, new: Checkpoint, old: Checkpoint | None) -> Pin:
+    return Pin(key, new, old.revision if old else None, old is None or old.to_record() != new.to_record())
 
 
 def _entries(path: Path) -> dict[str, Checkpoint]:
@@ -101,14 +107,19 @@ def _wanted_by_lock(recipes: Sequence[LoadedRecipe], paths: Sequence[Path]) -> d
     for loaded in recipes:
         folder = loaded.folder.resolve()
         path = nearest_lock(folder) or next(top for top in folders if folder.is_relative_to(top)) / LOCK_NAME
-        wanted.setdefault(path, set()).update(_hub_checkpoints(loaded))
+        wanted.setdefault(path, set()).update(hub_checkpoints(loaded).values())
     return {path: sorted(ones, key=lambda one: one.key) for path, ones in wanted.items() if ones}
 
 
-def _hub_checkpoints(loaded: LoadedRecipe) -> Iterator[Wanted]:
-    target = loaded.recipe.target
-    named: list[tuple[str | None, str | None]] = [(target.model, target.revision), (target.shapes_from, None)]
-    drafting: list[Speculation | Candidate] = [loaded.recipe.speculation, *loaded.recipe.tune.candidates]
-    for one in drafting:
-        named += [(one.drafter, one.revision), (one.shapes_from, None)]
-    return (Wanted(model, revision) for model, revision in named if model and is_hub_id(model))
+def hub_checkpoints(loaded: LoadedRecipe) -> dict[Route, Wanted]:
+    """By the key that names each."""
+    recipe = loaded.recipe
+    named: dict[Route, tuple[str | None, str | None]] = {
+        ("target", "model"): (recipe.target.model, recipe.target.revision),
+        ("target", "shapes_from"): (recipe.target.shapes_from, None),
+    }
+    drafting: dict[Route, Speculation | Candidate] = {("speculation",): recipe.speculation}
+    drafting |= {("tune", "candidates", index): one for index, one in enumerate(recipe.tune.candidates)}
+    for route, one in drafting.items():
+        named |= {(*route, "drafter"): (one.drafter, one.revision), (*route, "shapes_from"): (one.shapes_from, None)}
+    return {route: Wanted(model, revision) for route, (model, revision) in named.items() if model and is_hub_id(model)}

@@ -1,10 +1,10 @@
-"""Find the facts of a recipe's checkpoints: a folder, then the lock, then the shipped ones."""
+"""Find the facts of a recipe's checkpoints: a folder, then the lock, then any just fetched, then the shipped ones."""
 
 import os
 from pathlib import Path
 
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
-from specrecipe.facts.checkpoints.lock import lock_for, lock_key
+from specrecipe.facts.checkpoints.lock import NO_ENTRIES, Lock, lock_for, lock_key
 from specrecipe.facts.checkpoints.shipped import shipped
 from specrecipe.recipe.values import is_folder
 
@@ -15,19 +15,22 @@ def pinned_revision(folder: Path, model: str, revision: str | None) -> str | Non
     return entry.revision if entry else revision
 
 
-def find(folder: Path, model: str, revision: str | None = None, shapes_from: str | None = None) -> Checkpoint | None:
+def find(
+    folder: Path, model: str, revision: str | None = None, shapes_from: str | None = None, fetched: Lock = NO_ENTRIES
+) -> Checkpoint | None:
     """The model's own facts, or failing those the shapes that it borrows."""
-    own = _own_facts(folder, model, revision)
+    own = _own_facts(folder, model, revision, fetched)
     if own or not shapes_from:
         return own
-    lender = _own_facts(folder, shapes_from, None)
+    lender = _own_facts(folder, shapes_from, None, fetched)
     return lender.lent_to(model) if lender else None
 
 
-def _own_facts(folder: Path, model: str, revision: str | None) -> Checkpoint | None:
+def _own_facts(folder: Path, model: str, revision: str | None, fetched: Lock) -> Checkpoint | None:
     if is_folder(model):
         # Digesting takes several modules that recipes of hub models never need.
         from specrecipe.facts.checkpoints.folder import read_folder
 
         return read_folder(model, Path(os.path.realpath(folder / model)))
-    return lock_for(folder).get(lock_key(model, revision)) or shipped(model)
+    key = lock_key(model, revision)
+    return lock_for(folder).get(key) or fetched.get(key) or shipped(model)

@@ -47,6 +47,19 @@ declare(
         "They would render to the same folder, and replace each other's objects in a namespace.",
     ),
     Rule(
+        "unlocked-checkpoint",
+        "error",
+        "With `--locked`: no lock holds a hub checkpoint.",
+        "Its name may be misspelt, its fit may be unchecked, and a push to the hub changes what is served.",
+    ),
+    Rule(
+        "unreadable-checkpoint",
+        "error",
+        "With `--online`: the hub does not give a checkpoint's facts.",
+        "A repository or revision that the hub does not show is an error. One that is gated, or that is not in the "
+        "Hugging Face format, is a warning, since the server may be able to read it.",
+    ),
+    Rule(
         "bad-suppression",
         "warning",
         "A suppression lacks its reason or names no rule.",

@@ -2,6 +2,7 @@ import pytest
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from specrecipe.lint.rule import all_rules
+from tests.support.checkpoints import BODY, DENSE
 from tests.support.rule_examples import all_examples
 
 each_example = pytest.mark.parametrize("example", all_examples(), ids=lambda example: example.name)
@@ -13,9 +14,11 @@ class OneTextFile(SingleFileSnapshotExtension):
 
 
 @pytest.fixture
-def lint(cli, tmp_path, monkeypatch):
+def lint(cli, tmp_path, monkeypatch, example, request):
+    if "--online" in example.flags:
+        request.getfixturevalue("hub").publish("acme/chat", DENSE, BODY)
     monkeypatch.chdir(tmp_path)
-    return lambda example, repaired: cli("lint", *example.write(tmp_path, repaired=repaired))
+    return lambda example, repaired: cli("lint", *example.flags, *example.write(tmp_path, repaired=repaired))
 
 
 def paragraphs_of(rule, output):
