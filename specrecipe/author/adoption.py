@@ -9,14 +9,14 @@ from specrecipe.recipe.source import MappingNode, value_at
 from specrecipe.render.kubernetes import workload_file
 from specrecipe.render.kubernetes.metadata import Object, http_selector
 from specrecipe.sources.commands import listed
-from specrecipe.sources.manifests.draft import PROBES
+from specrecipe.sources.manifests.host import PROBES
 from specrecipe.sources.manifests.metadata import LAST_APPLIED, stated_metadata
 from specrecipe.sources.manifests.nodes import mapping, mappings
 from specrecipe.sources.manifests.pod_settings import NODE_TERMS
-from specrecipe.sources.manifests.resources import gpus_asked
+from specrecipe.sources.manifests.host import gpus_asked
 from specrecipe.sources.manifests.section import Live
 from specrecipe.sources.manifests.service import selector_of, services_of, target_of
-from specrecipe.sources.manifests.workload import LiveWorkload, is_from_a_cluster, texts, title_of
+from specrecipe.sources.manifests.workload import TEMPLATES, LiveWorkload, is_from_a_cluster, texts, title_of
 
 _GUIDE = "'Taking over a live Deployment' in docs/importing.md"
 
@@ -117,7 +117,9 @@ def _of_the_rollout(workload: LiveWorkload, plan: Plan, rendered: Object) -> Ite
 def _of_the_service(live: Live, plan: Plan) -> Iterator[str]:
     workload, selector = live.workload, http_selector(plan)
     if not live.service:
-        if not workload.is_rendered:
+        if workload.kind not in TEMPLATES:
+            yield f"Render writes a Service called {plan.name}. The platform's own Service and routes do not reach it."
+        elif not workload.is_rendered:
             yield (
                 f"No Service in the input selects these pods. A live Service called {plan.name} would be overwritten, "
                 f"and its port would become {plan.kubernetes.port}. Import both: "

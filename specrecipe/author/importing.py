@@ -11,7 +11,7 @@ from specrecipe.recipe.loading import load_whole
 from specrecipe.recipe.sections.vllm import PER_REQUEST_STATISTICS
 from specrecipe.recipe.source import RecipeError, Source
 from specrecipe.recipe.writing import recipe_text
-from specrecipe.sources import read_as_recipe
+from specrecipe.sources.converted import read_as_recipe
 from specrecipe.sources.manifests.nodes import plain
 
 

@@ -11,7 +11,7 @@ from specrecipe.render.kubernetes.deployment import deployment
 from specrecipe.render.kubernetes.leader_worker_set import leader_worker_set
 from specrecipe.render.kubernetes.metadata import Object
 from specrecipe.render.kubernetes.service import service
-from specrecipe.sources import SourceRecipe
+from specrecipe.sources.converted import SourceRecipe
 from specrecipe.sources.manifests.nodes import mapping, new_mapping, place_in, place_of, set_items
 from specrecipe.sources.manifests.tidy import tidied
 from specrecipe.sources.manifests.workload import TEMPLATES
@@ -48,7 +48,7 @@ def _default_cpu(plan: Plan) -> str:
 def _without_cpu(read: SourceRecipe) -> SourceRecipe:
     section = read.data["kubernetes"]
     resources = {key: value for key, value in section["resources"].items() if key != "cpu"}
-    return read._replace(data=read.data | {"kubernetes": section | {"resources": resources}})
+    return read.with_kubernetes(section | {"resources": resources})
 
 
 def _beyond(ours: MappingNode, theirs: MappingNode, kind: FieldType) -> MappingNode:

@@ -93,10 +93,15 @@ def _is_broken_link(path: Path) -> bool:
     return not path.exists() and not path.name.startswith(".")
 
 
+def top_keys(text: str) -> dict[str, str]:
+    """Each with the rest of its line."""
+    keys = _BLOCK_KEY.findall(text)
+    return {key: value for indent, key, value in keys if indent == keys[0][0]}
+
+
 def looks_like_recipe(text: str) -> bool:
     """Judged from the text, so that a recipe with broken YAML or a misspelt first key is still reported."""
-    keys = _BLOCK_KEY.findall(text)
-    top = {key: value for indent, key, value in keys if indent == keys[0][0]}
+    top = top_keys(text)
     if "apiVersion" in top:
         return False
     if re.match(r"""\s*["']?\d""", top.get("recipe", "")) or "speculation" in top or _FLOW_RECIPE.search(text):

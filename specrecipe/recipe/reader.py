@@ -66,10 +66,13 @@ def source_of(data: bytes, path: Path) -> Source:
         )
 
 
-def parse(source: Source) -> list[YamlDocument]:
-    """Every document that is not empty. Raises RecipeError where the text is not YAML or is past a limit."""
+def parse(source: Source, *, any_tag: bool = False) -> list[YamlDocument]:
+    """Every document that is not empty. Raises RecipeError where the text is not YAML or is past a limit.
+
+    With `any_tag`, another program's tags, such as Compose's `!override`, are passed over.
+    """
     try:
-        return _documents(source)
+        return _documents(source, any_tag)
     except MarkedYAMLError as error:
         raise RecipeError(_syntax_problem(source, error)) from None
     except ReaderError as error:
@@ -79,15 +82,15 @@ def parse(source: Source) -> list[YamlDocument]:
         _refuse(Location(source), "A tag holds an escape that is not UTF-8.", "Quote a value that starts with '!'.")
 
 
-def _documents(source: Source) -> list[YamlDocument]:
+def _documents(source: Source, any_tag: bool) -> list[YamlDocument]:
     """The C parser refuses a bare colon between brackets, as in `{image: name:tag}`. The slower one reads it."""
     try:
-        return _Composer(source, CParser(source.text.encode()).get_event).documents()
+        return _Composer(source, CParser(source.text.encode()).get_event, any_tag).documents()
     except MarkedYAMLError as error:
         if error.problem != "found unexpected ':'":
             raise
         try:
-            return _Composer(source, YAML(typ="safe", pure=True).parse(source.text).__next__).documents()
+            return _Composer(source, YAML(typ="safe", pure=True).parse(source.text).__next__, any_tag).documents()
         except (AssertionError, ValueError, OverflowError):  # how it refuses some directives and escapes
             raise error from None
 
@@ -120,8 +123,8 @@ class _Anchored(NamedTuple):
 class _Composer:
     """Counts what an alias stands for each time that it is used, so the limits hold for the expanded document."""
 
-    def __init__(self, source: Source, next_event: Callable[[], Any]) -> None:
-        self.source = source
+    def __init__(self, source: Source, next_event: Callable[[], Any], any_tag: bool) -> None:
+        self.source, self.any_tag = source, any_tag
         self.next_event = next_event
         self.anchors: dict[str, _Anchored] = {}
         self.problems: list[Problem] = []
@@ -181,7 +184,7 @@ class _Composer:
 
     def content(self, event: Any, depth: int) -> Any:
         tag = event.tag
-        if tag not in _CORE_TAGS:
+        if tag not in _CORE_TAGS and not self.any_tag:
             _refuse(self.place(event), f"The tag {tag} is not supported.", "Quote a value that starts with '!'.")
         if type(event) is events.ScalarEvent:
             self.count(event, 1, len(event.value), depth)

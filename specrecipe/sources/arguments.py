@@ -3,118 +3,75 @@
 import json
 import math
 import re
-from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.sizes import MAX_DEPTH, depth_of
 from specrecipe.facts.flags import Argument, Arguments, read_argument
-from specrecipe.facts.releases import Release, Setting
-from specrecipe.recipe.reader import parse, read_source
+from specrecipe.facts.releases import Release
 from specrecipe.recipe.sections.vllm import ArgumentValue
-from specrecipe.recipe.source import Location, MappingNode, RecipeError, Scalar
-from specrecipe.recipe.values import json_value, literal_boolean
-from specrecipe.sources.invocation import Invocation, refuse_unresolved
+from specrecipe.recipe.source import Location, MappingNode, Problem
+from specrecipe.sources.config_file import config_named, given_in_config
+from specrecipe.sources.invocation import Invocation
+from specrecipe.sources.words import Given, given_in_words
 
-_FLAG = re.compile(r"--?[A-Za-z][\w.+-]*(=.*)?", re.DOTALL)
-_SHORT_WITH_VALUE = re.compile(r"^-O=?(?=\d$)")
 _MAX_JSON_DEPTH = MAX_DEPTH - 8
-_UNKNOWN = Setting("", many=True, value_optional=True)
-
-
-class _Given(NamedTuple):
-    flag: str
-    value: ArgumentValue
-    place: Location
+_JSON_ENTRY = re.compile(r"""\\?"?(?<![\w-])([\w-]{1,60})\\?"?\s*:\s*(?:\[.{0,400}?\]\]?|[^,{}\n]*[^,{}\s])""")
 
 
 def flags_in(invocation: Invocation, release: Release, folder: Path) -> MappingNode:
-    """Each flag under its own name. The command line wins over its --config file."""
-    notes = invocation.notes
-    given = _from_words(invocation.words, release) if invocation.config is None else _from_config(invocation.config)
-    flags = _merged(list(given), release, notes)
-    if (config := flags.pop("config", None)) is None:
+    """Each flag under its own name, and the places of JSON keys as `FLAG.KEY`. The command wins over its --config."""
+    if invocation.config is not None:
+        return _merged(list(given_in_config(invocation.config)), release, invocation)
+    flags = _merged(list(given_in_words(invocation, release)), release, invocation)
+    name = flags.pop("config", None)
+    if name is None or not (config := config_named(str(name), flags.places["config"], invocation, folder)):
         return flags
-    merged = _merged(list(_from_config(_config_file(str(config), folder))), release, notes)
-    notes.append(f"The flags in {config} are now in the recipe.")
-    for name, value in flags.items():
-        merged.put(name, value, flags.places[name])
+    merged = _merged(list(given_in_config(config)), release, invocation)
+    invocation.notes.append(f"The flags in {name} are now in the recipe.")
+    merged.update(flags)
+    merged.places = {key: at for key, at in merged.places.items() if key.partition(".")[0] not in flags} | flags.places
     return merged
 
 
-def _from_words(words: list[Scalar], release: Release) -> Iterator[_Given]:
-    rest, previous, has_model = deque(words), "the model", False
-    while rest:
-        word = rest.popleft()
-        flag, equals, attached = _SHORT_WITH_VALUE.sub("--optimization-level=", word).partition("=")
-        if not _FLAG.fullmatch(word):
-            if has_model:
-                refuse_unresolved(word)
-                remedy = "Quote a value that holds spaces, and end each continued line with a backslash."
-                raise SpecrecipeError(f"A word after {previous} belongs to no flag.", remedy)
-            flag, equals, attached = "--model", "=", word
-        else:
-            previous = flag
-        has_model = has_model or flag == "--model"
-        values = [Scalar.at(word.place, attached)] if equals else _values(flag, rest, release)
-        value: ArgumentValue = tuple(map(str, values)) if len(values) > 1 else str(values[0]) if values else True
-        yield _Given(flag, value, word.place.through(values[-1].place) if values else word.place)
+def places_of_keys(flags: MappingNode, name: str) -> dict[str, Location]:
+    return {key.partition(".")[2]: place for key, place in flags.places.items() if key.startswith(f"{name}.")}
 
 
-def _values(flag: str, rest: deque[Scalar], release: Release) -> list[Scalar]:
-    """A dotted flag takes the next word, whatever it looks like."""
-    if "." in flag and rest:
-        return [rest.popleft()]
-    setting = Setting(flag) if "." in flag else release.flag(release.in_full(flag)) or _UNKNOWN
-    values: list[Scalar] = []
-    while rest and not setting.is_boolean and not _FLAG.fullmatch(rest[0]) and (setting.many or not values):
-        values.append(rest.popleft())
-    if values or setting.is_boolean or setting.value_optional:
-        return values
-    raise SpecrecipeError(f"{flag} has no value.", "Give it one, and end each continued line with a backslash.")
-
-
-def _config_file(name: str, folder: Path) -> MappingNode:
-    refuse_unresolved(name)
-    try:
-        documents = parse(read_source(folder / name))
-    except RecipeError as error:
-        remedy = "Put the --config file there, or import that file by itself."
-        raise SpecrecipeError(error.problems[0].message, remedy) from None
-    if len(documents) != 1 or not isinstance(documents[0].root, MappingNode) or documents[0].problems:
-        raise SpecrecipeError(f"{name} is not one mapping of distinct flags.", "Import it by itself to see why.")
-    return documents[0].root
-
-
-def _from_config(config: MappingNode) -> Iterator[_Given]:
-    for key, value in config.items():
-        if (switch := literal_boolean(value)) is not None:
-            yield _Given(key, switch, config.places[key])
-        elif value != []:
-            words = tuple(map(_word, value if isinstance(value, list) else [value]))
-            yield _Given(key, words if len(words) > 1 else words[0], config.places[key])
-
-
-def _word(value: Any) -> str:
-    return json.dumps(json_value(value), ensure_ascii=False) if isinstance(value, dict | list) else str(value)
-
-
-def _merged(given: list[_Given], release: Release, notes: list[str]) -> MappingNode:
+def _merged(given: list[Given], release: Release, invocation: Invocation) -> MappingNode:
     arguments = Arguments(read_argument(one.flag, one.value, release) for one in given)
-    places = {argument.name: one.place for argument, one in zip(arguments.all, given, strict=True)}
     flags = MappingNode()
+    for argument, one in zip(arguments.all, given, strict=True):
+        flags.places[argument.name] = one.place
+        flags.places |= {f"{argument.name}.{key}": place for key, place in _keys(argument, one.place).items()}
+        if argument.abbreviated:
+            message = f"vLLM {release.version} reads {argument.spelling} as --{argument.name}."
+            invocation.traps.append(Problem(one.place, message, "Write the name in full.", "abbreviated-flag", "warning"))
     for name, value in arguments.values.items():
-        notes += _remarks(name, arguments.by_name[name])
-        flags.put(name, _for_a_recipe(value), places[name])
+        invocation.notes += _remarks(name, arguments.by_name[name])
+        flags[name] = _for_a_recipe(value)
     return flags
+
+
+def _keys(argument: Argument, whole: Location) -> dict[str, Location]:
+    if argument.path:
+        return {argument.path[0].replace("-", "_"): whole}
+    if not (argument.words and argument.words[0].lstrip().startswith("{")):
+        return {}
+    entries = reversed(list(_JSON_ENTRY.finditer(whole.source.text, _after_a_key(argument, whole), whole.end)))
+    return {entry[1].replace("-", "_"): Location(whole.source, *entry.span()) for entry in entries}
+
+
+def _after_a_key(argument: Argument, whole: Location) -> int:
+    """In a config file, the flag's own name looks like an entry."""
+    return whole.start + (0 if argument.key.startswith("-") else len(argument.key))
 
 
 def _remarks(name: str, given: list[Argument]) -> Iterator[str]:
     if any(len(argument.path) > _MAX_JSON_DEPTH for argument in given):
         raise SpecrecipeError(f"--{name} is nested past the limit of {_MAX_JSON_DEPTH} levels.", "Flatten it.")
-    yield from (f"As in vLLM, {one.spelling} is short for --{name}." for one in given if one.abbreviated)
     plain = [argument for argument in given if not argument.path]
     if plain and len(plain) < len(given):
         yield f"As in vLLM, the dotted --{name}.* flags replace the JSON given to --{name}."

@@ -54,7 +54,7 @@ class Container:
         is_amd = any(re.search("kfd|amd", value) for value in devices)
         others = [*self.values("--gpus"), *(value for value in devices if "nvidia" in value)]
         key = "devices: [/dev/kfd, /dev/dri]" if self.is_compose else "--device /dev/kfd --device /dev/dri"
-        host = Host(nvidia=Grant(1, others[0].place, key) if others and not is_amd else None)
+        host = Host(nvidia=Grant(1, others[0].place, key) if others and not is_amd else None, is_amd=is_amd)
         if self.is_partial:
             return host
         if not (is_amd or self.values("--privileged") or any(map(is_unresolved, devices))):

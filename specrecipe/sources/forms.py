@@ -1,38 +1,112 @@
-"""Telling the importable forms apart."""
+"""Telling the forms apart, and finding every server in one."""
 
 import re
 
 from specrecipe.base.errors import SpecrecipeError
-from specrecipe.recipe.discovery import looks_like_recipe
+from specrecipe.facts.releases import latest_version, release_for
+from specrecipe.recipe.discovery import looks_like_recipe, top_keys
 from specrecipe.recipe.reader import parse
-from specrecipe.recipe.source import Location, MappingNode, RecipeError, Scalar, Source
-from specrecipe.sources.commands import from_shell_text
+from specrecipe.recipe.sections.vllm import flag_name
+from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Scalar, Source, value_at
+from specrecipe.sources import slurm
+from specrecipe.sources.allowance import Allowance
+from specrecipe.sources.commands import Scope, from_shell_text, listed, within_limit
 from specrecipe.sources.invocation import Invocation
-from specrecipe.sources.manifests.server import from_manifests
+from specrecipe.sources.places import first_line
 
-_STARTS_LIKE_YAML = re.compile(r"""(?:[ \t]*(?:#.*|%.*|---.*)?\n)*+\s*(?:\{\s*["']|["']?[\w.-]+["']?:(?:\s|$))""")
-_WHAT_IMPORTS = "Give a `vllm serve` or `docker run` command, a vLLM --config file or a Deployment."
+_STARTS_LIKE_YAML = re.compile(
+    r"""(?:[ \t]*(?:#.*|%.*|---.*)?\r?\n)*+\s*(?:\{\s*["'{]|["']?[\w.-]+["']?:(?:\s|$))"""
+)
+_PLATFORM_KEY = re.compile(r"""(?:^|[{,])[ \t]*["']?(?:apiVersion|services|servingEngineSpec)["']? *:""", re.MULTILINE)
+_JSON_KEY = re.compile(r'"([\w-]{1,60})"\s*:')
+_TEMPLATE_ACTION = re.compile(r"\{\{-?\s*[.$/a-z]")
+_WHAT_IMPORTS = "Give a script, a vLLM --config file, a Compose file, manifests or production-stack's values."
+
+
+def is_foreign(source: Source) -> bool:
+    """Whether a file that is no recipe has one of the forms, even with no server in it."""
+    text = source.text
+    if not _STARTS_LIKE_YAML.match(text):
+        return source.path.suffix.lower() not in (".yaml", ".yml") or bool(re.search(r"\bvllm\b", text))
+    return bool(_PLATFORM_KEY.search(text) or _is_config(text))
+
+
+def _is_config(text: str) -> bool:
+    """Other programs' files have a `model` and a `port` too, so most of its keys must be vLLM's."""
+    keys = [flag_name(key) for key in top_keys(text) or _JSON_KEY.findall(text, 0, 2**16)]
+    known = [key for key in keys if key in release_for(latest_version()).flags]
+    return "speculative-config" in known or (2 * len(known) > len(keys) and ("model" in known or "-" in "".join(known)))
+
+
+def invocations_in(source: Source) -> list[Invocation]:
+    if "\0" in source.text:
+        raise SpecrecipeError("The input is not text.", _WHAT_IMPORTS)
+    read = _from_yaml if _STARTS_LIKE_YAML.match(source.text) else _from_script
+    return read(source, Allowance())
 
 
 def invocation_in(source: Source) -> Invocation:
-    if "\0" in source.text:
-        raise SpecrecipeError("The input is not text.", _WHAT_IMPORTS)
-    if _STARTS_LIKE_YAML.match(source.text):
-        return _from_yaml(source)
-    if invocation := from_shell_text(Scalar.at(Location(source, 0, len(source.text)), source.text), {}):
-        return invocation
-    raise SpecrecipeError("Nothing in the input starts vLLM.", _WHAT_IMPORTS)
-
-
-def _from_yaml(source: Source) -> Invocation:
-    documents = parse(source)
-    if problems := [problem for document in documents for problem in document.problems]:
-        raise RecipeError(*problems)
-    mappings = [document.root for document in documents if isinstance(document.root, MappingNode)]
-    if any("apiVersion" in mapping for mapping in mappings):
-        return from_manifests(mappings)
+    """The one that a recipe can stand for."""
     if looks_like_recipe(source.text):
         raise SpecrecipeError("This is a recipe already.", "`specrecipe lint` checks it.")
-    if len(mappings) != 1:
-        raise SpecrecipeError("A vLLM config file is one mapping of flags, and this is not.", _WHAT_IMPORTS)
-    return Invocation(config=mappings[0])
+    found = [one for one in invocations_in(source) if not one.is_worker]
+    # A router or an exporter may have vLLM in its name, but has no GPU.
+    found = [one for one in found if not (one.is_guess or one.is_opaque)] or found
+    found = [one for one in found if one.host.has_gpus] or found
+    if not found:
+        raise SpecrecipeError("Nothing in the input starts vLLM.", _WHAT_IMPORTS)
+    if len(found) > 1:
+        lines = listed([str(one.start.line) for one in found])
+        message = f"The input starts vLLM {len(found)} times, on the lines {lines}."
+        raise SpecrecipeError(message, "A recipe is one server, so import them one at a time.")
+    return found[0]
+
+
+def _from_script(source: Source, allowance: Allowance) -> list[Invocation]:
+    text = Scalar.at(Location(source, 0, len(source.text)), source.text)
+    found, directives = from_shell_text(text, Scope({}, allowance, {})), slurm.directives_in(source)
+    for invocation in found:
+        slurm.take_options(invocation, directives)
+        invocation.host.is_shared = len(found) > 1
+        if directives:
+            invocation.notes.append("Of the #SBATCH lines, only the image and the kind of GPU are kept.")
+    return found
+
+
+def _from_yaml(source: Source, allowance: Allowance) -> list[Invocation]:
+    try:
+        documents = parse(source, any_tag=True)
+    except RecipeError as error:
+        if error.problems[0].rule != "yaml-syntax" or not (action := _TEMPLATE_ACTION.search(source.text)):
+            raise
+        place, message = Location(source, *action.span()), "Not checked: this file, which is a template."
+        remedy = "Pipe in what it becomes, as in `helm template CHART | specrecipe lint -`."
+        raise RecipeError(Problem(place, message, remedy, "not-checked", "note")) from None
+    found: list[Invocation] = []
+    roots = [document.root for document in documents if isinstance(document.root, MappingNode)]
+    if objects := [root for root in roots if "apiVersion" in root]:
+        from specrecipe.sources.manifests.server import from_manifests
+
+        found = from_manifests(objects, allowance)
+    for root in roots:
+        found = within_limit([*found, *_from_document(root, allowance, is_alone=len(roots) == 1)])
+    for problem in (problem for document in documents for problem in document.problems) if found else ():
+        # Of a key that stands twice, vLLM and kubectl take the last.
+        owner = next((one for one in found if one.start.start >= problem.location.start), found[-1])
+        owner.traps.append(problem._replace(message=f"{problem.message} This one counts.", severity="warning"))
+    return found
+
+
+def _from_document(root: MappingNode, allowance: Allowance, *, is_alone: bool) -> list[Invocation]:
+    values = value_at(root, ("spec", "values")) if root.get("kind") == "HelmRelease" else root
+    if isinstance(values, MappingNode) and "servingEngineSpec" in values:
+        from specrecipe.sources.platforms.production_stack import from_values
+
+        return from_values(values, allowance, root if values is not root else MappingNode())
+    if "apiVersion" in root:
+        return []
+    if "services" in root:
+        from specrecipe.sources.compose import from_compose
+
+        return from_compose(root, allowance)
+    return [Invocation(first_line(root.place), config=root)] if is_alone else []

@@ -28,6 +28,12 @@ class Host:
     without_readiness: Location | None = None
     service_link: Location | None = None  # a Service whose address Kubernetes puts in VLLM_PORT
     has_storage: bool | None = None  # besides the image and what starts empty
+    is_shared: bool = False  # by several servers
+    is_amd: bool = False  # it gets AMD GPUs, however many
+
+    @property
+    def has_gpus(self) -> bool:
+        return bool(self.is_amd or self.nvidia or (self.gpus and self.gpus.amount))
 
 
 def whole(text: object) -> int | None:

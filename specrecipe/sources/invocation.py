@@ -18,6 +18,8 @@ SECRET_VARIABLES = {"HF_TOKEN": "hub_token", "HUGGING_FACE_HUB_TOKEN": "hub_toke
 SECRET_FLAGS = {"api-key": "api_key", "hf-token": "hub_token"}
 
 UNRESOLVED = re.compile("\0([^\0]*)\0")
+# What no shell or kubelet replaced, and envsubst, Flux, kustomize or a template may.
+PLACEHOLDER = re.compile(r"\$\{\w[^}\n]{0,200}\}|\$\([A-Z]\w*\)|\$[A-Z]\w+|\{\{-? ?[.$a-z][^}\n]{0,200}\}\}")
 
 
 def unresolved(expression: str) -> str:
@@ -27,6 +29,16 @@ def unresolved(expression: str) -> str:
 
 def is_unresolved(text: str) -> bool:
     return bool(UNRESOLVED.search(text))
+
+
+def is_placeholder(text: str) -> bool:
+    return bool(PLACEHOLDER.search(text))
+
+
+def first_stand_in(text: str) -> str:
+    """What stands for something in this text, as it was written. The text around it may be a secret."""
+    match = UNRESOLVED.search(text) or PLACEHOLDER.search(text)
+    return match[0].strip("\0") if match else ""
 
 
 def refuse_unresolved(*texts: str) -> None:
@@ -59,6 +71,7 @@ class Invocation:
     gpu: str | None = None
     host: Host = field(default_factory=Host)
     is_guess: bool = False  # only an image's entrypoint could make these words a vLLM command
+    is_worker: bool = False  # of a group, whose leader starts the same server
     spellings: dict[str, str] = field(default_factory=dict)  # the file's own key for a flag
     faults: list[Problem] = field(default_factory=list)  # vLLM would not start, and what was meant is unclear
     traps: list[Problem] = field(default_factory=list)  # the server differs from what was meant, which is read instead
@@ -67,6 +80,7 @@ class Invocation:
     workload: LiveWorkload | None = None
     kubernetes: dict[str, Any] = field(default_factory=dict)
     secret_keys: dict[str, dict[str, str]] = field(default_factory=dict)  # for each unresolved word that a Secret fills
+    inherited: Variables = field(default_factory=dict)  # of `env`, what a whole ConfigMap supplies
     places: dict[Route, Location] = field(default_factory=dict)  # of recipe keys that come from elsewhere than words
     plain_secrets: list[str] = field(default_factory=list)  # the server's own keys, wherever else they stand
     notes: list[str] = field(default_factory=list)

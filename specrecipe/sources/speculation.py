@@ -1,6 +1,5 @@
 """The `speculation` section, from any of the ways in which vLLM has been told to speculate."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +23,6 @@ _KEY_OF_FLAG = {
     "ngram-prompt-lookup-max": "prompt_lookup_max",
     "ngram-prompt-lookup-min": "prompt_lookup_min",
 }
-
-_JSON_ENTRY = re.compile(r"""\\?"?(?<![\w-])([\w-]{1,60})\\?"?\s*:\s*(?:\[.{0,400}?\]\]?|[^,{}\n]*[^,{}\s])""")
 
 
 def take_speculation(arguments: MappingNode, folder: Path, notes: list[str]) -> dict[str, Any]:
@@ -53,17 +50,15 @@ def take_speculation(arguments: MappingNode, folder: Path, notes: list[str]) -> 
     return typed | {"options": config}
 
 
-def speculation_places(arguments: MappingNode) -> dict[Route, Location]:
+def speculation_places(arguments: MappingNode, json_keys: dict[str, Location]) -> dict[Route, Location]:
     """Where the flags give each key of the section, as closely as can be told."""
     by_option = {option: arguments.places[flag] for flag, option in _KEY_OF_FLAG.items() if flag in arguments}
     whole = arguments.places.get("speculative-config") or next(iter(by_option.values()), None)
     if whole is None:
         return {}
-    for entry in _JSON_ENTRY.finditer(whole.source.text, whole.start, whole.end):
-        by_option.setdefault(entry[1].replace("-", "_"), Location(whole.source, *entry.span()))
     return {("speculation",): whole} | {
         ("speculation", *([TYPED_OPTIONS[option]] if option in TYPED_OPTIONS else ["options", option])): place
-        for option, place in by_option.items()
+        for option, place in (json_keys | by_option).items()
     }
 
 

@@ -12,8 +12,6 @@ from specrecipe.sources.manifests.nodes import drop_empty, mapping, mappings, ne
 from specrecipe.sources.manifests.tidy import tidied
 from specrecipe.sources.manifests.workload import LiveWorkload
 
-PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
-
 
 class Draft:
     def __init__(self, workload: LiveWorkload, invocation: Invocation, port: int) -> None:

@@ -12,7 +12,8 @@ from specrecipe.recipe.sections.kubernetes_names import (
     USER_VARIABLES,
 )
 from specrecipe.recipe.source import Scalar, value_at
-from specrecipe.sources.manifests.draft import PROBES, Draft
+from specrecipe.sources.manifests.host import PROBES
+from specrecipe.sources.manifests.draft import Draft
 from specrecipe.sources.manifests.nodes import mapping, mappings, set_items
 from specrecipe.sources.manifests.workload import DEPLOYMENT, LiveWorkload
 
@@ -25,7 +26,8 @@ _HEALTH_PROBES = {"readinessProbe": _HEALTH_PROBE, "livenessProbe": _HEALTH_PROB
 def recipe_name(workload: LiveWorkload) -> str:
     if workload.name and workload.is_rendered and workload.kind != DEPLOYMENT:
         return str(mapping(workload.whole, "metadata", "labels").get(_INSTANCE_LABEL) or workload.name)
-    return workload.name.replace(".", "-")
+    name = workload.name.replace(".", "-")
+    return f"vllm-{name}" if name[:1].isdigit() else name  # a Service's name starts with a letter
 
 
 def own_selector(workload: LiveWorkload) -> dict[str, str]:

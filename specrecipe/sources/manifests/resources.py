@@ -1,19 +1,9 @@
 """What vLLM's container asks of its node."""
 
-import re
-
+from specrecipe.sources.manifests.host import gpus_asked
 from specrecipe.recipe.source import MappingNode
 from specrecipe.sources.manifests.draft import Draft
 from specrecipe.sources.manifests.nodes import drop_empty, mapping, place_in
-from specrecipe.sources.manifests.workload import texts
-
-_GPU = re.compile(r"amd\.com/(gpu|[a-z]px_nps\d)|[\w.-]+/[\w.-]*gpu[\w.-]*")
-
-
-def gpus_asked(container: MappingNode) -> dict[str, str]:
-    """The number of each resource that is a GPU."""
-    asked = texts(container, "resources", "requests") | texts(container, "resources", "limits")
-    return {name: number for name, number in asked.items() if _GPU.fullmatch(name)}
 
 
 def take_resources(draft: Draft) -> None:

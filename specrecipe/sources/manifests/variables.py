@@ -5,13 +5,14 @@ import re
 from specrecipe.recipe.source import MappingNode, value_at
 from specrecipe.sources.invocation import SECRET_VARIABLES, is_unresolved, unresolved
 from specrecipe.sources.manifests.draft import Draft, fits
+from specrecipe.sources.manifests.environment import REFERENCE
 from specrecipe.sources.manifests.nodes import mappings, plain, set_items
-
-REFERENCE = re.compile(r"\$\$|\$\(([\w.-]+)\)")
 
 
 def take_variables(draft: Draft) -> None:
-    staying = []
+    staying, env = [], draft.invocation.env
+    for name in [name for name, value in draft.invocation.inherited.items() if env.get(name) is value]:
+        del env[name]
     for variable in mappings(draft.server, "env"):
         name, secret = variable["name"], value_at(variable, ("valueFrom", "secretKeyRef"))
         if secret and fits("secrets.api_key", secret):
@@ -24,10 +25,14 @@ def take_variables(draft: Draft) -> None:
     set_items(draft.server, "env", staying)
 
 
+def _has_a_source(draft: Draft, names: set[str]) -> bool:
+    return any(one["name"] in names and "valueFrom" in one for one in mappings(draft.server, "env"))
+
+
 def _needs_the_cluster(draft: Draft, variable: MappingNode) -> bool:
     if "valueFrom" in variable or not re.fullmatch(r"[A-Za-z_]\w*", variable["name"]):
         return True
     env = draft.invocation.env
     referred = set(filter(None, REFERENCE.findall(variable.get("value", ""))))
-    may_come_from_elsewhere = "envFrom" in draft.server and referred - env.keys()
+    may_come_from_elsewhere = ("envFrom" in draft.server or _has_a_source(draft, referred)) and referred - env.keys()
     return bool(referred and (is_unresolved(env.get(variable["name"], "")) or may_come_from_elsewhere))

@@ -9,10 +9,11 @@ from specrecipe.sources.manifests.nodes import mapping
 DEPLOYMENT, GROUP = "Deployment", "LeaderWorkerSet"
 TEMPLATES = {
     DEPLOYMENT: ("spec", "template"),
-    "StatefulSet": ("spec", "template"),
+    **dict.fromkeys(("StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Rollout"), ("spec", "template")),
     GROUP: ("spec", "leaderWorkerTemplate", "leaderTemplate"),
     "Pod": (),
 }
+WORKERS = ("spec", "leaderWorkerTemplate", "workerTemplate")
 
 
 class LiveWorkload(NamedTuple):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from specrecipe.lint import lint_loaded
 from specrecipe.recipe.source import Source
-from specrecipe.sources import read_as_recipe
+from specrecipe.sources.converted import read_as_recipe
 from specrecipe.sources.forms import invocation_in
 from tests.support.paths import ROOT
 
