@@ -9,11 +9,10 @@ from specrecipe.recipe.source import MappingNode, value_at
 from specrecipe.render.kubernetes import workload_file
 from specrecipe.render.kubernetes.metadata import Object, http_selector
 from specrecipe.sources.commands import listed
-from specrecipe.sources.manifests.host import PROBES
+from specrecipe.sources.manifests.host import PROBES, gpus_asked
 from specrecipe.sources.manifests.metadata import LAST_APPLIED, stated_metadata
 from specrecipe.sources.manifests.nodes import mapping, mappings
 from specrecipe.sources.manifests.pod_settings import NODE_TERMS
-from specrecipe.sources.manifests.host import gpus_asked
 from specrecipe.sources.manifests.section import Live
 from specrecipe.sources.manifests.service import selector_of, services_of, target_of
 from specrecipe.sources.manifests.workload import TEMPLATES, LiveWorkload, is_from_a_cluster, texts, title_of

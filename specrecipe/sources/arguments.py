@@ -48,7 +48,9 @@ def _merged(given: list[Given], release: Release, invocation: Invocation) -> Map
         flags.places |= {f"{argument.name}.{key}": place for key, place in _keys(argument, one.place).items()}
         if argument.abbreviated:
             message = f"vLLM {release.version} reads {argument.spelling} as --{argument.name}."
-            invocation.traps.append(Problem(one.place, message, "Write the name in full.", "abbreviated-flag", "warning"))
+            invocation.traps.append(
+                Problem(one.place, message, "Write the name in full.", "abbreviated-flag", "warning")
+            )
     for name, value in arguments.values.items():
         invocation.notes += _remarks(name, arguments.by_name[name])
         flags[name] = _for_a_recipe(value)

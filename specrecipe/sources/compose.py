@@ -1,20 +1,19 @@
 """The services of a Compose file."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Scalar, SequenceNode, value_at
+from specrecipe.recipe.source import Location, MappingNode, Scalar, SequenceNode, value_at
 from specrecipe.sources.allowance import Allowance
 from specrecipe.sources.commands import Scope, in_container, within_limit
 from specrecipe.sources.containers import Container
 from specrecipe.sources.invocation import Invocation, Unseen, opaque, unresolved
 from specrecipe.sources.manifests.nodes import mapping, mappings
-from specrecipe.sources.places import Finder, first_line
+from specrecipe.sources.places import first_line
+from specrecipe.sources.splitting import split_words
 
 _REFERENCE = re.compile(r"\$\$|\$\{(\w+)(?:(:?[-?+])([^}]{0,2000}))?\}|\$([A-Za-z_]\w*)")
-_WORD = re.compile(r"""(?:\0[^\0]*\0|'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|[^\s'"\\])++|\S""", re.DOTALL)
 _OPTIONS = {
     "devices": "--device",
     "env_file": "--env-file",
@@ -101,15 +100,4 @@ def _words(value: Any) -> list[Scalar]:
     """Text is split as a shell splits it, though no shell runs."""
     if isinstance(value, SequenceNode):
         return [_interpolated(word, value.places[index]) for index, word in enumerate(value)]
-    if not isinstance(value, Scalar):
-        return []
-    text = _interpolated(value, value.place)
-    finder, words = Finder(text), []
-    for match in _WORD.finditer(text):
-        place = finder.place(*match.span())
-        try:
-            words.append(Scalar.at(place, "".join(shlex.split(match[0]))))
-        except ValueError:
-            message = "A quote or an escape opens and never closes."
-            raise RecipeError(Problem(place, message, "Close it, or remove it.", "broken-command")) from None
-    return [word for word in words if word != "\n"]
+    return split_words(_interpolated(value, value.place)) if isinstance(value, Scalar) else []

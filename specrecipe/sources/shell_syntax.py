@@ -124,7 +124,9 @@ class Script:
             if part.type not in _SIMPLE and (part.is_error or not _COMPOUND.fullmatch(part.type)):
                 message = "This line cannot be read as shell text, so nothing in it was checked."
                 remedy = "Check its quotes and brackets, or give the vLLM command by itself."
-                raise RecipeError(Problem(first_line(self.place(part, part)), message, remedy, "not-checked", "warning"))
+                raise RecipeError(
+                    Problem(first_line(self.place(part, part)), message, remedy, "not-checked", "warning")
+                )
 
 
 def _cleaned(match: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from specrecipe.facts.releases import Release, Setting
 from specrecipe.recipe.sections.vllm import ArgumentValue
 from specrecipe.recipe.source import Location, Problem, Scalar
 from specrecipe.recipe.values import as_boolean
-from specrecipe.sources.invocation import UNRESOLVED, Invocation, Unseen, is_placeholder, first_stand_in
+from specrecipe.sources.invocation import UNRESOLVED, Invocation, Unseen, first_stand_in, is_placeholder
 from specrecipe.sources.places import Finder
 
 _FLAG = re.compile(r"--?[A-Za-z][\w.+-]*(=.*)?", re.DOTALL)

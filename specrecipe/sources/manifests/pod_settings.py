@@ -5,8 +5,8 @@ from typing import Any
 from specrecipe.recipe.sections.kubernetes_names import GPU_RESOURCE
 from specrecipe.recipe.source import MappingNode, value_at
 from specrecipe.sources.manifests.draft import Draft
-from specrecipe.sources.manifests.nodes import drop_empty, mapping, mappings, new_mapping, place_in, set_items
 from specrecipe.sources.manifests.host import gpus_asked
+from specrecipe.sources.manifests.nodes import drop_empty, mapping, mappings, new_mapping, place_in, set_items
 
 NODE_TERMS = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 _DEVICE_ID_LABEL = "amd.com/gpu.device-id"

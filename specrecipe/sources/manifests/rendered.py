@@ -12,8 +12,8 @@ from specrecipe.recipe.sections.kubernetes_names import (
     USER_VARIABLES,
 )
 from specrecipe.recipe.source import Scalar, value_at
-from specrecipe.sources.manifests.host import PROBES
 from specrecipe.sources.manifests.draft import Draft
+from specrecipe.sources.manifests.host import PROBES
 from specrecipe.sources.manifests.nodes import mapping, mappings, set_items
 from specrecipe.sources.manifests.workload import DEPLOYMENT, LiveWorkload
 

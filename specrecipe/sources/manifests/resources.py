@@ -1,8 +1,8 @@
 """What vLLM's container asks of its node."""
 
-from specrecipe.sources.manifests.host import gpus_asked
 from specrecipe.recipe.source import MappingNode
 from specrecipe.sources.manifests.draft import Draft
+from specrecipe.sources.manifests.host import gpus_asked
 from specrecipe.sources.manifests.nodes import drop_empty, mapping, place_in
 
 

@@ -28,7 +28,7 @@ def take_rollout(draft: Draft) -> None:
     if lost := [field for field, default in defaults.items() if spec.get(field, default) != default]:
         draft.notes.append(f"Left out of {workload.title}, since no key holds it: {', '.join(lost)}.")
     if workload.kind == GROUP and not workload.is_rendered:
-        draft.notes.append("The workerTemplate and size were not read: render makes the workers from the leader's pod.")
+        draft.notes.append("Render makes the workers from the leader's pod, and as many as --nnodes asks for.")
     _take_replicas(draft, spec)
     _leave_the_budget(draft)
 

@@ -6,8 +6,8 @@ from specrecipe.recipe.sections.kubernetes import Kubernetes
 from specrecipe.recipe.source import MappingNode
 from specrecipe.sources.commands import listed
 from specrecipe.sources.invocation import Invocation
-from specrecipe.sources.manifests.host import PROBES
 from specrecipe.sources.manifests.draft import Draft, fits
+from specrecipe.sources.manifests.host import PROBES
 from specrecipe.sources.manifests.labels import take_labels, take_selector
 from specrecipe.sources.manifests.metadata import stated_metadata
 from specrecipe.sources.manifests.names import rename_containers, rename_ports

@@ -1,0 +1,60 @@
+"""From 0.18, KServe's preset hands VLLM_ADDITIONAL_ARGS and `args` to a shell's `eval`, which reads them again."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from specrecipe.recipe.source import Problem, Scalar
+from specrecipe.sources.allowance import Allowance
+from specrecipe.sources.invocation import Variables, unresolved
+from specrecipe.sources.places import Finder
+from specrecipe.sources.splitting import WORD, unquoted
+
+_BARE_JSON = re.compile(r"""(?:--?[\w.+-]+=)?(?=[{\[]\s*(?:\{\s*)?")""")
+_VARIABLE = re.compile(r"'[^']*'|\$\{(\w+)\}|\$([A-Z_]\w*)")
+_MANGLED = (
+    "From 0.18, KServe passes this through a shell's eval, so the JSON reaches vLLM in pieces and without its quotes.",
+    "Put single quotes around it inside the value, or use dotted flags such as --speculative-config.method=mtp, "
+    "which suit every release.",
+)
+_ENDED = (
+    "KServe passes this through a shell's eval, where the line break before it ends the command.",
+    "Write the flags on one line, or as a folded block that starts with '>-'.",
+)
+
+
+def evaluated(pieces: list[Scalar], env: Variables, allowance: Allowance, traps: list[Problem]) -> Iterator[Scalar]:
+    """The words that were meant. `traps` gets each way in which vLLM's differ."""
+    has_ended = is_told = False
+    for text in (_expanded(piece, env, allowance) for piece in pieces):
+        finder, at = Finder(text), 0
+        while match := WORD.search(text, at):
+            has_ended = has_ended or "\n" in text[at : match.start()]
+            if has_ended and not is_told:
+                traps.append(Problem(finder.place(*match.span()), *_ENDED, "broken-command"))
+                is_told = True
+            if bare := _BARE_JSON.match(text, match.start()):
+                at = _end_of_json(text, bare.end())
+                traps.append(Problem(finder.place(match.start(), at), *_MANGLED, "mangled-value"))
+                yield finder.part(match.start(), at)
+            else:
+                at = match.end()
+                yield from unquoted(match, finder)
+        has_ended = has_ended or "\n" in text[at:]
+
+
+def _expanded(piece: Scalar, env: Variables, allowance: Allowance) -> Scalar:
+    def value(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        found = env.get(name, unresolved(f"${name}")) if name else match[0]
+        allowance.spend(len(found))
+        return found
+
+    return Scalar.at(piece.place, _VARIABLE.sub(value, piece))
+
+
+def _end_of_json(text: str, start: int) -> int:
+    try:
+        return json.JSONDecoder().raw_decode(text, start)[1]
+    except (ValueError, RecursionError):
+        return len(text)

@@ -1,0 +1,38 @@
+"""The pod that a platform would make from its own kind of object, as far as that object says."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from specrecipe.recipe.source import Location, MappingNode, Scalar
+from specrecipe.sources.commands import listed
+from specrecipe.sources.manifests.nodes import mappings, new_mapping, set_items
+from specrecipe.sources.manifests.workload import LiveWorkload
+
+
+def workload_of(
+    whole: MappingNode, pod: MappingNode, container: MappingNode, others: list[MappingNode]
+) -> LiveWorkload:
+    """The container takes the place of its namesake in the pod."""
+    spec = pod.copy()
+    beside = (one for one in mappings(pod, "containers") if one.get("name") != container.get("name"))
+    set_items(spec, "containers", [container, *beside])
+    return LiveWorkload(whole, new_mapping(spec=spec), container, others)
+
+
+def picked(source: MappingNode, keys: Iterable[str] | dict[str, str], place: Location) -> MappingNode:
+    """Some of the keys, with their places. A mapping gives each a new name."""
+    result = new_mapping(place)
+    for key in keys:
+        if source.get(key) not in (None, "", [], {}):
+            result.put(keys[key] if isinstance(keys, dict) else key, source[key], source.places.get(key))
+    return result
+
+
+def placed(place: Location, *words: Any) -> list[Scalar]:
+    return [Scalar.at(place, str(word)) for word in words]
+
+
+def left_out(keys: Iterable[str]) -> list[str]:
+    """As notes for import."""
+    names = listed(list(keys))
+    return [f"Left out what only the platform reads: {names}."] if names else []
