@@ -1,17 +1,29 @@
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from specrecipe.base.errors import FAILED
-from specrecipe.cli.options import PathsArgument, SiteOption, require_recipes, wants_colour
-from specrecipe.lint.engine import LintRun
+from specrecipe.cli.options import (
+    AllOption,
+    GpuOption,
+    SiteOption,
+    VersionOption,
+    gpu_and_version,
+    require_recipes,
+    wants_colour,
+)
 from specrecipe.lint.formats import FOR_MACHINES, as_text, counted, tally
+from specrecipe.lint.run import InPlace, LintRun
 from specrecipe.lint.sight import Sight
 
 
 def command(
-    paths: PathsArgument,
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", help="Recipes, deployment files, folders, or - for standard input."),
+    ],
     site: SiteOption = None,
     format_: Annotated[
         Literal["text", "github", "sarif", "json"], typer.Option("--format", help="How to print the findings.")
@@ -21,29 +33,53 @@ def command(
         bool, typer.Option("--online", help="Read checkpoints that are not locked from the hub. Nothing is written.")
     ] = False,
     locked: Annotated[bool, typer.Option("--locked", help="Fail on any hub checkpoint that is not locked.")] = False,
+    all_: AllOption = False,
+    gpu: GpuOption = None,
+    vllm_version: VersionOption = None,
 ) -> None:
-    """Check recipes offline, against their checkpoints and vLLM release.
+    """Check recipes, or the manifests and scripts that you already run.
+
+    It works offline, against the checkpoints and the vLLM release. Nothing in a file is executed.
 
     Examples:
       specrecipe lint recipes/
+      specrecipe lint deploy.yaml start.sh --gpu MI300X
+      helm template chart/ | specrecipe lint -
       specrecipe lint recipes/ --online
       specrecipe lint recipes/ --site prod.yaml --strict --format github
     """
-    run = LintRun(paths, site, Sight(online=online, locked=locked)).finish()
+    in_place = InPlace(*gpu_and_version(gpu, vllm_version), in_folders=all_)
+    run = LintRun(paths, site, Sight(online=online, locked=locked), in_place).finish()
     require_recipes(run, bases_count=True)
     findings = sorted(run.findings)
     sys.stdout.write(
         as_text(findings, wants_colour(sys.stdout)) if format_ == "text" else FOR_MACHINES[format_](findings)
     )
     sys.stdout.flush()
-    bases = f" and {counted(run.bases, 'base')}" if run.bases else ""
-    others = f" Passed over {counted(run.files.passed_over, 'other YAML file')}." if run.files.passed_over else ""
-    typer.echo(f"Checked {counted(run.recipes, 'recipe')}{bases}: {tally(findings)}.{others}", err=True)
+    typer.echo(f"Checked {_checked(run)}: {tally(findings)}.{_passed_over(run)}", err=True)
     if run.sight.unchecked_pairings:
         typer.echo(_blind_spot(run.sight), err=True)
     failing = ("error", "warning") if strict else ("error",)
     if any(finding.severity in failing for finding in findings):
         raise typer.Exit(FAILED)
+
+
+def _checked(run: LintRun) -> str:
+    parts = [counted(run.recipes, "recipe")] if run.recipes or not run.deployment_files else []
+    parts += [counted(run.bases, "base")] if run.bases else []
+    if run.deployment_files:
+        parts.append(f"{counted(run.servers, 'server')} in {counted(run.deployment_files, 'deployment file')}")
+    return " and ".join(parts)
+
+
+def _passed_over(run: LintRun) -> str:
+    files = run.files
+    if not files.passed_over:
+        return ""
+    if files.with_deployments or not any(path.is_dir() for path in files.paths):
+        return f" Passed over {counted(files.passed_over, 'file')} with no server of your own."
+    hint = " Pass --all to check those that start vLLM." if files.deployments_passed_over else ""
+    return f" Passed over {counted(files.passed_over, 'other YAML file')}.{hint}"
 
 
 def _blind_spot(sight: Sight) -> str:

@@ -3,11 +3,12 @@ from typing import Annotated
 import typer
 
 from specrecipe.base.errors import SpecrecipeError
-from specrecipe.cli.options import PathsArgument, SiteOption
+from specrecipe.cli.options import AllOption, PathsArgument, SiteOption
 from specrecipe.cli.well_formed import well_formed_recipes
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.lock import shown
 from specrecipe.facts.checkpoints.locking import Pin, update_locks
+from specrecipe.lint.run import InPlace
 
 _SHORT_COMMIT = 12
 
@@ -17,18 +18,21 @@ def command(
     site: SiteOption = None,
     update: Annotated[bool, typer.Option("--update", help="Move existing pins to the hub's latest commits.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Write nothing, and fail if a lock would change.")] = False,
+    all_: AllOption = False,
 ) -> None:
     """Pin checkpoints to commits, and record their facts for lint.
 
     It reads each config and the safetensors headers from the hub, never the weights, and writes the nearest
     specrecipe.lock above each recipe, or a new one in the folder named. Gated repositories need HF_TOKEN.
+    For a file that is no recipe, the lock gives lint its facts, and pins nothing.
 
     Examples:
       specrecipe lock recipes/
       specrecipe lock gemma.yaml --update
       specrecipe lock recipes/ --check
     """
-    updates = update_locks(well_formed_recipes(paths, site), paths, _fetch, refresh=update, write=not check)
+    recipes = well_formed_recipes(paths, site, InPlace(in_folders=all_))
+    updates = update_locks(recipes, paths, _fetch, refresh=update, write=not check)
     for lock in updates:
         typer.echo(shown(lock.path))
         width = max(len(pin.key) for pin in lock.pins)

@@ -9,12 +9,15 @@ from typing import Annotated, TextIO
 import typer
 
 from specrecipe.base.errors import SpecrecipeError, UsageError
-from specrecipe.lint.engine import LintRun, has_errors
+from specrecipe.lint.engine import has_errors
 from specrecipe.lint.finding import Finding
 from specrecipe.lint.formats import as_text, counted, tally
+from specrecipe.lint.run import LintRun
 from specrecipe.plan import Plan, build_plan
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.loading import Sites
+from specrecipe.recipe.sections.hardware import gpu_name
+from specrecipe.recipe.sections.vllm import release_name
 from specrecipe.recipe.values import Invalid
 
 RecipeArgument = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe.", exists=True, dir_okay=False)]
@@ -25,6 +28,18 @@ SiteOption = Annotated[
         metavar="FILE", help="A partial recipe, merged last. Several merge in order.", exists=True, dir_okay=False
     ),
 ]
+GpuOption = Annotated[str | None, typer.Option(metavar="NAME", help="The GPU, where a deployment file does not say.")]
+VersionOption = Annotated[
+    str | None, typer.Option(metavar="VERSION", help="The vLLM release, where no image names it. Default: the latest.")
+]
+AllOption = Annotated[bool, typer.Option("--all", help="In folders, take manifests and scripts as well as recipes.")]
+
+
+def gpu_and_version(gpu: str | None, version: str | None) -> tuple[str | None, str | None]:
+    return (
+        gpu and parsed_option("--gpu", gpu, gpu_name),
+        version and parsed_option("--vllm-version", version, release_name),
+    )
 
 
 def parsed_option(flag: str, value: str, parse: Callable[[str], str]) -> str:
@@ -44,11 +59,16 @@ def complain(findings: Iterable[Finding]) -> None:
 
 
 def require_recipes(run: LintRun, *, bases_count: bool = False) -> None:
-    if run.recipes or (bases_count and run.bases):
+    if run.recipes or run.deployment_files or (bases_count and run.bases):
         return
     where = ", ".join(map(str, run.files.paths))
     if run.bases:
         raise UsageError(f"{where}: a base is not a whole recipe.", "Name a recipe that extends it.")
+    if run.in_place and (run.in_place.in_folders or not any(path.is_dir() for path in run.files.paths)):
+        remedy = "Name a recipe, or a file that starts `vllm serve`. A chart's templates go through `helm template`."
+        raise UsageError(f"There is no recipe and no vLLM server in {where}.".replace(" -.", " the input."), remedy)
+    if run.in_place and run.files.deployments_passed_over:
+        raise UsageError(f"There is no recipe in {where}.", "Pass --all for the manifests and scripts there.")
     others = f", only {counted(run.files.passed_over, 'other YAML file')}" if run.files.passed_over else ""
     raise UsageError(f"There is no recipe in {where}{others}.", "A recipe is a YAML file that starts with 'recipe: 1'.")
 

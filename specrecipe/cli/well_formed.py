@@ -5,16 +5,16 @@ from pathlib import Path
 
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.cli.options import complain, require_recipes
-from specrecipe.lint.engine import LintRun
+from specrecipe.lint.run import InPlace, LintRun
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.loading import Sites
 
 
-def well_formed_recipes(paths: Iterable[Path], site: Sites) -> list[LoadedRecipe]:
-    run = LintRun(paths, site)
+def well_formed_recipes(paths: Iterable[Path], site: Sites, in_place: InPlace | None = None) -> list[LoadedRecipe]:
+    run = LintRun(paths, site, in_place=in_place)
     recipes = list(run.loaded_recipes())
     require_recipes(run)
-    if len(recipes) < run.recipes:
+    if run.unreadable:
         complain(finding for finding in run.findings if finding.severity == "error")
         raise SpecrecipeError("A recipe cannot be read, so nothing was done.")
     return recipes

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from specrecipe.lint import rules as rule_modules
 from specrecipe.lint.subject import Subject
-from specrecipe.recipe.source import Route, Severity
+from specrecipe.recipe.source import Location, Route, Severity
 
 
 class Fault(NamedTuple):
@@ -18,6 +18,7 @@ class Fault(NamedTuple):
     remedy: str = ""
     severity: Severity | None = None  # where this fault is less or more certain than its rule
     hide_source: bool = False
+    place: Location | None = None  # in a file that is no recipe, where no key stands for what is at fault
 
 
 Check = Callable[[Subject], Iterable[Fault]]

@@ -10,6 +10,7 @@ from specrecipe.recipe.patches import DELETE, DIRECTIVE
 from specrecipe.recipe.sections.kubernetes_names import SERVER_CONTAINER
 from specrecipe.recipe.sections.kubernetes_patches import containers_in
 from specrecipe.recipe.source import Route, value_at
+from specrecipe.sources.host import Host
 
 METHOD = ("speculation", "method")
 DRAFTER = ("speculation", "drafter")
@@ -25,7 +26,9 @@ SERVICE_PATCH = ("kubernetes", "service", "patch")
 
 
 class Subject:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, host: Host | None = None, *, hides_flags: bool = False) -> None:
+        """`host` and `hides_flags` are for a server that is linted in place."""
+        self.host, self.hides_flags = host, hides_flags
         self.plan, self.loaded, self.recipe = plan, plan.loaded, plan.recipe
         self.hardware, self.gpu, self.args, self.env = plan.hardware, plan.gpu, plan.args, plan.env
         if plan.kubernetes.pod_patch:  # a value that only the cluster knows is judged as one that is empty

@@ -10,7 +10,7 @@ from specrecipe.recipe.layers import Layer
 from specrecipe.recipe.source import Location, Problem, Route
 from specrecipe.recipe.values import closest
 
-_COMMENT = re.compile(r"(?:^|(?<=\s))#\s*specrecipe:\s*ignore\b(?:\[([^\]]*)\])?(.*)")
+COMMENT = re.compile(r"(?:^|(?<=\s))#\s*specrecipe:\s*ignore\b(?:\[([^\]]*)\])?(.*)")
 _ANY_COMMENT = re.compile(r"(?<!\S)#.*")
 _WHOLE_RECIPE = {("recipe",), ("name",), ("extends",), ("base",)}
 _NO_KEY = ("No key follows this suppression, so it has no effect.", "Put it on a key's line, or above it.")
@@ -30,15 +30,14 @@ def suppressions_in(layer: Layer) -> Iterator[Suppression | Problem]:
         return
     keys = sorted(_keys(layer.tree, ()))
     for place in _comments(layer):
-        if comment := _COMMENT.search(place.text):
-            names = [name.strip() for name in (comment[1] or "").split(",")]
+        if comment := COMMENT.search(place.text):
             before = source.text[source.whole_line(place.line).start : place.start]
             route = _key_of(place.line, keys, follows_text=bool(before.strip()))
-            complaint = _complaint(names, reason=comment[2])
+            complaint = complaint_about(comment)
             if complaint or route is None:
                 yield Problem(place, *(complaint or _NO_KEY), "bad-suppression", "warning")
             else:
-                yield from (Suppression(name, () if route in _WHOLE_RECIPE else route) for name in names)
+                yield from (Suppression(name, () if route in _WHOLE_RECIPE else route) for name in names_in(comment))
 
 
 def _comments(layer: Layer) -> Iterator[Location]:
@@ -59,13 +58,17 @@ def _key_of(line: int, keys: list[tuple[int, int, Route]], follows_text: bool) -
     return keys[index][2] if index < len(keys) else None
 
 
-def _complaint(names: list[str], reason: str) -> tuple[str, str] | None:
-    for name in names:
+def names_in(comment: re.Match[str]) -> list[str]:
+    return [name.strip() for name in (comment[1] or "").split(",")]
+
+
+def complaint_about(comment: re.Match[str]) -> tuple[str, str] | None:
+    for name in names_in(comment):
         if name not in all_rules():
             match = closest(name, all_rules())
             remedy = f"Did you mean {match}?" if match else "Write '# specrecipe: ignore[RULE] the reason'."
             return "This suppression names no rule that exists, so it has no effect.", remedy
-    if not re.search(r"\w", reason):
+    if not re.search(r"\w", comment[2]):
         return "This suppression gives no reason, so it has no effect.", "Say why, after the closing bracket."
     return None
 

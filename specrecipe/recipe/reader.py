@@ -4,6 +4,7 @@ The tree is built from the C parser's events. Its own composer recurses, and cra
 """
 
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -13,10 +14,12 @@ from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from specrecipe.base.errors import UsageError
 from specrecipe.base.sizes import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES
 from specrecipe.base.text import UndecodableTextError, decode_text
 from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Scalar, SequenceNode, Source
 
+STANDARD_INPUT, STANDARD_INPUT_NAME = Path("-"), Path("standard input")
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _TEXT_TAGS = {"!", "tag:yaml.org,2002:str"}
 _CORE_TAGS = {None, *_TEXT_TAGS, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "map", "seq"))}
@@ -49,6 +52,13 @@ def read_source(path: Path) -> Source:
         reason = getattr(error, "strerror", None) or error
         _refuse(Location(Source(path)), f"Cannot read {path}: {reason}.", "Check the path.", "unreadable-file")
     return source_of(data, path)
+
+
+def standard_input() -> Source:
+    source = source_of(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), STANDARD_INPUT_NAME)
+    if not source.text.strip():
+        raise UsageError("There is nothing on standard input.", "Pipe a command or manifests in, or name a file.")
+    return source
 
 
 def source_of(data: bytes, path: Path) -> Source:

@@ -163,6 +163,10 @@ def file_path(value: object, info: ValidationInfo) -> str:
     return rebase(path, value.place.file.parent if isinstance(value, Scalar) else folder, folder)
 
 
+def is_model_name(value: object) -> bool:
+    return isinstance(value, str) and (is_folder(value) or bool(_HUB_ID.fullmatch(value)))
+
+
 def _model(value: object, info: ValidationInfo) -> str:
     name = text(value)
     if is_folder(name):

@@ -1,1 +1,1 @@
-"""Scripts, manifests, Compose files and Helm values, read as recipes whose keys point at their lines. Nothing is run."""
+"""Scripts, manifests, Compose files and Helm values, read as recipes whose keys point at their lines."""

@@ -1,10 +1,12 @@
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.sizes import MAX_EXPANDED_BYTES
 
+BY_ITSELF = "Give the vLLM command, or its workload, by itself."
+
 
 class OverLimitError(SpecrecipeError):
     def __init__(self, message: str) -> None:
-        super().__init__(message, "Give the vLLM command, or its workload, by itself.")
+        super().__init__(message, BY_ITSELF)
 
 
 class Allowance:

@@ -63,6 +63,7 @@ def from_shell_text(text: Scalar, scope: Scope) -> list[Invocation]:
             program = first if re.fullmatch(r"[\w./\[-]{1,20}", first) else "..."
             others.append(f"{program} (line {command.line})")
     for invocation in found:
+        invocation.shell_variables = shell.assigned
         if others:
             invocation.notes.append(f"Other commands were neither run nor imported: {listed(others)}.")
         if idle := shell.without_effect:

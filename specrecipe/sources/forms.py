@@ -9,7 +9,7 @@ from specrecipe.recipe.reader import parse
 from specrecipe.recipe.sections.vllm import flag_name
 from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Scalar, Source, value_at
 from specrecipe.sources import slurm
-from specrecipe.sources.allowance import Allowance
+from specrecipe.sources.allowance import BY_ITSELF, Allowance
 from specrecipe.sources.commands import Scope, from_shell_text, listed, within_limit
 from specrecipe.sources.invocation import Invocation
 from specrecipe.sources.places import first_line
@@ -41,6 +41,18 @@ def invocations_in(source: Source) -> list[Invocation]:
         raise SpecrecipeError("The input is not text.", _WHAT_IMPORTS)
     read = _from_yaml if _STARTS_LIKE_YAML.match(source.text) else _from_script
     return read(source, Allowance())
+
+
+def servers_in(source: Source) -> list[Invocation]:
+    """Less the containers that only have vLLM in their name, such as a router or an exporter."""
+    return [one for one in invocations_in(source) if not one.is_guess or _is_likely(one)]
+
+
+def _is_likely(guess: Invocation) -> bool:
+    names_a_model = (
+        any("/" in word or word.startswith("--model") for word in guess.words[:1]) or "--model" in guess.words
+    )
+    return names_a_model and "vllm" in (guess.image or "") and not re.search("router|export|bench", guess.image or "")
 
 
 def invocation_in(source: Source) -> Invocation:
@@ -75,6 +87,8 @@ def _from_yaml(source: Source, allowance: Allowance) -> list[Invocation]:
     try:
         documents = parse(source, any_tag=True)
     except RecipeError as error:
+        if error.problems[0].rule == "over-limit":
+            raise RecipeError(error.problems[0]._replace(remedy=BY_ITSELF)) from None
         if error.problems[0].rule != "yaml-syntax" or not (action := _TEMPLATE_ACTION.search(source.text)):
             raise
         place, message = Location(source, *action.span()), "Not checked: this file, which is a template."
@@ -82,10 +96,10 @@ def _from_yaml(source: Source, allowance: Allowance) -> list[Invocation]:
         raise RecipeError(Problem(place, message, remedy, "not-checked", "note")) from None
     found: list[Invocation] = []
     roots = [document.root for document in documents if isinstance(document.root, MappingNode)]
-    if objects := [root for root in roots if "apiVersion" in root]:
+    if any("apiVersion" in root for root in roots):
         from specrecipe.sources.manifests.server import from_manifests
 
-        found = from_manifests(objects, allowance)
+        found = from_manifests([root for root in roots if "kind" in root], allowance)
     for root in roots:
         found = within_limit([*found, *_from_document(root, allowance, is_alone=len(roots) == 1)])
     for problem in (problem for document in documents for problem in document.problems) if found else ():

@@ -24,6 +24,7 @@ class Host:
     shared_memory: Grant | None = None
     start_seconds: Grant | None = None  # until a probe ends a server that is still loading
     stall_seconds: Grant | None = None  # until a probe ends one that has stopped answering
+    port: int | None = None  # that vLLM listens on
     probed_ports: list[Grant] = field(default_factory=list)
     without_readiness: Location | None = None
     service_link: Location | None = None  # a Service whose address Kubernetes puts in VLLM_PORT

@@ -1,6 +1,7 @@
 """What every form comes down to: the words after `vllm serve`, and their surroundings."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -64,6 +65,7 @@ class Invocation:
     start: Location
     words: list[Scalar] = field(default_factory=list)
     env: Variables = field(default_factory=dict)
+    shell_variables: Collection[str] = ()  # that the script sets, exported or not
     config: MappingNode | None = None  # a vLLM config file, in the place of words
     mounts: Mounts = field(default_factory=dict)
     image: Scalar | None = None

@@ -39,7 +39,7 @@ class Shell:
     def __init__(self, env: Variables, allowance: Allowance) -> None:
         self._variables = {name: [value] for name, value in env.items()}
         self._exported = dict.fromkeys(env)
-        self._assigned: dict[str, None] = {}
+        self.assigned: dict[str, None] = {}
         self._used: set[str] = set()
         self._allowance, self._spend = allowance, allowance.spend
 
@@ -52,7 +52,7 @@ class Shell:
 
     @property
     def without_effect(self) -> list[str]:
-        return [name for name in self._assigned if name not in self._exported and name not in self._used]
+        return [name for name in self.assigned if name not in self._exported and name not in self._used]
 
     def _commands(self, script: Script) -> Iterator[Command]:
         for statement in script.statements():
@@ -107,7 +107,7 @@ class Shell:
             self._variables[name] = before + items
         else:
             self._variables[name] = [Scalar.at(place, "".join([*before, value]))]
-        self._assigned[name] = None
+        self.assigned[name] = None
         return name
 
     def _expand(self, script: Script, word: Word) -> list[Scalar]:

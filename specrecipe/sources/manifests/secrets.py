@@ -8,7 +8,8 @@ from specrecipe.base.secrets import has_secret, redact
 from specrecipe.recipe.patches import VARIABLE_REFERENCE
 from specrecipe.recipe.source import MappingNode, Route, dotted
 from specrecipe.sources.commands import listed
-from specrecipe.sources.manifests.draft import PROBES, Draft
+from specrecipe.sources.manifests.draft import Draft
+from specrecipe.sources.manifests.host import PROBES
 from specrecipe.sources.manifests.nodes import drop_empty, mappings, new_mapping, place_in, set_items
 
 _LOGIN = re.compile(r"(?:^|\s)(?:-u|--user)[ =]\S+:(?!\d+\b)\S")  # as curl takes one, and not a user and group

@@ -36,3 +36,7 @@ def left_out(keys: Iterable[str]) -> list[str]:
     """As notes for import."""
     names = listed(list(keys))
     return [f"Left out what only the platform reads: {names}."] if names else []
+
+
+def with_spec(one: MappingNode, spec: MappingNode) -> MappingNode:
+    return overlaid(one, new_mapping(spec=spec))

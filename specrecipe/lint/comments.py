@@ -1,0 +1,74 @@
+"""Suppressions in a file that is no recipe. One covers its line, or the next, with all that goes on below that."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from specrecipe.lint.suppression import COMMENT, complaint_about, names_in
+from specrecipe.recipe.source import Location, Problem, Source
+
+_OF_THE_DOCUMENT = re.compile(r"(apiVersion|kind) *:")
+_NOTHING_BELOW = ("Nothing follows this suppression, so it has no effect.", "Put it on the line, or above it.")
+
+
+class CoveredLines(NamedTuple):
+    rule: str
+    first: int
+    last: int
+
+    def covers(self, problem: Problem) -> bool:
+        return problem.rule == self.rule and self.first <= problem.location.line <= self.last
+
+
+def comments_in(source: Source) -> Iterator[CoveredLines | Problem]:
+    if "specrecipe:" not in source.text:
+        return
+    lines = [source.whole_line(number) for number in range(1, len(source.line_starts) + 1)]
+    texts = [line.text for line in lines]
+    heads, ends = _heads(texts), _ends(texts)
+    for index, line in enumerate(lines):
+        if comment := COMMENT.search(texts[index]):
+            head, complaint = heads[index], complaint_about(comment)
+            if complaint or head is None:
+                place = Location(source, line.start + comment.start(), line.end)
+                yield Problem(place, *(complaint or _NOTHING_BELOW), "bad-suppression", "warning")
+            else:
+                yield from (CoveredLines(name, head + 1, ends[head] + 1) for name in names_in(comment))
+
+
+def _is_code(text: str) -> bool:
+    return text.strip()[:1] not in ("", "#") or text.startswith("#SBATCH")
+
+
+def _heads(texts: list[str]) -> list[int | None]:
+    """For each line, the first one with code from there on."""
+    heads: list[int | None] = []
+    head = None
+    for index in reversed(range(len(texts))):
+        head = index if _is_code(texts[index]) and not texts[index].startswith("---") else head
+        heads.append(head)
+    return heads[::-1]
+
+
+def _ends(texts: list[str]) -> list[int]:
+    """For each line, the last one that belongs to it."""
+    ends = [len(texts) - 1] * len(texts)
+    waiting: list[tuple[float, int]] = []
+    whole_documents: list[int] = []
+    is_continued = False
+    for index, text in enumerate(texts):
+        if not _is_code(text):
+            continue
+        indent = len(text) - len(text.lstrip())
+        # A list's items may stand as far left as their key.
+        depth = indent + 0.5 * text.startswith("- ", indent) + len(text) * is_continued
+        while waiting and waiting[-1][0] >= depth:
+            ends[waiting.pop()[1]] = index - 1
+        while whole_documents and text.startswith("---"):
+            ends[whole_documents.pop()] = index - 1
+        if _OF_THE_DOCUMENT.match(text):
+            whole_documents.append(index)
+        else:
+            waiting.append((depth, index))
+        is_continued = text.endswith("\\")
+    return ends

@@ -1,0 +1,77 @@
+"""A rule's words for a file that is no recipe: its flags and keys take the place of the recipe's."""
+
+import re
+
+from specrecipe.recipe.sections.speculation import TYPED_OPTIONS
+from specrecipe.recipe.sections.vllm import TYPED_FLAGS
+
+RECIPE_KEY = re.compile(
+    r"(?<![\w/.-])(?:(?:target|speculation|hardware|vllm|kubernetes|smoke)\.[a-z_]+(?![\w/-])|(?<!'s )recipe\b(?!s))"
+)
+_FLAG_OF_KEY = {key: flag for flag, key in reversed(TYPED_FLAGS.items()) if key.startswith(("target.", "hardware."))}
+_FLAG_OF_KEY |= {key.partition(".")[2]: flag for key, flag in _FLAG_OF_KEY.items() if "_" in key}
+_OPTION_OF_KEY = {f"speculation.{key}": option for option, key in TYPED_OPTIONS.items()}
+_FLAG_KEY = re.compile(rf"(?<![\w.-])`?({'|'.join(map(re.escape, _FLAG_OF_KEY))})\b`?(?:: (\d+))?")
+_OPTION_KEY = re.compile(rf"`?({'|'.join(map(re.escape, _OPTION_OF_KEY))})\b`?")
+_WORDING = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"`(vllm|speculation|hardware)\.([\w.-]+)`", r"\1.\2"),
+        (r"(?:--)?([a-z][\w-]*): (\S+) in vllm\.args", r"--\1 \2"),
+        (r"(?:--)?([a-z][\w]*-[\w-]*) in vllm\.args", r"--\1"),
+        (r"vllm\.args\.([\w-]+)", r"--\1"),
+        (r" in vllm\.(?:env|args)\b|vllm\.env\.", ""),
+        (r"\b([A-Z][A-Z_]+): (\d)", r"\1=\2"),
+        (r"(\w+): (\w+) in speculation\.options", r'"\1": "\2" in --speculative-config'),
+        (r"speculation\.options\.(\w+)", r'"\1" in --speculative-config'),
+        (r"speculation\.options", "--speculative-config"),
+        (r"\bproposal_length\b", "num_speculative_tokens"),
+        (r"Run `specrecipe lock`, or set (\"revision\".*)", r"Set \1"),
+        (r"Run `specrecipe lock`", "Pass --online, or run `specrecipe lock` on this file"),
+        (r"kubernetes\.replicas", "more replicas"),
+        (r"raise vllm\.version", "run that release"),
+        (r"[Rr]emove vllm\.image to run", "run"),
+        (r"Remove vllm\.image: the default is the official image for this hardware", "Run vllm/vllm-openai-rocm"),
+        (r"Keep vllm\.version at", "If its tag does not say, pass --vllm-version with"),
+        (r", or run the official image of vllm\.version", ""),
+        (r"hardware\.gpu is (\w+)", "this server is to run on AMD's"),
+        (
+            r"Name a Secret in kubernetes\.secrets.*",
+            "Supply it from a Secret, or from a variable that is set elsewhere.",
+        ),
+        (
+            r"Give it to the pod from a Secret, with .*",
+            "Supply it from a Secret, or from a variable that is set elsewhere.",
+        ),
+        (
+            r"Set kubernetes\.cache\.claim, or point (.*?) at a volume\..*",
+            r"Mount a volume that holds them, and point \1 at it.",
+        ),
+        (r"Write it as a YAML mapping\.", """Write it as JSON, as in '{"key": 1}'."""),
+        (r"Write '([\w-]+): VALUE'\.", r"Write --\1 VALUE."),
+        (r"Write the value in place of true\.|Give it a value, or write null to leave it out\.", "Give it one."),
+        (r"Write true or false\.", "Give it no value."),
+        (r"Write it in full: ", "Write it in full: --"),
+        (r"(?<!'s )\b([Tt])(?:he|his) recipe\b(?!s)", r"\1he command"),
+    )
+]
+
+
+def translated(text: str, spellings: dict[str, str]) -> str:
+    """`spellings` are the file's own keys for some flags."""
+
+    def flag(match: re.Match[str]) -> str:
+        name = _FLAG_OF_KEY[match[1]]
+        spelt = spellings.get(name, f"--{name}")
+        return spelt + (f"{': ' if name in spellings else ' '}{match[2]}" if match[2] else "")
+
+    text = _OPTION_KEY.sub(lambda match: f'"{_OPTION_OF_KEY[match[1]]}" in --speculative-config', text)
+    for pattern, replacement in _WORDING:
+        text = pattern.sub(replacement, text)
+    return _FLAG_KEY.sub(flag, text)
+
+
+def translated_remedy(remedy: str, spellings: dict[str, str]) -> str:
+    """Less any sentence that only a recipe can follow."""
+    sentences = re.split(r"(?<=[.?]) (?=[A-Z`])", translated(remedy, spellings))
+    return " ".join(sentence for sentence in sentences if not RECIPE_KEY.search(sentence))

@@ -1,0 +1,99 @@
+"""KServe's LLMInferenceService, laid over the preset of KServe 0.20."""
+
+from collections.abc import Iterator
+
+from specrecipe.recipe.source import Location, MappingNode, Problem, value_at
+from specrecipe.recipe.values import as_boolean
+from specrecipe.sources.allowance import Allowance
+from specrecipe.sources.host import Grant
+from specrecipe.sources.invocation import Invocation, Unseen
+from specrecipe.sources.manifests.container import describe, image_in, servers_of, start_of
+from specrecipe.sources.manifests.environment import Environment
+from specrecipe.sources.manifests.host import PROBES, gpus_asked, size_of_volume, take_probes
+from specrecipe.sources.manifests.nodes import mapping, mappings, set_items
+from specrecipe.sources.manifests.workload import LiveWorkload
+from specrecipe.sources.platforms.kserve_eval import evaluated
+from specrecipe.sources.platforms.kserve_storage import MODEL_FOLDER, take_model
+from specrecipe.sources.platforms.workload import left_out, picked, placed, with_spec, workload_of
+
+_EXTRA_FLAGS = "VLLM_ADDITIONAL_ARGS"
+_PRESET_PROBES = {"startupProbe": {"failureThreshold": 60}}
+_PARALLELISM = {"tensor": "tensor-parallel-size", "pipeline": "pipeline-parallel-size", "data": "data-parallel-size"}
+
+
+def from_an_llm_service(one: MappingNode, others: list[MappingNode], allowance: Allowance) -> Iterator[Invocation]:
+    spec = mapping(one, "spec")
+    uri = value_at(spec, ("model", "uri"))
+    is_fetched = as_boolean(value_at(spec, ("storageInitializer", "enabled"))) is not False
+    for part in (spec, *filter(None, [mapping(spec, "prefill")])):
+        for role in ("template", *(["worker"] if mapping(part, "worker") else [])):
+            pod = mapping(part, role)
+            main = next((each for each in mappings(pod, "containers") if each.get("name") == "main"), MappingNode())
+            container = picked(main, main, getattr(main, "place", one.places["kind"]))
+            container["name"] = "main"
+            workload = workload_of(with_spec(one, picked(part, ["replicas"], one.place)), pod, container, others)
+            for invocation in _servers(workload, spec, part, allowance):
+                invocation.is_worker = role == "worker"
+                _lay_over_the_preset(invocation, workload, spec, has_workers="worker" in part)
+                take_model(invocation, uri if is_fetched else None)
+                invocation.notes += left_out(sorted(spec.keys() - {"model", "parallelism", "replicas", "template"}))
+                yield invocation
+
+
+def _servers(workload: LiveWorkload, spec: MappingNode, part: MappingNode, allowance: Allowance) -> list[Invocation]:
+    if "command" in workload.container:
+        return servers_of(workload, allowance)
+    environment, model, sizes = Environment(workload, allowance), mapping(spec, "model"), mapping(part, "parallelism")
+    start = model.places.get("uri") or workload.whole.places["kind"]
+    invocation = Invocation(start, placed(start, MODEL_FOLDER), environment.variables, mounts=environment.scope.mounts)
+    if name := model.get("name") or workload.name:
+        invocation.words += placed(model.places.get("name", start), "--served-model-name", name)
+    for key, flag in _PARALLELISM.items():
+        if sizes.get(key):
+            invocation.words += placed(sizes.places[key], f"--{flag}", sizes[key])
+        invocation.spellings[flag] = f"spec.parallelism.{key}"
+    if as_boolean(sizes.get("expert")):
+        invocation.words += placed(sizes.places["expert"], "--enable-expert-parallel")
+    extra = [environment.variables.pop(_EXTRA_FLAGS)] if _EXTRA_FLAGS in environment.variables else []
+    invocation.words += evaluated([*extra, *environment.words("args")], invocation.env, allowance, invocation.traps)
+    describe(invocation, workload, environment, is_partial=True)
+    variables = mappings(workload.container, "env")
+    set_items(workload.container, "env", (one for one in variables if one.get("name") != _EXTRA_FLAGS))
+    return [invocation]
+
+
+def _lay_over_the_preset(invocation: Invocation, workload: LiveWorkload, spec: MappingNode, has_workers: bool) -> None:
+    container, host, start = workload.container, invocation.host, start_of(workload.container)
+    host.without_readiness, host.probed_ports, host.has_storage = None, [], None
+    host.machines = None if has_workers else 1
+    for name in (name for name in PROBES if "exec" in mapping(container, name)):
+        message = "KServe merges this probe with its preset's httpGet, and Kubernetes refuses a probe that has both."
+        place = mapping(container, name).places["exec"]
+        invocation.traps.append(Problem(place, message, "Change only its numbers.", "platform-default"))
+    volumes = {str(one.get("name")): one for one in mappings(workload.template, "spec", "volumes")}
+    if "baseRefs" in spec:
+        host.shared_memory = None
+        host.gpus = host.gpus if gpus_asked(container) else None
+        what, remedy = "what baseRefs adds", "Give the pods that KServe makes: `kubectl get pod NAME -o yaml`."
+        invocation.unseen.append(Unseen(spec.places["baseRefs"], what, remedy, "flags"))
+        return
+    take_probes(host, container, _PRESET_PROBES)
+    if "dshm" in volumes:
+        host.shared_memory = size_of_volume(volumes["dshm"], start)
+    elif not (host.shared_memory and host.shared_memory.place != start):
+        host.shared_memory = Grant(2**30, start, "the sizeLimit of a volume named dshm, which replaces KServe's")
+    if not (gpus_asked(container) or value_at(container, ("resources", "claims"))):
+        host.gpus = Grant(0, start, "resources.limits")
+    invocation.traps += _against_the_preset(workload, invocation, start)
+
+
+def _against_the_preset(workload: LiveWorkload, invocation: Invocation, start: Location) -> Iterator[Problem]:
+    image, own = image_in(workload.container), mapping(workload.container, "securityContext")
+    user = own.get("runAsUser") or value_at(workload.template, ("spec", "securityContext", "runAsUser"))
+    if image is None and invocation.host.is_amd:
+        message = "KServe's preset runs an image for NVIDIA GPUs, unless your cluster changed it."
+        yield Problem(start, message, "Name a ROCm image in the container main.", "platform-default", "warning")
+    elif image and "vllm-openai" in image and as_boolean(own.get("runAsNonRoot")) is not False and user in (None, "0"):
+        message = "KServe's preset sets runAsNonRoot, and this image runs as root, so the container is never started."
+        remedy = "In its securityContext, set 'runAsNonRoot: false', or a runAsUser who may open the GPUs."
+        yield Problem(image.place, message, remedy, "platform-default", "warning")
