@@ -14,8 +14,8 @@ from specrecipe.cli.options import (
     require_recipes,
     wants_colour,
 )
+from specrecipe.lint.engine import InPlace, LintRun
 from specrecipe.lint.formats import FOR_MACHINES, as_text, counted, tally
-from specrecipe.lint.run import InPlace, LintRun
 from specrecipe.lint.sight import Sight
 
 

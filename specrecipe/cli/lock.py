@@ -8,7 +8,7 @@ from specrecipe.cli.well_formed import well_formed_recipes
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.lock import shown
 from specrecipe.facts.checkpoints.locking import Pin, update_locks
-from specrecipe.lint.run import InPlace
+from specrecipe.lint.engine import InPlace
 
 _SHORT_COMMIT = 12
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from specrecipe.cli.options import checked_plan, complain
-from specrecipe.lint.engine import has_errors, lint_loaded
+from specrecipe.lint.checking import has_errors, lint_loaded
 from specrecipe.plan import Plan, build_plan
 from specrecipe.recipe import RecipeError, load_recipe
 from specrecipe.recipe.loading import Sites

@@ -9,10 +9,10 @@ from typing import Annotated, TextIO
 import typer
 
 from specrecipe.base.errors import SpecrecipeError, UsageError
-from specrecipe.lint.engine import has_errors
+from specrecipe.lint.checking import has_errors
+from specrecipe.lint.engine import LintRun
 from specrecipe.lint.finding import Finding
 from specrecipe.lint.formats import as_text, counted, tally
-from specrecipe.lint.run import LintRun
 from specrecipe.plan import Plan, build_plan
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.loading import Sites

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.cli.options import complain, require_recipes
-from specrecipe.lint.run import InPlace, LintRun
+from specrecipe.lint.engine import InPlace, LintRun
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.loading import Sites
 

@@ -1,59 +1,111 @@
-"""Running every rule over one recipe."""
+"""Linting all the files that some paths name."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
-from specrecipe.base.errors import NoVerdictError, SpecrecipeError
-from specrecipe.lint.finding import Finding, finding_of
-from specrecipe.lint.rule import Fault, all_rules
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.lint.checking import has_errors, lint_loaded
+from specrecipe.lint.finding import Finding, display_path, finding_of
 from specrecipe.lint.sight import Sight
-from specrecipe.lint.subject import Subject
-from specrecipe.lint.suppression import Suppression, suppressions_in
-from specrecipe.recipe import LoadedRecipe
-from specrecipe.recipe.source import Location, Problem, Source
+from specrecipe.recipe import LoadedRecipe, RecipeError
+from specrecipe.recipe.discovery import RecipeFiles, is_recipe
+from specrecipe.recipe.loading import PathName, Sites, load_source, site_layers, site_paths
+from specrecipe.recipe.sections.hardware import gpu_name
+from specrecipe.recipe.sections.vllm import release_name
+from specrecipe.recipe.source import Problem, Source
 
 
-def lint_loaded(loaded: LoadedRecipe, sight: Sight | None = None) -> list[Finding]:
-    """What every rule says about one recipe, less what its comments suppress."""
-    comments = [comment for layer in loaded.layers for comment in suppressions_in(layer)]
-    problems = [*loaded.remarks, *(comment for comment in comments if isinstance(comment, Problem))]
-    secrets, sight = [], sight or Sight()
-    try:
-        subject = Subject(sight.plan_of(loaded))
-    except NoVerdictError:
-        raise
-    except SpecrecipeError as error:
-        problems.append(Problem(loaded.start, error.message, error.remedy, "unreadable-file"))
-    else:
-        for fault, problem in applied_rules(subject, sight):
-            if fault.hide_source:
-                secrets.append(problem.location)
-            if not any(isinstance(one, Suppression) and one.covers(problem.rule, fault.route) for one in comments):
-                problems.append(problem)
-    return findings_of(problems, secrets)
+def lint_paths(
+    *paths: PathName, site: Sites = None, gpu: str | None = None, vllm_version: str | None = None
+) -> list[Finding]:
+    """Every finding in some recipes, folders of recipes or deployment files, in the order of their positions.
+
+    `gpu` and `vllm_version` supply what a deployment file lacks.
+    """
+    in_place = InPlace(gpu and gpu_name(gpu), vllm_version and release_name(vllm_version))
+    return sorted(LintRun(map(Path, paths), site, in_place=in_place).finish().findings)
 
 
-def findings_of(problems: Iterable[Problem], secrets: list[Location]) -> list[Finding]:
-    """No finding shows a line that holds a secret."""
-    hidden = {line for place in secrets for line in _lines_of(place)}
-    return sorted({finding_of(one, hide_source=(one.location.source, one.location.line) in hidden) for one in problems})
+class InPlace(NamedTuple):
+    """How a run takes the files that are no recipes."""
+
+    gpu: str | None = None
+    version: str | None = None
+    in_folders: bool = False
 
 
-def _lines_of(place: Location) -> list[tuple[Source, int]]:
-    return [(place.source, line) for line in range(place.line, place.source.position(place.end)[0] + 1)]
+class LintRun:
+    """Lints files one at a time, and keeps only their findings. A set, so that one in a shared base counts once."""
 
+    def __init__(
+        self, paths: Iterable[Path], sites: Sites = None, sight: Sight | None = None, in_place: InPlace | None = None
+    ) -> None:
+        self.sight, self.in_place = sight or Sight(), in_place
+        self.files = RecipeFiles(paths, site_paths(sites), with_deployments=bool(in_place and in_place.in_folders))
+        self.findings: set[Finding] = set()
+        self.recipes = 0
+        self.bases = 0
+        self.servers = 0  # in files that are no recipes
+        self.deployment_files = 0
+        self.unreadable = 0
+        self._file_by_name: dict[str, Path] = {}
 
-def applied_rules(subject: Subject, sight: Sight) -> Iterator[tuple[Fault, Problem]]:
-    for name, fault in sight.faults(subject.loaded):
-        place = subject.loaded.locate(fault.route)
-        yield fault, Problem(place, fault.message, fault.remedy, name, fault.severity or "error")
-    for rule in all_rules().values():
-        for fault in rule.check(subject) if rule.check else ():
-            severity = fault.severity or rule.severity
-            if severity == "error" and rule.by_release and not subject.plan.runtime.is_certain:
-                severity = "warning"
-            place = fault.place or subject.loaded.locate(fault.route)
-            yield fault, Problem(place, fault.message, fault.remedy, rule.name, severity)
+    def loaded_recipes(self) -> Iterator[LoadedRecipe]:
+        """Lints each file as it goes, and yields the recipes whose form is sound."""
+        for source in self.files:
+            if isinstance(source, Source) and self._is_foreign(source):
+                yield from self._lint_in_place(source)
+                continue
+            try:
+                loaded = self._load(source)
+            except RecipeError as error:
+                self.recipes += 1
+                self.unreadable += 1
+                self.findings.update(map(finding_of, error.problems))
+                continue
+            if loaded is None:
+                self.bases += 1
+                continue
+            self.recipes += 1
+            self.findings.update(lint_loaded(loaded, self.sight), self._collisions(loaded))
+            yield loaded
 
+    def finish(self) -> "LintRun":
+        for _ in self.loaded_recipes():
+            pass
+        return self
 
-def has_errors(findings: Iterable[Finding]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
+    def _is_foreign(self, source: Source) -> bool:
+        if is_recipe(source):
+            return False
+        from specrecipe.sources.forms import is_foreign  # a run of recipes alone never loads the other readers
+
+        return is_foreign(source) or not self.files.is_named(source.path)
+
+    def _lint_in_place(self, source: Source) -> list[LoadedRecipe]:
+        from specrecipe.lint.in_place import lint_in_place
+
+        if self.in_place is None:
+            remedy = "`specrecipe lint` checks it as it stands, and `specrecipe import` turns it into one."
+            raise SpecrecipeError(f"{display_path(source.path)} is not a recipe.", remedy)
+        linted = lint_in_place(source, self.sight, self.in_place.gpu, self.in_place.version)
+        self.findings.update(linted.findings)
+        self.servers += linted.servers
+        self.deployment_files += bool(linted.servers or linted.findings)
+        self.unreadable += not linted.servers and has_errors(linted.findings)
+        self.files.passed_over += not (linted.servers or linted.findings)
+        return linted.recipes
+
+    def _load(self, source: Source | RecipeError) -> LoadedRecipe | None:
+        if isinstance(source, RecipeError):
+            raise source
+        return load_source(source, site_layers(self.files.sites))
+
+    def _collisions(self, loaded: LoadedRecipe) -> Iterator[Finding]:
+        name = loaded.recipe.name
+        first = self._file_by_name.setdefault(name, loaded.path)
+        if first != loaded.path:
+            message = f"{display_path(first)} is named {name} too, so one would replace the other."
+            remedy = "Give one of them another 'name:'. Recipes for different clusters can be linted apart."
+            yield finding_of(Problem(loaded.locate(("name",)), message, remedy, "name-collision"))

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from specrecipe.base.errors import NoVerdictError, SpecrecipeError
+from specrecipe.lint.checking import applied_rules, findings_of
 from specrecipe.lint.comments import CoveredLines, comments_in
-from specrecipe.lint.engine import applied_rules, findings_of
 from specrecipe.lint.finding import Finding
 from specrecipe.lint.rule import Fault, all_rules
 from specrecipe.lint.rules.host import spans_machines

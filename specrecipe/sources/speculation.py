@@ -12,7 +12,7 @@ from specrecipe.recipe.sections.speculation import TYPED_OPTIONS, method_name
 from specrecipe.recipe.source import Location, MappingNode, Route
 from specrecipe.sources.invocation import refuse_unresolved
 
-_KEY_OF_FLAG = {
+KEY_OF_FLAG = {
     "spec-method": "method",
     "spec-model": "model",
     "spec-tokens": "num_speculative_tokens",
@@ -52,7 +52,7 @@ def take_speculation(arguments: MappingNode, folder: Path, notes: list[str]) -> 
 
 def speculation_places(arguments: MappingNode, json_keys: dict[str, Location]) -> dict[Route, Location]:
     """Where the flags give each key of the section, as closely as can be told."""
-    by_option = {option: arguments.places[flag] for flag, option in _KEY_OF_FLAG.items() if flag in arguments}
+    by_option = {option: arguments.places[flag] for flag, option in KEY_OF_FLAG.items() if flag in arguments}
     whole = arguments.places.get("speculative-config") or next(iter(by_option.values()), None)
     if whole is None:
         return {}
@@ -73,7 +73,7 @@ def _take_config(arguments: MappingNode, notes: list[str]) -> dict[str, Any]:
     if unset := [key for key, value in given.items() if value is None]:
         notes.append(f"Left out the speculative keys that are null: {', '.join(unset)}.")
     config = {key.replace("-", "_"): value for key, value in given.items() if value is not None}
-    for flag, key in _KEY_OF_FLAG.items():
+    for flag, key in KEY_OF_FLAG.items():
         if flag in arguments:
             if key in config:
                 raise SpecrecipeError(

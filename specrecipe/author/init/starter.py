@@ -15,7 +15,7 @@ from specrecipe.facts.checkpoints.locking import is_hub_id
 from specrecipe.facts.releases import release_for
 from specrecipe.files import bundled
 from specrecipe.lint import Finding, lint_loaded
-from specrecipe.lint.engine import has_errors
+from specrecipe.lint.checking import has_errors
 from specrecipe.plan import build_plan
 from specrecipe.plan.memory import Layout, estimate, serving_of, smallest_layout
 from specrecipe.recipe import LoadedRecipe, RecipeError, load_recipe

@@ -39,7 +39,7 @@ _OTHER_MODEL_KEYS = (
     "tolerationsPolicy",
 )
 _CHART_PROBES = {
-    "startupProbe": {"initialDelaySeconds": 15, "failureThreshold": 60},
+    "startupProbe": {"failureThreshold": 60},
     "livenessProbe": {"failureThreshold": 3},
 }
 _PRINTED_WITH_AN_EXPONENT = 10**6

@@ -7,7 +7,7 @@ from specrecipe.recipe.values import json_value
 from specrecipe.sources.manifests.nodes import mapping, mappings, new_mapping, set_items
 from specrecipe.sources.manifests.pod_settings import NODE_TERMS
 from specrecipe.sources.manifests.workload import LiveWorkload
-from specrecipe.sources.platforms.workload import picked, workload_of
+from specrecipe.sources.platforms.workload import picked, renamed, workload_of
 
 _POD = {key: key for key in ("affinity", "priorityClassName", "serviceAccountName")} | {"extraVolumes": "volumes"}
 _REQUESTS = {"requestCPU": "cpu", "requestMemory": "memory"}
@@ -22,14 +22,14 @@ CARRIED_OVER = (
 def workload_for(model: MappingNode, engine: MappingNode, release: MappingNode) -> LiveWorkload:
     metadata = picked(model, ["name"], model.place)
     metadata |= picked(mapping(release, "metadata"), ["namespace"], model.place)
-    metadata |= picked(mapping(release, "spec"), {"targetNamespace": "namespace"}, model.place)
-    spec = picked(model, {"replicaCount": "replicas"}, model.place)
+    metadata |= renamed(mapping(release, "spec"), {"targetNamespace": "namespace"}, model.place)
+    spec = renamed(model, {"replicaCount": "replicas"}, model.place)
     whole = new_mapping(model.place, kind="the chart's Deployment for", metadata=metadata, spec=spec)
     return workload_of(whole, _pod(model, engine), _container(model, engine), [])
 
 
 def _pod(model: MappingNode, engine: MappingNode) -> MappingNode:
-    pod = picked(model, _POD, model.place)
+    pod = renamed(model, _POD, model.place)
     set_items(pod, "tolerations", [*mappings(engine, "tolerations"), *mappings(model, "tolerations")])
     if (terms := model.get("nodeSelectorTerms")) and "affinity" not in pod:
         for key in reversed(NODE_TERMS[1:]):
@@ -41,7 +41,7 @@ def _pod(model: MappingNode, engine: MappingNode) -> MappingNode:
 
 
 def _container(model: MappingNode, engine: MappingNode) -> MappingNode:
-    container = picked(model, {"extraVolumeMounts": "volumeMounts"}, model.place)
+    container = renamed(model, {"extraVolumeMounts": "volumeMounts"}, model.place)
     container.put("name", "vllm", model.places.get("name"))
     container["resources"] = mapping(model, "resources") or _resources(model)
     if model.get("repository"):
@@ -64,7 +64,7 @@ def _as_meant(words: SequenceNode, index: int) -> Scalar:
 
 
 def _resources(model: MappingNode) -> MappingNode:
-    requests, limits = picked(model, _REQUESTS, model.place), picked(model, _LIMITS, model.place)
+    requests, limits = renamed(model, _REQUESTS, model.place), renamed(model, _LIMITS, model.place)
     if model.get("requestGPU"):
         kind = str(model.get("requestGPUType") or "nvidia.com/gpu")
         key = "requestGPUType" if kind.startswith("nvidia") and "requestGPUType" in model else "requestGPU"
@@ -75,6 +75,6 @@ def _resources(model: MappingNode) -> MappingNode:
 def _secret(holder: MappingNode, key: str, name: str) -> list[MappingNode]:
     given = holder.get(key)
     if isinstance(given, MappingNode):
-        reference = picked(given, {"secretName": "name", "secretKey": "key"}, given.place)
+        reference = renamed(given, {"secretName": "name", "secretKey": "key"}, given.place)
         return [new_mapping(holder.places[key], name=name, valueFrom=new_mapping(secretKeyRef=reference))]
     return [new_mapping(holder.places[key], name=name, value=given)] if given else []

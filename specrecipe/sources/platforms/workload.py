@@ -19,12 +19,23 @@ def workload_of(
     return LiveWorkload(whole, new_mapping(spec=spec), container, others)
 
 
-def picked(source: MappingNode, keys: Iterable[str] | dict[str, str], place: Location) -> MappingNode:
-    """Some of the keys, with their places. A mapping gives each a new name."""
+def picked(source: MappingNode, keys: Iterable[str], place: Location) -> MappingNode:
+    """Those of the keys that are set, with their places."""
+    return renamed(source, {key: key for key in keys}, place)
+
+
+def renamed(source: MappingNode, names: dict[str, str], place: Location) -> MappingNode:
     result = new_mapping(place)
-    for key in keys:
+    for key, name in names.items():
         if source.get(key) not in (None, "", [], {}):
-            result.put(keys[key] if isinstance(keys, dict) else key, source[key], source.places.get(key))
+            result.put(name, source[key], source.places.get(key))
+    return result
+
+
+def overlaid(base: MappingNode, top: MappingNode) -> MappingNode:
+    result = base.copy()
+    result.update(top)
+    result.places |= top.places
     return result
 
 
