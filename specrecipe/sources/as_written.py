@@ -23,6 +23,7 @@ from specrecipe.sources.speculation import KEY_OF_FLAG, take_speculation
 _SPECULATION = "speculative-config"
 _LENGTH = "num_speculative_tokens"
 _UNSEEN_MODEL, _UNSEEN_VALUE = "/out-of-sight", "0"
+_UNSEEN_OPTIONS = {"model": f"{_UNSEEN_MODEL}/drafter", _LENGTH: 1}
 _SIZES = [flag for flag, key in TYPED_FLAGS.items() if key.startswith("hardware.")]
 # No rule about another flag turns on the values of these.
 _INERT = re.compile(r"served-model-name|api-key|hf-token|.*(template|-dir|-path|-port|-address|-rank)|(otlp|ssl)-.*")
@@ -160,8 +161,8 @@ class AsWritten:
             self.hidden.add(("speculation", "proposal_length"))
         if lacks_length and method not in (MTP, SUFFIX, NONE):
             unless = "" if method.looks_up else ", unless the drafter's config gives a length"
-            message, severity = f"Without {_LENGTH}, vLLM refuses to start{unless}.", "warning" if unless else "error"
-            self._report(place, message, f'Add it, as in "{_LENGTH}": 3.', "missing-key", severity)
+            message, remedy = f"Without {_LENGTH}, vLLM refuses to start{unless}.", f'Add it, as in "{_LENGTH}": 3.'
+            self._report(place, message, remedy, "missing-key", "warning" if unless else "error")
         return section
 
     def _speculative_config(self, flags: MappingNode, place: Location) -> dict[str, Any] | None:
@@ -197,9 +198,8 @@ class AsWritten:
                 continue
             if key == "method":
                 return None
-            del config[key]
-            config |= {"model": {key: _UNSEEN_MODEL + "/drafter"}, _LENGTH: {key: 1}}.get(key, {})
-        return config
+            config[key] = _UNSEEN_OPTIONS.get(key)
+        return {key: value for key, value in config.items() if value is not None}
 
 
 def _wanted_instead(name: str, value: Any) -> str | None:

@@ -46,7 +46,8 @@ def from_shell_text(text: Scalar, scope: Scope) -> list[Invocation]:
 
     shell = Shell(scope.env, scope.allowance)
     found: list[Invocation] = []
-    others, latest = [], []
+    latest: list[Invocation] = []
+    others = []
     for command in shell.commands(text):
         first = command.words[0]
         if first.startswith("--"):

@@ -90,7 +90,7 @@ def _interpolated(text: Any, place: Location) -> Scalar:
 
 
 def _environment(service: MappingNode) -> Iterator[tuple[str, Scalar]]:
-    given = service.get("environment")
+    given: Any = service.get("environment")
     for key, place in getattr(given, "places", {}).items():
         name, equals, text = str(given[key]).partition("=") if isinstance(given, list) else (key, "=", given[key])
         yield name, _interpolated(text if equals and text is not None else f"${{{name}}}", place)

@@ -6,6 +6,7 @@ from specrecipe.lint.rule import Fault, Rule, declare, rule
 from specrecipe.lint.rules.parallelism import PCP
 from specrecipe.lint.subject import Subject
 from specrecipe.recipe.gpus import GIB
+from specrecipe.recipe.source import Severity
 from specrecipe.sources.host import DEFAULT_SHARED_MEMORY
 
 _SHORTEST_START, _GENEROUS_START = 600, 1200
@@ -95,7 +96,7 @@ def _miscounted(subject: Subject) -> Iterator[Fault]:
             yield Fault(subject.variable_route(name), f"{message}, and {name} shows it {visible}.", remedy)
     if (gpus := host.gpus) and gpus.amount != needed and (gpus.amount < needed or not host.is_shared):
         remedy = f"Ask for {needed} in {gpus.key}, or change hardware.tensor_parallel."
-        severity = None if gpus.amount < needed else "warning"
+        severity: Severity | None = None if gpus.amount < needed else "warning"
         yield Fault((), f"{message}, and this gives it {gpus.amount}.", remedy, severity, place=gpus.place)
 
 
@@ -113,7 +114,7 @@ def shared_memory(subject: Subject) -> Iterator[Fault]:
     workers = subject.hardware.tensor_parallel * subject.hardware.pipeline_parallel
     if grant and workers > 1 and grant.amount < GIB:
         message = f"{workers} workers share {grant.amount >> 20} MiB of /dev/shm."
-        severity = None if grant.amount <= DEFAULT_SHARED_MEMORY else "warning"
+        severity: Severity | None = None if grant.amount <= DEFAULT_SHARED_MEMORY else "warning"
         yield Fault((), message, f"Give them 8 GiB or more, with {grant.key}.", severity, place=grant.place)
 
 

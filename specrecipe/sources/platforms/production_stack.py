@@ -122,8 +122,9 @@ def _mangled(config: MappingNode) -> Iterator[Problem]:
         message = f"Helm prints this as {_as_helm_prints(int(length))}, which vLLM refuses."
         remedy = f'Move it to extraArgs, as "--max-model-len={length}".'
         yield Problem(config.places["maxModelLen"], message, remedy, "mangled-value")
-    extra = config.get("extraArgs")
-    for index, word in enumerate(extra) if isinstance(extra, SequenceNode) else ():
+    if not isinstance(extra := config.get("extraArgs"), SequenceNode):
+        return
+    for index, word in enumerate(extra):
         if isinstance(word, dict | list):
             message = "YAML reads this as data, and the chart prints that in Go's notation, not as JSON."
             yield Problem(extra.places[index], message, "Put single quotes around it.", "mangled-value")
