@@ -1,10 +1,19 @@
 name: specrecipe
-description: Lint speculative-decoding recipes, and check that their rendered output is current.
+description: Lint vLLM deployments and speculative-decoding recipes, and check that rendered output is current.
 
 inputs:
   paths:
     description: Recipes or folders of them, one on a line.
     default: recipes
+  deployments:
+    description: Manifests, Compose files, Helm values, scripts or folders of them, one on a line. They are linted in place.
+    default: ""
+  gpu:
+    description: The GPU, for deployments that do not name it.
+    default: ""
+  vllm-version:
+    description: The vLLM release, for deployments whose image does not name it.
+    default: ""
   site:
     description: Site files to merge last, one on a line.
     default: ""
@@ -45,6 +54,9 @@ runs:
       shell: bash
       env:
         PATHS: ${{ inputs.paths }}
+        DEPLOYMENTS: ${{ inputs.deployments }}
+        GPU: ${{ inputs.gpu }}
+        VLLM_VERSION: ${{ inputs.vllm-version }}
         SITE: ${{ inputs.site }}
         OUT: ${{ inputs.out }}
         STRICT: ${{ inputs.strict }}
@@ -53,13 +65,18 @@ runs:
         LOCK_CHECK: ${{ inputs.lock-check }}
       run: |
         specrecipe=$RUNNER_TEMP/specrecipe/bin/specrecipe
-        recipes=()
+        # A team may have no recipes yet.
+        [ -z "$DEPLOYMENTS" ] || [ "$PATHS" != recipes ] || [ -e recipes ] || PATHS=
+        recipes=() deployments=()
         while IFS= read -r path; do [ -z "$path" ] || recipes+=("$path"); done <<< "$PATHS"
         while IFS= read -r site; do [ -z "$site" ] || recipes+=(--site "$site"); done <<< "$SITE"
+        while IFS= read -r path; do [ -z "$path" ] || deployments+=(--all "$path"); done <<< "$DEPLOYMENTS"
         lint=(lint --format github)
         [ "$STRICT" != true ] || lint+=(--strict)
         [ "$ONLINE" != true ] || lint+=(--online)
         [ "$LOCKED" != true ] || lint+=(--locked)
-        "$specrecipe" "${lint[@]}" "${recipes[@]}"
-        [ "$LOCK_CHECK" != true ] || "$specrecipe" lock --check "${recipes[@]}"
-        [ -z "$OUT" ] || "$specrecipe" render --check --out "$OUT" "${recipes[@]}"
+        [ -z "$GPU" ] || lint+=(--gpu "$GPU")
+        [ -z "$VLLM_VERSION" ] || lint+=(--vllm-version "$VLLM_VERSION")
+        "$specrecipe" "${lint[@]}" "${recipes[@]}" "${deployments[@]}"
+        [ "$LOCK_CHECK" != true ] || "$specrecipe" lock --check "${recipes[@]}" "${deployments[@]}"
+        [ -z "$OUT" ] || [ -z "$PATHS" ] || "$specrecipe" render --check --out "$OUT" "${recipes[@]}"

@@ -25,7 +25,7 @@ def is_foreign(source: Source) -> bool:
     """Whether a file that is no recipe has one of the forms, even with no server in it."""
     text = source.text
     if not _STARTS_LIKE_YAML.match(text):
-        return source.path.suffix.lower() not in (".yaml", ".yml") or bool(re.search(r"\bvllm\b", text))
+        return source.path.suffix.lower() not in (".yaml", ".yml") or bool(re.search(r"\bvllm( serve|/|\.entrypoints)", text))
     return bool(_PLATFORM_KEY.search(text) or _is_config(text))
 
 

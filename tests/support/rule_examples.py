@@ -39,7 +39,7 @@ class Example(NamedTuple):
         return " ".join(re.findall(r"^\$ specrecipe lint (.*)", self.path.read_text(), re.M)).split()
 
     def write(self, folder, *, repaired):
-        """Write one side's files, and return the YAML ones."""
+        """Write one side's files, and return those to lint."""
         files = _files(self.path.read_text(), left_out="-" if repaired else "+")
         files[RECIPE] += "".join(
             f"{key}: {value}\n" for key, value in DEFAULTS.items() if not re.search(f"^{key}:", files[RECIPE], re.M)
@@ -49,7 +49,7 @@ class Example(NamedTuple):
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text)
-        return [name for name in files if name.endswith(".yaml")]
+        return [name for name in files if name.endswith((".yaml", ".sh"))]
 
 
 def _files(diff, left_out):

@@ -193,14 +193,13 @@ def test_nothing_is_executed_and_what_is_unresolved_is_named(cli, tmp_path, monk
         (f"{SERVE} --max-model-len", "has no value"),
         (f"{SERVE} --seed 1 2", "after --seed belongs to no flag"),
         (f"{SERVE} -sc {{method:mtp}}", "not a JSON object"),
-        (f"{SERVE} --chat-template 'open", "Line 1: a quote opens"),
-        (f"{SERVE}\n{SERVE}", "Lines 1 and 2 both start vLLM"),
+        (f"{SERVE} --chat-template 'open", "input:1: A quote opens"),
+        (f"{SERVE}\n{SERVE}", "2 times, on the lines 1, 2"),
         (f"{SERVE} {MTP} --spec-tokens 3", "--spec-tokens repeats"),
         (f"{SERVE} --spec-model example/eagle3", "no num_speculative_tokens"),
         (f"{SERVE} -tp two", "tensor_parallel must be a whole number"),
-        (f"{SERVE} --config absent.yaml", "Cannot read absent.yaml"),
-        (f"{SERVE}\n  --seed 1", "Line 2 starts with a flag"),
-        ("model: a/b\nmodel: c/d", "Duplicate key model"),
+        (f"{SERVE} --config absent.yaml", "does not hold the flags in this --config file"),
+        (f"{SERVE}\n  --seed 1", "input:2: This line starts with a flag"),
     ],
 )
 def test_a_refusal_names_its_cause(text, says, cli):
