@@ -14,7 +14,7 @@ from specrecipe.sources.manifests.metadata import LAST_APPLIED, stated_metadata
 from specrecipe.sources.manifests.nodes import mapping, mappings
 from specrecipe.sources.manifests.pod_settings import NODE_TERMS
 from specrecipe.sources.manifests.section import Live
-from specrecipe.sources.manifests.service import selector_of, services_of, target_of
+from specrecipe.sources.manifests.selection import selector_of, services_of, target_of
 from specrecipe.sources.manifests.workload import TEMPLATES, LiveWorkload, is_from_a_cluster, texts, title_of
 
 _GUIDE = "'Taking over a live Deployment' in docs/importing.md"

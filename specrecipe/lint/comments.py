@@ -17,7 +17,10 @@ class CoveredLines(NamedTuple):
     last: int
 
     def covers(self, problem: Problem) -> bool:
-        return problem.rule == self.rule and self.first <= problem.location.line <= self.last
+        """A flag's value may stand on the line below it."""
+        source, _, end = place = problem.location
+        is_its_value = place.line + 1 == self.first == source.position(end)[0]
+        return problem.rule == self.rule and (self.first <= place.line <= self.last or is_its_value)
 
 
 def comments_in(source: Source) -> Iterator[CoveredLines | Problem]:

@@ -22,7 +22,6 @@ from specrecipe.recipe.source import Location, Problem, Severity, Source
 from specrecipe.sources.allowance import OverLimitError
 from specrecipe.sources.as_written import AsWritten
 from specrecipe.sources.forms import servers_in
-from specrecipe.sources.host import whole
 from specrecipe.sources.invocation import Invocation
 
 _KINDS_OF_GPU = list({(gpu.architecture, gpu.memory_bytes): gpu.name for gpu in GPUS.values()}.values())
@@ -57,6 +56,7 @@ def lint_in_place(source: Source, sight: Sight, gpu: str | None = None, version:
             recipes += filter(None, [server.loaded])
     except RecipeError as error:
         problems += error.problems
+        secrets += (problem.location for problem in error.problems if _may_show_a_secret(problem.location))
     except NoVerdictError:
         raise
     except SpecrecipeError as error:
@@ -65,6 +65,12 @@ def lint_in_place(source: Source, sight: Sight, gpu: str | None = None, version:
     return Linted(
         findings_of(_unsuppressed(problems, source if invocations else None), secrets), len(invocations), recipes
     )
+
+
+def _may_show_a_secret(place: Location) -> bool:
+    """In a file that cannot be read, a value's name may stand on the line above or below it."""
+    around = (place.source.whole_line(max(place.line + step, 1)).text for step in (-1, 0, 1))
+    return bool(re.search("token|key|secret|pass|credential", " ".join(around), re.IGNORECASE))
 
 
 def _unsuppressed(problems: list[Problem], source: Source | None) -> Iterator[Problem]:
@@ -128,10 +134,9 @@ class _Server:
     def _on(self, plan: Plan, gpu: str, sight: Sight) -> Iterator[tuple[tuple[object, ...], Problem]]:
         """Each problem with what makes it the same one on another GPU."""
         plan = replace(plan, hardware=plan.hardware.model_copy(update={"gpu": gpu}), gpu=GPUS.get(gpu))
-        host = replace(self.invocation.host, port=whole(self.written.port))
-        if self.invocation.is_worker or "headless" in self.written.flags:
-            host = replace(host, without_readiness=None, probed_ports=[])
-        subject = Subject(plan, host, hides_flags=self.written.hides("flags") or self.written.has_broken_layout)
+        subject = Subject(
+            plan, self.written.host, hides_flags=self.written.hides("flags") or self.written.has_broken_layout
+        )
         seen: list[tuple[object, ...]] = []
         for fault, problem in applied_rules(subject, sight):
             if self._applies(fault, problem.rule, subject):
@@ -141,7 +146,7 @@ class _Server:
     def _applies(self, fault: Fault, rule: str, subject: Subject) -> bool:
         check, route = all_rules()[rule].check, fault.route
         if any(route[: len(hidden)] == hidden for hidden in self.written.hidden):
-            return False
+            return rule == "unknown-flag" or (rule == "unknown-variable" and not fault.severity)
         if rule == "offline-without-checkpoints":
             return self.invocation.host.has_storage is False
         if rule == "gpu-count" and (spans_machines(subject) or route == subject.flag_route(PCP) != ("vllm", "args")):

@@ -25,6 +25,7 @@ _WORDING = [
         (r"(\w+): (\w+) in speculation\.options", r'"\1": "\2" in --speculative-config'),
         (r"speculation\.options\.(\w+)", r'"\1" in --speculative-config'),
         (r"speculation\.options", "--speculative-config"),
+        (r"the option (\w+)", r'"\1"'),
         (r"\bproposal_length\b", "num_speculative_tokens"),
         (r"Run `specrecipe lock`, or set (\"revision\".*)", r"Set \1"),
         (r"Run `specrecipe lock`", "Pass --online, or run `specrecipe lock` on this file"),

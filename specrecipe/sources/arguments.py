@@ -24,12 +24,12 @@ _JSON_ENTRY = re.compile(r"""\\?"?(?<![\w-])([\w-]{1,60})\\?"?\s*:\s*(?:\[.{0,40
 def flags_in(invocation: Invocation, release: Release, folder: Path) -> MappingNode:
     """Each flag under its own name, and the places of JSON keys as `FLAG.KEY`. The command wins over its --config."""
     if invocation.config is not None:
-        return _merged(list(given_in_config(invocation.config)), release, invocation)
+        return _merged(list(given_in_config(invocation.config, invocation)), release, invocation)
     flags = _merged(list(given_in_words(invocation, release)), release, invocation)
     name = flags.pop("config", None)
     if name is None or not (config := config_named(str(name), flags.places["config"], invocation, folder)):
         return flags
-    merged = _merged(list(given_in_config(config)), release, invocation)
+    merged = _merged(list(given_in_config(config, invocation)), release, invocation)
     invocation.notes.append(f"The flags in {name} are now in the recipe.")
     merged.update(flags)
     merged.places = {key: at for key, at in merged.places.items() if key.partition(".")[0] not in flags} | flags.places

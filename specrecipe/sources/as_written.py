@@ -1,6 +1,7 @@
 """An invocation as a recipe for lint: as it stands, mistakes and all, with a stand-in for what is out of sight."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from specrecipe.recipe.source import Location, MappingNode, Problem, Route, Scal
 from specrecipe.recipe.values import is_model_name, shown
 from specrecipe.sources.arguments import flags_in
 from specrecipe.sources.hidden import json_with_gaps, stand_in_of, unexpanded_name
+from specrecipe.sources.host import LOOPBACK, Host, whole
 from specrecipe.sources.invocation import Invocation, Unseen
 from specrecipe.sources.recipe import PlacedRecipe, places_in, recipe_of, route_of
 from specrecipe.sources.release import image_named, in_full, release_in
@@ -43,7 +45,7 @@ class AsWritten:
         self._release = release_for(str(self._vllm["version"]))
         self.flags = flags_in(invocation, self._release, folder)
         self.secret_places = self._secret_places()
-        self.port = self.flags.get("port", "8000")
+        self.host = self._host()
         self._places = places_in(invocation, self.flags)
 
     @property
@@ -73,6 +75,12 @@ class AsWritten:
             self.invocation.unseen.append(Unseen(reference.place, "the image"))
             return None
         return in_full(str(reference)) if reference else None
+
+    def _host(self) -> Host:
+        flags, host = self.flags, replace(self.invocation.host, port=whole(self.flags.get("port", 8000)))
+        if self.invocation.is_worker or flags.keys() & {"headless", "uds", "grpc"}:
+            return replace(host, without_readiness=None, callers=[])
+        return replace(host, loopback=flags.places["host"]) if flags.get("host") in LOOPBACK else host
 
     def _secret_places(self) -> list[Location]:
         found = [self.flags.places[name] for name, value in self.flags.items() if has_secret(name, value)]
@@ -106,6 +114,8 @@ class AsWritten:
         if stand_in_of(value):
             title = "the model" if name == "model" else f"--{name}"
             self._hide_value(route, place, title, value, matters=not _INERT.fullmatch(name))
+        elif value == "" and self.invocation.shell_variables:
+            self._hide(route, place, f"--{name}, which is empty unless something else sets it")
         elif name == "model" and not is_model_name(value):
             self._hide(route, place, "the model, which is neither a hub id nor a full path")
         elif wanted := _wanted_instead(name, value):

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from specrecipe.base.sizes import MAX_NESTED_SHELLS, MAX_SERVERS
 from specrecipe.facts.images import image_of
@@ -11,7 +10,11 @@ from specrecipe.recipe.source import Location, Problem, Scalar
 from specrecipe.sources import slurm
 from specrecipe.sources.allowance import Allowance, OverLimitError
 from specrecipe.sources.containers import read_run
-from specrecipe.sources.invocation import Invocation, Mounts, Variables, opaque
+from specrecipe.sources.invocation import Invocation, Mounts, Unseen, Variables, is_unresolved, opaque
+from specrecipe.sources.splitting import split_words
+
+if TYPE_CHECKING:
+    from specrecipe.sources.shell_doubts import Doubt
 
 SHELLS = ("sh", "bash", "zsh", "dash")
 _SILENT_WRAPPERS = ("exec", "env")
@@ -41,16 +44,19 @@ class Scope(NamedTuple):
         return self._replace(depth=self.depth + 1)
 
 
-def from_shell_text(text: Scalar, scope: Scope) -> list[Invocation]:
+def from_shell_text(text: Scalar, scope: Scope, arguments: Sequence[Scalar] = ()) -> list[Invocation]:
     from specrecipe.sources.shell import Shell  # its parser is loaded only for shell text
 
-    shell = Shell(scope.env, scope.allowance)
+    shell = Shell(scope.env, scope.allowance, list(arguments))
     found: list[Invocation] = []
     latest: list[Invocation] = []
-    others = []
+    others: list[str] = []
+    sourced: list[Unseen] = []
     for command in shell.commands(text):
         first = command.words[0]
-        if first.startswith("--"):
+        if first in ("source", ".") and not command.words[-1].endswith(("activate", "conda.sh")):
+            sourced = [*sourced[:2], Unseen(first.place, "the variables that this file sets", "", "variables")]
+        if re.match(r"--|-[a-z]", first):
             message, remedy = "This line starts with a flag.", "End the line above it with a backslash."
             for invocation in latest:
                 invocation.faults.append(Problem(first.place, message, remedy, "broken-command"))
@@ -59,6 +65,7 @@ def from_shell_text(text: Scalar, scope: Scope) -> list[Invocation]:
         latest = from_words(command.words, scope._replace(env=command.env))
         for invocation in latest:
             invocation.traps += map(_ended_early, command.breaks)
+            invocation.unseen += [*sourced, *map(_may_differ, command.doubts)]
         found = within_limit([*found, *latest]) if latest else found
         if not latest:
             program = first if re.fullmatch(r"[\w./\[-]{1,20}", first) else "..."
@@ -73,9 +80,16 @@ def from_shell_text(text: Scalar, scope: Scope) -> list[Invocation]:
 
 
 def _ended_early(place: Location) -> Problem:
-    message = "The shell ends the command here, so the flags below never reach vLLM."
-    remedy = "Leave nothing after the backslash, and no comment between continued lines."
+    message = "The shell does not continue the command here, so the flags below do not reach vLLM."
+    remedy = "Leave nothing after a backslash, and no comment between continued lines."
+    if place.file.suffix != ".sh" and re.search(r"[:-] >[-+]?\s*\n", place.source.text[: place.start]):
+        remedy += " In YAML, start such a block with '|', since '>' joins its lines."
     return Problem(place, message, remedy, "broken-command")
+
+
+def _may_differ(doubt: "Doubt") -> Unseen:
+    what = f"the other values that {doubt.name} may have, since no condition is evaluated and no function called"
+    return Unseen(doubt.place, what, "", "flags")
 
 
 def within_limit(servers: list[Invocation]) -> list[Invocation]:
@@ -131,6 +145,11 @@ def in_container(
     facts = image_of(image or "")
     serves = bool(facts.platform) and "vllm-openai" in facts.repository and not entrypoint
     found = from_words([*entrypoint, *arguments], scope.deeper())
+    if not found and entrypoint and _STARTS_VLLM.match(entrypoint[0]):
+        found = from_words([*split_words(entrypoint[0]), *entrypoint[1:], *arguments], scope.deeper())
+        message = "No shell splits this, so all of it is taken for the name of a program."
+        for invocation in found:
+            invocation.traps.append(Problem(entrypoint[0].place, message, "Give each word an item.", "broken-command"))
     is_doubled = serves and arguments and (found or arguments[0] == "serve")
     if not (found or entrypoint) and arguments and not _is_program(arguments[0]):
         words = arguments[1:] if arguments[0] == "serve" else arguments
@@ -153,24 +172,39 @@ def _is_program(word: str) -> bool:
 def _started_by(words: list[Scalar], index: int, scope: Scope) -> list[Invocation]:
     word, following = words[index], words[index + 1 : index + 4]
     program = word.rpartition("/")[2]
-    if program == "vllm" and following[:1] == ["serve"]:
+    is_unknown = is_unresolved(word) and not index
+    if (program == "vllm" or (is_unknown and "vllm" in word.lower())) and following[:1] == ["serve"]:
         return _served(word.place.through(following[0].place), words[index + 2 :], scope)
-    if program.startswith("python") and "-m" in following:
+    if (program.startswith("python") or is_unknown) and "-m" in following:
         return _module_run(words[index + _after("-m", following) + 1 :], scope)
     if program == "eval" and following:
         script = Scalar.at(following[0].place.through(words[-1].place), " ".join(words[index + 1 :]))
         return from_shell_text(script, scope.deeper())
     if program in SHELLS:
-        rest = words[index + 1 :]
-        scripts = (script for flag, script in pairwise(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", flag))
-        text = next(scripts, None) or next((scope.mounts[one] for one in rest if one in scope.mounts), None)
-    else:
-        text = scope.mounts.get(word) if not index or word.endswith(".sh") else None
-    if isinstance(text, Scalar):
-        return from_shell_text(text, scope.deeper())
+        for at, one in enumerate(words[index + 1 :], index + 1):
+            if re.fullmatch(r"-[a-z]*c[a-z]*", one) and words[at + 1 :]:
+                return _script_and_more(words[at + 1], words[at + 2 :], scope.deeper())
+            if isinstance(text := scope.mounts.get(one), Scalar):
+                return from_shell_text(text, scope.deeper(), words[at + 1 :])
+    elif (not index or word.endswith(".sh")) and isinstance(text := scope.mounts.get(word), Scalar):
+        return from_shell_text(text, scope.deeper(), words[index + 1 :])
     if program in _ENGINES and "run" in following[:2] and following[0] != "compose":
         return _container_run(word, words[index + _after("run", following) + 1 :], scope)
     return []
+
+
+def _script_and_more(script: Scalar, more: list[Scalar], scope: Scope) -> list[Invocation]:
+    """After `sh -c`, one word is the script. The next is its name, and the rest are its arguments."""
+    if not more or re.search(r"\$\{?[@*0-9]", script):
+        return from_shell_text(script, scope, more[1:])
+    is_split = len(script.split()) == 1
+    found = from_words([script, *more], scope) if is_split else from_shell_text(script, scope)
+    if is_split or re.match(r"--?\w", more[0]):
+        message, remedy = "The shell runs only the word after -c, and drops this one.", "Join them into one."
+        for invocation in found:
+            invocation.traps.append(Problem(more[0].place, message, remedy, "broken-command"))
+            invocation.words += () if is_split else (word for one in more for word in split_words(one))
+    return found
 
 
 def _served(start: Location, words: list[Scalar], scope: Scope) -> list[Invocation]:

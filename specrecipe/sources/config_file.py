@@ -13,9 +13,13 @@ from specrecipe.sources.places import Finder
 from specrecipe.sources.words import Given
 
 
-def given_in_config(config: MappingNode) -> Iterator[Given]:
+def given_in_config(config: MappingNode, invocation: Invocation) -> Iterator[Given]:
     for key, value in config.items():
         if (switch := literal_boolean(value)) is not None:
+            if not switch and "_" in key:
+                message = "vLLM drops a key that is false and written with underscores, so its default applies."
+                remedy = f"Write {key.replace('_', '-')}."
+                invocation.traps.append(Problem(config.places[key], message, remedy, "dropped-key", "warning"))
             yield Given(key, switch, config.places[key])
         elif value != []:
             words = tuple(map(_word, value if isinstance(value, list) else [value]))

@@ -1,5 +1,6 @@
 """An invocation as the recipe that can replace it, with a note for each way in which the two differ."""
 
+import re
 from typing import Any, NamedTuple
 
 from specrecipe.base.errors import SpecrecipeError, UsageError
@@ -26,6 +27,8 @@ from specrecipe.sources.release import image_named, in_full, release_in
 from specrecipe.sources.speculation import take_speculation
 
 _SHORTEST_KEY = 8
+_LOCAL_ENGINES = "data-parallel-size-local"
+_ENGINE_LAUNCH_FLAGS = ("data-parallel-address", "data-parallel-start-rank")  # vLLM derives them from the node's rank
 _SECRET_NAMES = {"api_key": "vllm-api-key", "hub_token": "hub-token"}
 
 
@@ -63,7 +66,11 @@ def read_as_recipe(source: Source, gpu: str | None = None, version: str | None =
     if not isinstance(arguments.get("model"), str):
         raise SpecrecipeError("No model is named.", "Put it after `vllm serve`, or under 'model:' in a config file.")
     _take_secrets(arguments, invocation)
-    if bound := [f"--{flag}" for flag in LAUNCH_FLAGS if arguments.pop(flag, None) is not None]:
+    launch_flags = LAUNCH_FLAGS
+    if nodes := _nodes_of_engines(arguments):
+        arguments["nnodes"], places["hardware", "nodes"] = str(nodes), arguments.places[_LOCAL_ENGINES]
+        launch_flags += _ENGINE_LAUNCH_FLAGS
+    if bound := [f"--{flag}" for flag in launch_flags if arguments.pop(flag, None) is not None]:
         notes.append(f"Left out what is bound at launch: {', '.join(bound)}.")
     if live:
         _leave_out_what_the_cluster_fills_in(arguments, notes)
@@ -75,6 +82,15 @@ def read_as_recipe(source: Source, gpu: str | None = None, version: str | None =
     recipe = PlacedRecipe(data, places, start if start.source is source else Location(source))
     read = SourceRecipe(recipe, given, notes, live)
     return read.with_patches(live.pod_patch, live.service_patch) if live else read
+
+
+def _nodes_of_engines(arguments: MappingNode) -> int | None:
+    """Without --nnodes, a data-parallel server spans nodes by saying how many of its engines each one runs."""
+    sizes = [str(arguments.get(flag)) for flag in ("data-parallel-size", _LOCAL_ENGINES)]
+    if "nnodes" in arguments or not all(re.fullmatch(r"[1-9][0-9]{0,5}", size) for size in sizes):
+        return None
+    engines, local = map(int, sizes)
+    return -(-engines // local) if local < engines else None
 
 
 def _announce_or_refuse(invocation: Invocation) -> None:

@@ -7,11 +7,12 @@ from specrecipe.facts.releases import latest_version, release_for
 from specrecipe.recipe.discovery import looks_like_recipe, top_keys
 from specrecipe.recipe.reader import parse
 from specrecipe.recipe.sections.vllm import flag_name
-from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Scalar, Source, value_at
+from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Scalar, Source
 from specrecipe.sources import slurm
 from specrecipe.sources.allowance import BY_ITSELF, Allowance
 from specrecipe.sources.commands import Scope, from_shell_text, listed, within_limit
 from specrecipe.sources.invocation import Invocation
+from specrecipe.sources.manifests.nodes import mappings_below
 from specrecipe.sources.places import first_line
 
 _STARTS_LIKE_YAML = re.compile(r"""(?:[ \t]*(?:#.*|%.*|---.*)?\r?\n)*+\s*(?:\{\s*["'{]|["']?[\w.-]+["']?:(?:\s|$))""")
@@ -25,7 +26,9 @@ def is_foreign(source: Source) -> bool:
     """Whether a file that is no recipe has one of the forms, even with no server in it."""
     text = source.text
     if not _STARTS_LIKE_YAML.match(text):
-        return source.path.suffix.lower() not in (".yaml", ".yml") or bool(re.search(r"\bvllm( serve|/|\.entrypoints)", text))
+        return source.path.suffix.lower() not in (".yaml", ".yml") or bool(
+            re.search(r"\bvllm( serve|/|\.entrypoints)", text)
+        )
     return bool(_PLATFORM_KEY.search(text) or _is_config(text))
 
 
@@ -33,7 +36,9 @@ def _is_config(text: str) -> bool:
     """Other programs' files have a `model` and a `port` too, so most of its keys must be vLLM's."""
     keys = [flag_name(key) for key in top_keys(text) or _JSON_KEY.findall(text, 0, 2**16)]
     known = [key for key in keys if key in release_for(latest_version()).flags]
-    return "speculative-config" in known or (2 * len(known) > len(keys) and ("model" in known or "-" in "".join(known)))
+    return "speculative-config" in known or (
+        3 * len(known) >= 2 * len(keys) and ("model" in known or "-" in "".join(known))
+    )
 
 
 def invocations_in(source: Source) -> list[Invocation]:
@@ -44,8 +49,9 @@ def invocations_in(source: Source) -> list[Invocation]:
 
 
 def servers_in(source: Source) -> list[Invocation]:
-    """Less the containers that only have vLLM in their name, such as a router or an exporter."""
-    return [one for one in invocations_in(source) if not one.is_guess or _is_likely(one)]
+    """Less other programs' settings, and the containers that only have vLLM in their name, such as a router."""
+    found = [one for one in invocations_in(source) if one.config is None or _is_config(source.text)]
+    return [one for one in found if not one.is_guess or _is_likely(one)]
 
 
 def _is_likely(guess: Invocation) -> bool:
@@ -100,8 +106,10 @@ def _from_yaml(source: Source, allowance: Allowance) -> list[Invocation]:
         from specrecipe.sources.manifests.server import from_manifests
 
         found = from_manifests([root for root in roots if "kind" in root], allowance)
+    may_hold_values = "servingEngineSpec" in source.text
     for root in roots:
-        found = within_limit([*found, *_from_document(root, allowance, is_alone=len(roots) == 1)])
+        more = _from_document(root, allowance, is_alone=len(roots) == 1, may_hold_values=may_hold_values)
+        found = within_limit([*found, *more]) if more else found
     for problem in (problem for document in documents for problem in document.problems) if found else ():
         # Of a key that stands twice, vLLM and kubectl take the last.
         owner = next((one for one in found if one.start.start >= problem.location.start), found[-1])
@@ -109,12 +117,16 @@ def _from_yaml(source: Source, allowance: Allowance) -> list[Invocation]:
     return found
 
 
-def _from_document(root: MappingNode, allowance: Allowance, *, is_alone: bool) -> list[Invocation]:
-    values = value_at(root, ("spec", "values")) if root.get("kind") == "HelmRelease" else root
-    if isinstance(values, MappingNode) and "servingEngineSpec" in values:
+def _from_document(
+    root: MappingNode, allowance: Allowance, *, is_alone: bool, may_hold_values: bool
+) -> list[Invocation]:
+    # They may lie in a HelmRelease, an Argo CD Application or the values of a chart that depends on this one.
+    if may_hold_values:
         from specrecipe.sources.platforms.production_stack import from_values
 
-        return from_values(values, allowance, root if values is not root else MappingNode())
+        holder = root if "apiVersion" in root else MappingNode()
+        for values in (one for one in mappings_below(root) if "servingEngineSpec" in one):
+            return from_values(values, allowance, holder)
     if "apiVersion" in root:
         return []
     if "services" in root:

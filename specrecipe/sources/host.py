@@ -8,6 +8,7 @@ from specrecipe.recipe.source import Location
 
 DEFAULT_SHARED_MEMORY = 64 * 2**20
 UNLIMITED = 2**60
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Grant(NamedTuple):
@@ -16,16 +17,28 @@ class Grant(NamedTuple):
     key: str  # what sets it, in the file's terms
 
 
+class Caller(NamedTuple):
+    """A probe, a Service or a platform, which expects the server at a port of the pod."""
+
+    title: str
+    port: int | str  # a name that the container lacks stays a name
+    place: Location
+    path: str = ""
+    is_signed: bool = False
+
+
 @dataclass
 class Host:
     gpus: Grant | None = None  # on each machine
     nvidia: Grant | None = None  # GPUs of the other make
     machines: int | None = None  # that share one server
+    may_span: bool = False  # other machines may join it, whatever its flags say
     shared_memory: Grant | None = None
     start_seconds: Grant | None = None  # until a probe ends a server that is still loading
     stall_seconds: Grant | None = None  # until a probe ends one that has stopped answering
     port: int | None = None  # that vLLM listens on
-    probed_ports: list[Grant] = field(default_factory=list)
+    loopback: Location | None = None  # it listens there alone
+    callers: list[Caller] = field(default_factory=list)
     without_readiness: Location | None = None
     service_link: Location | None = None  # a Service whose address Kubernetes puts in VLLM_PORT
     has_storage: bool | None = None  # besides the image and what starts empty

@@ -7,19 +7,21 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from specrecipe.recipe.source import Location, Scalar
+from specrecipe.recipe.source import Location, Problem, RecipeError, Scalar
 from specrecipe.sources.allowance import Allowance, OverLimitError
 from specrecipe.sources.invocation import UNRESOLVED, Variables, unresolved
 from specrecipe.sources.places import Finder
+from specrecipe.sources.shell_doubts import Doubt, Doubts
 from specrecipe.sources.shell_syntax import Script, Statement, Word
 
 _LITERAL = ("word", "number", "string_content", "variable_name", "extglob_pattern", "regex", "test_operator")
 _GROUPS = ("concatenation", "command_name", "variable_assignment", "brace_expression")
-_PARAMETER = re.compile(r"\$\{?([A-Za-z_]\w*)(?:\[[@*]\]|(:?[-=?+]).*?)?\}?", re.DOTALL)
+_PARAMETER = re.compile(r"\$\{?([A-Za-z_]\w*|\d)(?:\[[@*]\]|(:?[-=?+]).*?)?\}?", re.DOTALL)
 _WHOLE_ARRAY = re.compile(r'"?\$\{(\w+)\[@\]\}"?|"?\$@"?')
 _ONE_VARIABLE = re.compile(r'"?\$\{?(\w+)\}?"?')
-_BROKEN_CONTINUATION = re.compile(r"\\[ \t]+(?:#.*)?(?=\n)|\\\n[ \t]*(#.*)")
-_LITERAL_PART = re.compile(r"\\(.)|\$([A-Za-z_]\w*)|([ \t\n]+)|([^\\$ \t\n]+|.)", re.DOTALL | re.ASCII)
+_BROKEN_CONTINUATION = re.compile(r"\\[ \t]+|\\\n[ \t]*(#.*)")
+_LITERAL_PART = re.compile(r"\\(.)|\$([A-Za-z_]\w*)|([ \t\n]+)|(\0[^\0]*\0|[^\\$ \t\n\0]+|.)", re.DOTALL | re.ASCII)
+_COMMENT_WITH_FLAGS = re.compile(r"[ \t]+(#[^\n]{0,2000}? --[a-z])")
 _ANSI_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -28,6 +30,7 @@ class Command(NamedTuple):
     words: list[Scalar]
     env: Variables
     breaks: list[Location]  # where a shell would end it, though it was meant to go on
+    doubts: list[Doubt]
 
 
 class _Piece(NamedTuple):
@@ -36,8 +39,10 @@ class _Piece(NamedTuple):
 
 
 class Shell:
-    def __init__(self, env: Variables, allowance: Allowance) -> None:
+    def __init__(self, env: Variables, allowance: Allowance, arguments: list[Scalar]) -> None:
         self._variables = {name: [value] for name, value in env.items()}
+        self._variables |= {"@": arguments} | {str(number): [word] for number, word in enumerate(arguments[:9], 1)}
+        self._doubts = Doubts()
         self._exported = dict.fromkeys(env)
         self.assigned: dict[str, None] = {}
         self._used: set[str] = set()
@@ -58,7 +63,9 @@ class Shell:
         for statement in script.statements():
             if isinstance(statement, Script):
                 yield from self._commands(statement)
-            elif statement.node.type == "variable_assignment":
+                continue
+            self._doubts.begin(statement.branch)
+            if statement.node.type == "variable_assignment":
                 self._assign(script, [statement.node])
             elif statement.node.type == "test_command":
                 continue
@@ -79,10 +86,16 @@ class Shell:
                 arguments += self._expand(script, word)
         if not arguments:
             return None
-        return Command(script.place(words[0][0], words[0][0]).line, arguments, env, list(_breaks(script, words)))
+        line = script.place(words[0][0], words[0][0]).line
+        return Command(line, arguments, env, list(_breaks(script, words)), self._doubts.of_a_command())
 
     def _declare(self, script: Script, statement: Statement) -> None:
         raws = [script.raw(word[0]) for word in statement.words]
+        if raws[0] == "export" and (started := next((at for at, raw in enumerate(raws) if raw == "vllm"), None)):
+            message = "This stands on the line of an export, so the shell takes the command for more variables."
+            remedy = "End the export with ';'. A YAML block that starts with '>' joins its lines, and '|' keeps them."
+            word = statement.words[started]
+            raise RecipeError(Problem(script.place(word[0], word[-1]), message, remedy, "broken-command"))
         exports = raws[0] == "export" or any(re.fullmatch(r"-\w*x\w*", raw) for raw in raws)
         for word in statement.words[statement.node.type == "declaration_command" :]:
             if name := self._assign(script, word):
@@ -100,7 +113,8 @@ class Shell:
         if value is None:
             self._variables.setdefault(name, [Scalar.at(place, unresolved(f"${name}"))])
             return name
-        before = self._variables.get(name, []) if appends else []
+        had_a_value = name in self.assigned
+        before = self._values(name, place) if appends and name in self._variables else []
         self._spend(sum(map(len, before)))
         if array:
             items = [item for each in script.words_in(array.children[1:-1]) for item in self._expand(script, each)]
@@ -108,13 +122,14 @@ class Shell:
         else:
             self._variables[name] = [Scalar.at(place, "".join([*before, value]))]
         self.assigned[name] = None
+        self._doubts.assigned(name, place, had_a_value=had_a_value)
         return name
 
     def _expand(self, script: Script, word: Word) -> list[Scalar]:
         place = script.place(word[0], word[-1])
         written = script.text[word[0].start_byte : word[-1].end_byte]
         if whole := _WHOLE_ARRAY.fullmatch(written):
-            return self._values(whole[1], place) if whole[1] else []
+            return self._values(whole[1] or "@", place)
         words: list[list[str]] = [[]]
         for text, splits in self._word_pieces(script, word):
             if splits:
@@ -180,7 +195,8 @@ class Shell:
         self._used.add(name)
         values = self._variables.get(name)
         is_set = values is not None and (any(values) or not operator.startswith(":"))
-        if operator.endswith("+") if is_set else operator.endswith(("-", "=")):
+        has_a_default = operator.endswith(("-", "=")) and (values is not None or raw[parameter.end(2) :] != "}")
+        if operator.endswith("+") if is_set else has_a_default:
             start = node.end_byte - len(raw) + parameter.end(2)
             inside = [child for child in node.children if child.start_byte >= start]
             yield from self._pieces(script, inside, start, node.end_byte - 1, quoted)
@@ -189,6 +205,7 @@ class Shell:
 
     def _values(self, name: str, place: Location) -> list[Scalar]:
         self._used.add(name)
+        self._doubts.read(name)
         values = self._variables.get(name, [Scalar.at(place, unresolved(f"${name}"))])
         self._spend(sum(len(value) + 16 * (1 + value.count(" ")) for value in values))
         return values
@@ -208,6 +225,11 @@ def _breaks(script: Script, words: list[Word]) -> Iterator[Location]:
     for before, after in pairwise(words):
         if match := _BROKEN_CONTINUATION.search(script.text, before[-1].end_byte, after[0].start_byte):
             yield script.finder.place(*match.span(match.lastindex or 0))
+    # A folded YAML block joins a comment's line to those below it.
+    if comment := _COMMENT_WITH_FLAGS.match(script.text, words[-1][-1].end_byte):
+        place = script.finder.find(*comment.span(1))
+        if place and "\n" in place.text:
+            yield place
 
 
 def _quotes_and_expansions(nodes: list[Node]) -> Iterator[Node]:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
-from specrecipe.base.sizes import MAX_VALUES
+from specrecipe.base.sizes import MAX_DEPTH, MAX_VALUES
 from specrecipe.recipe.source import Location, Problem, RecipeError, Scalar
 from specrecipe.sources.allowance import Allowance, OverLimitError
+from specrecipe.sources.invocation import UNRESOLVED
 from specrecipe.sources.places import Finder, first_line
 
 # The parser is given a copy of the same length, with these parts made plain. Values are taken from the original.
@@ -18,7 +19,7 @@ _MADE_PLAIN = re.compile(
     r"""(?P<blank>  # what a page or a chat adds to a command, comments, and line breaks between words
             ^[ \t]*\$(?=[ \t]) | ```\w* | [^\S\n ] | \\\s*\Z | (?<![^\s;])\#[^\n]* | `[ ]*\#[^`\n]*`
           | (?:\\[ \t]+(?:\#[^\n]*)?\n | \\\n(?=\s|\#) | (?<=[ \t])\\\n) (?:[ \t]*\#[^\n]*\n)* | (?<=[ \t])\\(?=[ ]-) )
-      | (?P<unknown> (?<!<)<[\w-]+> | `[^`\n]+` )
+      | (?P<unknown> (?<!<)<[\w-]+> | \{\{-?[ ]?[.a-z][^}\n]{0,200}\}\} | `[^`\n]+` )
       | (?P<letters> \\. | \$[A-Za-z_]\w* | (?<=\s)(?:==|=~|-)(?!\S) )  # the grammar misreads $A-$B.txt, for one
       | (?P<test> (?<![^\s;])(?:\[[ ][^\n;&|]{0,400}?[ ]\] | \[\[[ ][^\n]{0,400}?[ ]\]\])(?![^\s;]) )  # and [ -d / ]
       | \(\([^\n]{0,200}?\)\)  # arithmetic stays
@@ -33,6 +34,8 @@ _COMPOUND = re.compile(
     r"program|list|pipeline|subshell|negated_command|case_item|ERROR|\w+_(statement|clause|group|definition)"
 )
 _STARTS_VLLM = re.compile(r"\bvllm\s+serve\b|-m\s+vllm\.|\b(?:docker|podman)\s+run\b")
+FUNCTION = "function_definition"
+_OTHER_BRANCHES = ("elif_clause", "else_clause")
 _COST_OF_A_WORD = 100
 _BASH = Language(tree_sitter_bash.language())
 _PARSER = Parser(_BASH)
@@ -45,6 +48,7 @@ Word = list[Node]
 class Statement(NamedTuple):
     node: Node
     words: list[Word]
+    branch: tuple[Node, ...]  # the conditions and functions around it
 
 
 class Script:
@@ -52,7 +56,7 @@ class Script:
 
     def __init__(self, text: Scalar, allowance: Allowance) -> None:
         self.text, self._allowance = text, allowance
-        cleaned = _MADE_PLAIN.sub(_cleaned, text)
+        cleaned = _MADE_PLAIN.sub(_cleaned, UNRESOLVED.sub(lambda match: "," * len(match[0]), text))
         if next(islice(_TOKEN.finditer(cleaned), 2 * MAX_VALUES, None), None) or (
             (words := len(cleaned.split())) > MAX_VALUES
         ):
@@ -70,11 +74,11 @@ class Script:
 
     def statements(self) -> Iterator["Statement | Script"]:
         """Conditions, loops and functions are entered as if they ran once. So is a here-document that starts vLLM."""
-        waiting: list[tuple[Node, list[Node]]] = [(self._root, [])]
+        waiting: list[tuple[Node, list[Node], tuple[Node, ...]]] = [(self._root, [], ())]
         while waiting:
-            node, trailing = waiting.pop()
+            node, trailing, branch = waiting.pop()
             if node.type in _SIMPLE:
-                yield Statement(node, self.words_in([*node.children, *trailing]))
+                yield Statement(node, self.words_in([*node.children, *trailing]), branch)
             elif node.type == "heredoc_body" and _STARTS_VLLM.search(self.raw(node)):
                 yield Script(Scalar.at(self.place(node, node), self.raw(node)), self._allowance)
             elif _COMPOUND.fullmatch(node.type) or node.type == "heredoc_redirect":
@@ -83,7 +87,14 @@ class Script:
                 # The grammar gives a redirection the words that follow its file. They belong to the last command.
                 after = [word for child in children if child.type == "file_redirect" for word in self._past_file(child)]
                 last = children[0] if node.type == "redirected_statement" else children[-1] if children else None
-                waiting += [(child, [*after, *trailing] if child == last else []) for child in reversed(children)]
+                inside = (*branch[-MAX_DEPTH:], node) if self._may_not_run(node) else branch
+                for child in reversed(children):
+                    words = [*after, *trailing] if child == last else []
+                    waiting.append((child, words, branch if child.type in _OTHER_BRANCHES else inside))
+
+    def _may_not_run(self, node: Node) -> bool:
+        is_guarded = node.type == "list" and self.text.startswith(("[", "test "), node.start_byte)
+        return is_guarded or node.type in ("if_statement", "case_item", FUNCTION, *_OTHER_BRANCHES)
 
     def words_in(self, nodes: list[Node]) -> list[Word]:
         """Nodes that touch are one word."""

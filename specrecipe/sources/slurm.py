@@ -26,8 +26,7 @@ def take_options(invocation: Invocation, words: list[Scalar]) -> None:
     options, host = _options(words), invocation.host
     if not invocation.image and (image := options.get("--container-image")):
         invocation.image = Scalar.at(image.place, image.removeprefix("docker://").replace("#", "/").lstrip("./"))
-    if host.machines is None and "--nodes" in options:
-        host.machines = whole(options["--nodes"])
+    host.may_span = host.may_span or options.get("--nodes", "1") != "1"
     if host.gpus is None:
         host.gpus = _gpus(options)
     stated = " ".join(options.get(name, "") for name in ("--gres", "--gpus", "--gpus-per-node", "--constraint"))

@@ -97,6 +97,8 @@ def _values(flag: str, setting: Setting, rest: deque[Scalar]) -> list[Scalar]:
         return [rest.popleft()]
     values: list[Scalar] = []
     while rest and not setting.is_boolean and not _FLAG.fullmatch(rest[0]) and (setting.many or not values):
+        if values and setting is _UNKNOWN and UNRESOLVED.fullmatch(rest[0]):
+            break
         values.append(rest.popleft())
     return values
 

@@ -1,5 +1,6 @@
 """Rules about a pod, a container or a job that someone else wrote. Render cannot get these wrong."""
 
+import re
 from collections.abc import Iterator
 
 from specrecipe.lint.rule import Fault, Rule, declare, rule
@@ -12,6 +13,7 @@ from specrecipe.sources.host import DEFAULT_SHARED_MEMORY
 _SHORTEST_START, _GENEROUS_START = 600, 1200
 _LARGE_WEIGHTS = 200 * GIB
 _SHORTEST_STALL, _LONGEST_SEEN_STALL = 30, 70
+_NO_SUCH_PATHS = ("/", "/healthz", "/livez", "/live", "/v1/health")
 _SPREADING_FLAGS = ("data-parallel-size-local", "data-parallel-rank", "data-parallel-start-rank")
 
 declare(
@@ -32,9 +34,10 @@ declare(
     Rule(
         "dropped-key",
         "warning",
-        "The production-stack chart does not read this key.",
-        "It drops unknown keys in silence, so a `speculativeConfig` gives a server that does not speculate.",
-        "production-stack 0.1.12",
+        "A key is dropped in silence.",
+        "The production-stack chart drops unknown keys, so a `speculativeConfig` gives a server that does not "
+        "speculate. vLLM drops a `false` in a config file if its key is written with underscores.",
+        "production-stack 0.1.12; load_config_file in vllm/utils/argparse_utils.py",
     ),
     Rule(
         "platform-default",
@@ -49,10 +52,9 @@ declare(
 
 def spans_machines(subject: Subject) -> bool:
     """Through Ray or separate data-parallel ranks, where the flags do not say how many machines there are."""
-    args, machines = subject.args, subject.host.machines if subject.host else None
+    args, may_span = subject.args, bool(subject.host and subject.host.may_span)
     uses_ray = "ray" in (args.text("distributed-executor-backend"), args.text("data-parallel-backend"))
-    is_spread = uses_ray or (machines or 1) > 1 or any(flag in args for flag in _SPREADING_FLAGS)
-    return is_spread and subject.hardware.nodes == 1
+    return subject.hardware.nodes == 1 and (uses_ray or may_span or any(flag in args for flag in _SPREADING_FLAGS))
 
 
 def _gpus_needed(subject: Subject) -> int:
@@ -154,13 +156,29 @@ def strict_liveness(subject: Subject) -> Iterator[Fault]:
         yield Fault((), message, remedy, None if grant.amount < _SHORTEST_STALL else "note", place=grant.place)
 
 
-@rule("probe-port", "error", "A probe asks a port on which vLLM does not listen.")
-def probe_port(subject: Subject) -> Iterator[Fault]:
-    """The pod never turns ready, or is restarted for ever. Pods with a second container are not judged."""
-    if (host := subject.host) and host.port and not subject.hides_flags:
-        for grant in (one for one in host.probed_ports if one.amount != host.port):
-            message = f"The {grant.key} asks port {grant.amount}, and vLLM listens on {host.port}."
-            yield Fault((), message, "Change it, or --port.", place=grant.place)
+@rule("unreachable-server", "error", "A probe or a Service asks where vLLM does not answer.")
+def unreachable_server(subject: Subject) -> Iterator[Fault]:
+    """The pod never turns ready, is restarted for ever, or refuses every connection. A pod with a second container
+    is not judged, since that may be a proxy.
+    """
+    if not (host := subject.host) or subject.hides_flags:
+        return
+    if host.loopback and host.callers:
+        message = f"{host.callers[0].title} asks the pod's address, and vLLM listens on loopback alone."
+        yield Fault((), message, "Remove --host.", place=host.loopback)
+    has_a_key = "api-key" in subject.args or "VLLM_API_KEY" in subject.env
+    for title, port, place, path, is_signed in host.callers:
+        if isinstance(port, str) and re.fullmatch(r"[a-z][a-z0-9-]*", port):
+            yield Fault(
+                (), f"{title} asks a port named {port}, which the container lacks.", "Give its number.", place=place
+            )
+        elif isinstance(port, int) and host.port not in (None, port):
+            message = f"{title} asks port {port}, and vLLM listens on {host.port}."
+            yield Fault((), message, "Make the two agree, or remove --port.", place=place)
+        elif path in _NO_SUCH_PATHS and subject.plan.runtime.is_certain and "middleware" not in subject.args:
+            yield Fault((), f"{title} gets {path}, which vLLM does not have.", "Get /health.", place=place)
+        elif path.startswith("/v1") and has_a_key and not is_signed:
+            yield Fault((), f"{title} gets {path}, which asks for the API key.", "Get /health.", place=place)
 
 
 @rule("no-readiness", "warning", "The pod takes traffic before vLLM has loaded.")

@@ -9,7 +9,7 @@ from specrecipe.sources.manifests.environment import Environment
 from specrecipe.sources.manifests.host import gpus_asked, host_of
 from specrecipe.sources.manifests.nodes import mapping, place_in
 from specrecipe.sources.manifests.rendered import recipe_name, without_launch_flags
-from specrecipe.sources.manifests.workload import LiveWorkload
+from specrecipe.sources.manifests.workload import DEPLOYMENT, LiveWorkload
 from specrecipe.sources.places import first_line
 
 
@@ -22,12 +22,13 @@ def servers_of(workload: LiveWorkload, allowance: Allowance) -> list[Invocation]
     if not found and "vllm" in str(container.get("image")) and gpus_asked(container):
         what = f"the command that the container {container.get('name')} runs"
         found = [opaque(start_of(container), what, "Write it in the manifest, or give its script by itself.")]
-    is_patch = image_in(container) is None
+    lacks_selector = workload.kind in (DEPLOYMENT, "StatefulSet") and "selector" not in mapping(workload.whole, "spec")
+    is_patch = image_in(container) is None or lacks_selector
     for invocation in found:
         describe(invocation, workload, environment, is_partial=is_patch)
         invocation.host.is_shared = len(found) > 1
         if is_patch:
-            what, remedy = "the rest of this container, which has no image", "Pipe in `kustomize build`."
+            what, remedy = "the base of this object, which is only a patch", "Pipe in `kustomize build`."
             invocation.unseen.append(Unseen(start_of(container), what, remedy, "variables"))
         if workload.is_rendered:
             invocation.words = without_launch_flags(invocation.words)

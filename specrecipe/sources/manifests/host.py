@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from specrecipe.recipe.sections.kubernetes_names import SHARED_MEMORY_PATH
 from specrecipe.recipe.source import Location, MappingNode, value_at
 from specrecipe.recipe.values import as_boolean
-from specrecipe.sources.host import DEFAULT_SHARED_MEMORY, UNLIMITED, Grant, Host, bytes_in, whole
+from specrecipe.sources.host import DEFAULT_SHARED_MEMORY, UNLIMITED, Caller, Grant, Host, bytes_in, whole
 from specrecipe.sources.manifests.nodes import mapping, mappings
-from specrecipe.sources.manifests.workload import GROUP, LiveWorkload, name_of, texts
+from specrecipe.sources.manifests.selection import services_of, target_of
+from specrecipe.sources.manifests.workload import GROUP, LiveWorkload, name_of, texts, title_of
 from specrecipe.sources.places import first_line
 
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 SHARED_MEMORY_KEY = f"the sizeLimit of an emptyDir with 'medium: Memory', mounted at {SHARED_MEMORY_PATH}"
 _GPU = re.compile(r"amd\.com/(gpu|[a-z]px_nps\d)|[\w.-]+/[\w.-]*gpu[\w.-]*")
 _PROBE_DEFAULTS = {"initialDelaySeconds": 0, "failureThreshold": 3, "periodSeconds": 10}
+_STARTS_RAY = re.compile(r"\bray[\s_]|multi-node-serving|ray_init")
 _HOLD_NO_WEIGHTS = {"emptyDir", "configMap", "secret", "downwardAPI", "projected"}
 
 
@@ -38,11 +40,13 @@ def host_of(workload: LiveWorkload, start: Location, *, is_partial: bool) -> Hos
     gets_them_otherwise = as_boolean(value_at(container, ("securityContext", "privileged"))) or "resourceClaims" in pod
     if not (gpus_asked(container) or host.is_amd or gets_them_otherwise):
         host.gpus = Grant(0, start, "resources.limits")
-    host.machines = _machines(workload)
+    if workload.kind == GROUP:
+        host.machines = whole(value_at(workload.whole, ("spec", "leaderWorkerTemplate", "size")) or 1)
+    host.may_span = bool(_STARTS_RAY.search(str([container.get("command"), container.get("args")])))
     host.has_storage = "initContainers" in pod or any(not one.keys() & _HOLD_NO_WEIGHTS for one in volumes)
     take_probes(host, container)
     if len(mappings(pod, "containers")) == 1 and "initContainers" not in pod:  # no proxy can be what is probed
-        host.probed_ports = list(_probed_ports(container))
+        host.callers = list(_callers(workload))
     if workload.kind not in ("Job", "Pod") and not container.keys() & PROBES[:2]:
         host.without_readiness = start
     return host
@@ -82,12 +86,6 @@ def _take_gpus(host: Host, container: MappingNode) -> None:
             host.gpus = None if count is None else Grant(count, places[name], name)
 
 
-def _machines(workload: LiveWorkload) -> int | None:
-    if workload.kind == GROUP:
-        return whole(value_at(workload.whole, ("spec", "leaderWorkerTemplate", "size")) or 1)
-    return None
-
-
 def _mounted(workload: LiveWorkload) -> dict[str, MappingNode]:
     """The container's volumes, by their paths."""
     volumes = {str(one.get("name")): one for one in mappings(workload.template, "spec", "volumes")}
@@ -113,12 +111,21 @@ def size_of_volume(volume: MappingNode, start: Location) -> Grant | None:
     return Grant(size, memory.places["sizeLimit"], "sizeLimit") if size else None
 
 
-def _probed_ports(container: MappingNode) -> Iterator[Grant]:
-    named = {str(port.get("name")): port.get("containerPort") for port in mappings(container, "ports")}
+def _callers(workload: LiveWorkload) -> Iterator[Caller]:
+    def port_of(given: MappingNode) -> int | str:
+        target = target_of(given, workload.template)
+        return whole(target) or target
+
     for name in PROBES:
-        for handler in (mapping(container, name, kind) for kind in ("httpGet", "tcpSocket")):
-            if "host" not in handler and (number := whole(named.get(str(handler.get("port")), handler.get("port")))):
-                yield Grant(number, handler.places["port"], name)
+        for handler in (mapping(workload.container, name, kind) for kind in ("httpGet", "tcpSocket")):
+            if handler.get("port") and "host" not in handler:
+                path, is_signed = str(handler.get("path") or ""), "httpHeaders" in handler
+                yield Caller(f"The {name}", port_of(handler), handler.places["port"], path, is_signed)
+    ports = [(one, port) for one in services_of(workload) for port in mappings(one, "spec", "ports")]
+    # Of several ports, or a headless Service's, some serve other ends.
+    for service, port in ports if len(ports) == 1 else ():
+        if value_at(service, ("spec", "clusterIP")) != "None":
+            yield Caller(title_of(service), port_of(port), port.places.get("targetPort") or port.place)
 
 
 def _service_link(workload: LiveWorkload) -> Location | None:

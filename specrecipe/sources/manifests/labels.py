@@ -7,7 +7,7 @@ from specrecipe.sources.manifests.draft import Draft, fits
 from specrecipe.sources.manifests.metadata import is_set_by_the_cluster, stated_metadata
 from specrecipe.sources.manifests.nodes import mapping, place_in
 from specrecipe.sources.manifests.rendered import own_selector
-from specrecipe.sources.manifests.service import selector_of, services_of
+from specrecipe.sources.manifests.selection import selector_of, services_of
 from specrecipe.sources.manifests.workload import DEPLOYMENT, texts
 
 

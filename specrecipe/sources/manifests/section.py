@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from specrecipe.recipe.sections.kubernetes import Kubernetes
 from specrecipe.recipe.source import MappingNode
 from specrecipe.sources.commands import listed
+from specrecipe.sources.host import LOOPBACK
 from specrecipe.sources.invocation import Invocation
 from specrecipe.sources.manifests.draft import Draft, fits
 from specrecipe.sources.manifests.host import PROBES
@@ -17,12 +18,11 @@ from specrecipe.sources.manifests.rendered import take_what_render_added
 from specrecipe.sources.manifests.resources import take_resources
 from specrecipe.sources.manifests.rollout import take_rollout
 from specrecipe.sources.manifests.secrets import leave_out_secrets, refer_to_secrets
-from specrecipe.sources.manifests.service import main_service, services_of, take_service, target_of
+from specrecipe.sources.manifests.selection import services_of, target_of
+from specrecipe.sources.manifests.service import main_service, take_service
 from specrecipe.sources.manifests.variables import take_variables
 from specrecipe.sources.manifests.volumes import take_volumes
 from specrecipe.sources.manifests.workload import LiveWorkload, title_of
-
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Live(NamedTuple):
@@ -38,7 +38,7 @@ def take_over(workload: LiveWorkload, invocation: Invocation, arguments: Mapping
     """Fills in the invocation's typed keys, and takes from its variables and flags what they now hold."""
     draft = Draft(workload, invocation, _port(workload, arguments.pop("port", None), invocation.notes))
     draft.offer("port", draft.port, place_in(arguments, "port"))
-    if arguments.get("host") in _LOOPBACK:
+    if arguments.get("host") in LOOPBACK:
         draft.notes.append("vLLM listened on loopback alone. It will listen on the pod's address, past any proxy.")
     if arguments.get("host") == "::":
         draft.notes.append("vLLM listened on IPv6 too. It will listen on IPv4 alone, unless an overlay changes --host.")

@@ -12,7 +12,7 @@ from specrecipe.sources.manifests.workload import GROUP, TEMPLATES, WORKERS, Liv
 
 _KSERVE = ("InferenceService", "LLMInferenceService")
 _UNREAD_KINDS = (
-    *("AIMService", "CronJob", "DeploymentConfig", "DynamoGraphDeployment", "HelmRelease", "Model"),
+    *("AIMService", "Application", "CronJob", "DeploymentConfig", "DynamoGraphDeployment", "HelmRelease", "Model"),
     *("RayCluster", "RayClusterFleet", "RayService", "StormService"),
 )
 
@@ -37,7 +37,9 @@ def _servers_in(one: MappingNode, objects: list[MappingNode], allowance: Allowan
         from specrecipe.sources.platforms.kserve import from_kserve
 
         yield from from_kserve(one, objects, allowance)
-    elif kind in _UNREAD_KINDS and "vllm" in (text := str(one).lower()) and "servingenginespec" not in text:
+    elif (
+        kind in _UNREAD_KINDS and "vllm" in (text := str(one.get("spec"))).lower() and "'servingEngineSpec'" not in text
+    ):
         what = f"the command of {title_of(one)}, which is of a kind that is not read"
         yield opaque(one.places["kind"], what, "Give the pods that it makes: `kubectl get pod NAME -o yaml`.")
     elif kind in TEMPLATES:

@@ -11,7 +11,8 @@ from specrecipe.sources.places import Finder
 from specrecipe.sources.splitting import WORD, unquoted
 
 _BARE_JSON = re.compile(r"""(?:--?[\w.+-]+=)?(?=[{\[]\s*(?:\{\s*)?")""")
-_VARIABLE = re.compile(r"'[^']*'|\$\{(\w+)\}|\$([A-Z_]\w*)")
+_VARIABLE = re.compile(r"'[^']*'|\$\{(\w+)\}|\$([A-Z_]\w*)|(\{\{-? ?[.$][^}]{0,200}\}\})")
+_BRACES_WITH_A_COMMA = re.compile(r"""[^'"]*\{\\".*,""", re.DOTALL)
 _MANGLED = (
     "From 0.18, KServe passes this through a shell's eval, so the JSON reaches vLLM in pieces and without its quotes.",
     "Put single quotes around it inside the value, or use dotted flags such as --speculative-config.method=mtp, "
@@ -39,6 +40,8 @@ def evaluated(pieces: list[Scalar], env: Variables, allowance: Allowance, traps:
                 yield finder.part(match.start(), at)
             else:
                 at = match.end()
+                if _BRACES_WITH_A_COMMA.match(match[0]):  # the shell expands them, whatever is escaped inside
+                    traps.append(Problem(finder.place(*match.span()), *_MANGLED, "mangled-value"))
                 yield from unquoted(match, finder)
         has_ended = has_ended or "\n" in text[at:]
 
@@ -46,7 +49,7 @@ def evaluated(pieces: list[Scalar], env: Variables, allowance: Allowance, traps:
 def _expanded(piece: Scalar, env: Variables, allowance: Allowance) -> Scalar:
     def value(match: re.Match[str]) -> str:
         name = match[1] or match[2]
-        found = env.get(name, unresolved(f"${name}")) if name else match[0]
+        found = env.get(name, unresolved(f"${name}")) if name else unresolved(match[0]) if match[3] else match[0]
         allowance.spend(len(found))
         return found
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from specrecipe.recipe.source import Location, MappingNode, Problem, value_at
 from specrecipe.recipe.values import as_boolean
 from specrecipe.sources.allowance import Allowance
-from specrecipe.sources.host import Grant
+from specrecipe.sources.host import Caller, Grant
 from specrecipe.sources.invocation import Invocation, Unseen
 from specrecipe.sources.manifests.container import describe, image_in, servers_of, start_of
 from specrecipe.sources.manifests.environment import Environment
@@ -18,7 +18,8 @@ from specrecipe.sources.platforms.workload import left_out, picked, placed, with
 
 _EXTRA_FLAGS = "VLLM_ADDITIONAL_ARGS"
 _PRESET_PROBES = {"startupProbe": {"failureThreshold": 60}}
-_PARALLELISM = {"tensor": "tensor-parallel-size", "pipeline": "pipeline-parallel-size", "data": "data-parallel-size"}
+_PARALLELISM = {key: f"{key}-parallel-size" for key in ("tensor", "pipeline", "data")}
+_PARALLELISM |= {"dataLocal": "data-parallel-size-local"}
 
 
 def from_an_llm_service(one: MappingNode, others: list[MappingNode], allowance: Allowance) -> Iterator[Invocation]:
@@ -64,8 +65,7 @@ def _servers(workload: LiveWorkload, spec: MappingNode, part: MappingNode, allow
 
 def _lay_over_the_preset(invocation: Invocation, workload: LiveWorkload, spec: MappingNode, has_workers: bool) -> None:
     container, host, start = workload.container, invocation.host, start_of(workload.container)
-    host.without_readiness, host.probed_ports, host.has_storage = None, [], None
-    host.machines = None if has_workers else 1
+    host.without_readiness, host.callers, host.has_storage, host.may_span = None, [], None, has_workers
     for name in (name for name in PROBES if "exec" in mapping(container, name)):
         message = "KServe merges this probe with its preset's httpGet, and Kubernetes refuses a probe that has both."
         place = mapping(container, name).places["exec"]
@@ -78,6 +78,8 @@ def _lay_over_the_preset(invocation: Invocation, workload: LiveWorkload, spec: M
         invocation.unseen.append(Unseen(spec.places["baseRefs"], what, remedy, "flags"))
         return
     take_probes(host, container, _PRESET_PROBES)
+    if not ("prefill" in spec or container.keys() & PROBES):  # with a prefill part, a proxy takes the port
+        host.callers = [Caller("KServe's preset", 8000, start)]
     if "dshm" in volumes:
         host.shared_memory = size_of_volume(volumes["dshm"], start)
     elif not (host.shared_memory and host.shared_memory.place != start):

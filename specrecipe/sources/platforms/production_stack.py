@@ -6,7 +6,7 @@ from specrecipe.recipe.source import Location, MappingNode, Problem, Scalar, Seq
 from specrecipe.recipe.values import as_boolean, closest
 from specrecipe.sources.allowance import Allowance
 from specrecipe.sources.commands import within_limit
-from specrecipe.sources.host import DEFAULT_SHARED_MEMORY, Grant, bytes_in, whole
+from specrecipe.sources.host import DEFAULT_SHARED_MEMORY, Caller, Grant, bytes_in, whole
 from specrecipe.sources.invocation import Invocation, Unseen
 from specrecipe.sources.manifests.container import describe
 from specrecipe.sources.manifests.environment import Environment
@@ -31,6 +31,7 @@ _CONFIG_KEYS = (*_VALUE_FLAGS, *_SWITCHES, "extraArgs", "prometheusMultiprocDir"
 _MODEL_FLAGS = {"modelRevision": "revision", "toolCallParser": "tool-call-parser", "chatTemplate": "chat-template"}
 _MODEL_SWITCHES = {"enableLoRA": "enable-lora", "enableTool": "enable-auto-tool-choice"}
 _READ = (*CARRIED_OVER, *_MODEL_FLAGS, *_MODEL_SWITCHES, "enabled", "modelURL", "vllmConfig")
+_READ_OF_THE_ENGINE = ("configs", "containerPort", "modelSpec", "tolerations", "vllmApiKey")
 _OTHER_MODEL_KEYS = (
     *("annotations", "chatTemplateConfigMap", "initContainer", "keda", "labels", "limitGPUCores", "limitGPUMem"),
     *("limitGPUMemPercentage", "lmcacheConfig", "nodeName", "podAnnotations", "podLabels", "pvcAccessMode"),
@@ -64,14 +65,19 @@ def _server(model: MappingNode, engine: MappingNode, release: MappingNode, allow
     config, workload = mapping(model, "vllmConfig"), workload_for(model, engine, release)
     environment = Environment(workload, allowance)
     invocation = Invocation(first_line(model.places.get("modelURL", model.place)), env=environment.variables)
-    invocation.words = [*_words(model, config), *environment.words("args")]
+    invocation.words = [*_words(model, config, engine), *environment.words("args")]
     invocation.mounts = environment.scope.mounts
+    if config.get("extraArgs") and not isinstance(config["extraArgs"], list):
+        message, remedy = "The chart takes extraArgs only as a list.", "Give each word an item of its own."
+        invocation.faults.append(Problem(config.places["extraArgs"], message, remedy, "broken-command"))
+    if "raySpec" in model:
+        invocation.notes.append("The RayCluster becomes one pod. To keep it on several machines, set hardware.nodes.")
     invocation.spellings = {flag: f"vllmConfig.{key}" for key, flag in (_VALUE_FLAGS | _SWITCHES).items()}
     invocation.spellings |= {flag: key for key, flag in (_MODEL_FLAGS | _MODEL_SWITCHES).items()}
     describe(invocation, workload, environment, is_partial=True)
     _take_host(invocation, model, engine)
-    invocation.traps += [*_mangled(config), *_dropped(model, config), *_added(invocation, model, engine)]
-    others = [f"servingEngineSpec.{key}" for key in engine if key not in ("modelSpec", "tolerations", "vllmApiKey")]
+    invocation.traps += [*_mangled(config), *_dropped(model, config, engine), *_added(invocation, model, engine)]
+    others = [f"servingEngineSpec.{key}" for key in engine if key not in _READ_OF_THE_ENGINE]
     invocation.notes += left_out([*(key for key in model if key not in _READ), *others])
     if mapping(model, "lmcacheConfig").get("enabled") == "true":
         what = "the flags and variables that the chart adds for LMCache"
@@ -79,9 +85,11 @@ def _server(model: MappingNode, engine: MappingNode, release: MappingNode, allow
     return invocation
 
 
-def _words(model: MappingNode, config: MappingNode) -> Iterator[Scalar]:
+def _words(model: MappingNode, config: MappingNode, engine: MappingNode) -> Iterator[Scalar]:
     if model.get("modelURL"):
         yield from placed(model.places["modelURL"], model["modelURL"])
+    if engine.get("containerPort"):
+        yield from placed(engine.places["containerPort"], "--port", engine["containerPort"])
     pipeline = {"pipelineParallelSize": "pipeline-parallel-size"} if "raySpec" in model else {}
     for holder, flags in ((model, _MODEL_FLAGS), (config, _VALUE_FLAGS | pipeline)):
         for key in (key for key in flags if holder.get(key) is not None):
@@ -97,7 +105,9 @@ def _words(model: MappingNode, config: MappingNode) -> Iterator[Scalar]:
 
 def _take_host(invocation: Invocation, model: MappingNode, engine: MappingNode) -> None:
     host, config = invocation.host, mapping(model, "vllmConfig")
-    host.machines = None if "raySpec" in model else 1
+    host.may_span = "raySpec" in model
+    if port := whole(engine.get("containerPort", 8000)):
+        host.callers = [Caller("The chart", port, invocation.start)]
     host.has_storage = bool(model.get("pvcStorage") or model.get("extraVolumes") or model.get("initContainer"))
     take_probes(host, engine, _CHART_PROBES)
     for name, grant in (("start_seconds", host.start_seconds), ("stall_seconds", host.stall_seconds)):
@@ -138,19 +148,24 @@ def _as_helm_prints(number: int) -> str:
     return f"{digits.rstrip('0').rstrip('.')}e{exponent}"
 
 
-def _dropped(model: MappingNode, config: MappingNode) -> Iterator[Problem]:
+def _dropped(model: MappingNode, config: MappingNode, engine: MappingNode) -> Iterator[Problem]:
+    def dropped(holder: MappingNode, key: str, remedy: str) -> Problem:
+        message = f"The chart does not read {key} here, and drops it in silence."
+        return Problem(first_line(holder.places[key]), message, remedy, "dropped-key", "warning")
+
+    for key in engine.keys() & {"modelURL", "vllmConfig", *_CONFIG_KEYS}:
+        yield dropped(engine, key, "Move it into an entry of modelSpec.")
     with_ray = ("pipelineParallelSize",) if "raySpec" in model else ()
     for holder, known in ((model, (*_READ, *_OTHER_MODEL_KEYS)), (config, (*_CONFIG_KEYS, *with_ray))):
         for key in (key for key in holder if key not in known):
-            remedy = "Give it to vLLM as a flag, in vllmConfig.extraArgs."
+            remedy = "If vLLM has a flag for it, give that in vllmConfig.extraArgs. Otherwise remove it."
             if key in _CONFIG_KEYS:
                 remedy = "Move it under vllmConfig."
             elif key == "pipelineParallelSize":
                 remedy = "It is read only with raySpec. On one node, add --pipeline-parallel-size to extraArgs."
             elif match := closest(key, known):
                 remedy = f"Did you mean {match}?"
-            message = f"The chart does not read {key}, and drops it in silence."
-            yield Problem(first_line(holder.places[key]), message, remedy, "dropped-key", "warning")
+            yield dropped(holder, key, remedy)
 
 
 def _added(invocation: Invocation, model: MappingNode, engine: MappingNode) -> Iterator[Problem]:
@@ -163,7 +178,7 @@ def _added(invocation: Invocation, model: MappingNode, engine: MappingNode) -> I
         yield warning(
             model.places["vllmConfig"], message, "Set enablePrefixCaching to true, or to false if you mean it."
         )
-    if "HF_HOME" in invocation.env:
+    if any(one.get("name") == "HF_HOME" for one in mappings(model, "env")):
         message = "The chart sets HF_HOME too, and server-side apply, which Helm 4 uses, refuses the second."
         yield warning(invocation.env["HF_HOME"].place, message, "Set HF_HUB_CACHE instead.")
     holder = model if "runtimeClassName" in model else engine

@@ -52,7 +52,10 @@ def _container(model: MappingNode, engine: MappingNode) -> MappingNode:
         words.places = extra.places
         words += [_as_meant(extra, index) for index in range(len(extra))]
     secrets = [*_secret(model, "hf_token", "HF_TOKEN"), *_secret(engine, "vllmApiKey", "VLLM_API_KEY")]
-    set_items(container, "env", [*secrets, *mappings(model, "env")])
+    configs = mapping(engine, "configs")
+    shared = [new_mapping(configs.places[name], name=name, value=value) for name, value in configs.items()]
+    variables = {str(one.get("name")): one for one in (*shared, *secrets, *mappings(model, "env"))}
+    set_items(container, "env", variables.values())
     if source := mapping(model, "envFromSecret"):
         set_items(container, "envFrom", [new_mapping(model.places["envFromSecret"], secretRef=source)])
     return container
