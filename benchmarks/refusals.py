@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.timing import usage_of
 from specrecipe.files import bundled
-from tests.support.over_limit import COMMANDS, RECIPES, write_case
+from tests.support.over_limit import COMMANDS, DEPLOYMENTS, RECIPES, write_case
 
 
 def main() -> None:
@@ -14,7 +14,11 @@ def main() -> None:
         sound = min(
             usage_of("specrecipe", "lint", bundled("recipes") / "gemma4-mtp.yaml", cwd=folder) for _ in range(3)
         )
-        for command, cases in ((["lint"], RECIPES), (["import", "--gpu", "MI300X"], COMMANDS)):
+        for command, cases in (
+            (["lint"], RECIPES),
+            (["lint"], COMMANDS | DEPLOYMENTS),
+            (["import", "--gpu", "MI300X"], COMMANDS),
+        ):
             for case, files in cases.items():
                 usage = usage_of("specrecipe", *command, write_case(files(), folder), cwd=folder)
                 if usage.exit_code != 1:

@@ -1,12 +1,17 @@
 from specrecipe.base.errors import SpecrecipeError
-from specrecipe.base.sizes import MAX_EXPANDED_BYTES
+from specrecipe.base.sizes import MAX_EXPANDED_BYTES, MAX_VALUES
 
 BY_ITSELF = "Give the vLLM command, or its workload, by itself."
 
 
 class OverLimitError(SpecrecipeError):
-    def __init__(self, message: str) -> None:
-        super().__init__(message, BY_ITSELF)
+    def __init__(self, message: str, remedy: str = BY_ITSELF) -> None:
+        super().__init__(message, remedy)
+
+
+class TooManyWordsError(OverLimitError):
+    def __init__(self) -> None:
+        super().__init__(f"The text is over the limit of {MAX_VALUES:,} words.")
 
 
 class Allowance:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.sizes import MAX_DEPTH, depth_of
 from specrecipe.facts.flags import Argument, Arguments, read_argument
 from specrecipe.facts.releases import Release
 from specrecipe.recipe.sections.vllm import ArgumentValue
 from specrecipe.recipe.source import Location, MappingNode, Problem
+from specrecipe.sources.allowance import OverLimitError
 from specrecipe.sources.config_file import config_named, given_in_config
 from specrecipe.sources.invocation import Invocation
 from specrecipe.sources.words import Given, given_in_words
@@ -73,7 +73,7 @@ def _after_a_key(argument: Argument, whole: Location) -> int:
 
 def _remarks(name: str, given: list[Argument]) -> Iterator[str]:
     if any(len(argument.path) > _MAX_JSON_DEPTH for argument in given):
-        raise SpecrecipeError(f"--{name} is nested past the limit of {_MAX_JSON_DEPTH} levels.", "Flatten it.")
+        raise OverLimitError(f"--{name} is nested past the limit of {_MAX_JSON_DEPTH} levels.", "Flatten it.")
     plain = [argument for argument in given if not argument.path]
     if plain and len(plain) < len(given):
         yield f"As in vLLM, the dotted --{name}.* flags replace the JSON given to --{name}."

@@ -10,7 +10,7 @@ from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
 from specrecipe.base.sizes import MAX_DEPTH, MAX_VALUES
 from specrecipe.recipe.source import Location, Problem, RecipeError, Scalar
-from specrecipe.sources.allowance import Allowance, OverLimitError
+from specrecipe.sources.allowance import Allowance, TooManyWordsError
 from specrecipe.sources.invocation import UNRESOLVED
 from specrecipe.sources.places import Finder, first_line
 
@@ -60,7 +60,7 @@ class Script:
         if next(islice(_TOKEN.finditer(cleaned), 2 * MAX_VALUES, None), None) or (
             (words := len(cleaned.split())) > MAX_VALUES
         ):
-            raise OverLimitError(f"The text is over the limit of {MAX_VALUES:,} words.")
+            raise TooManyWordsError
         allowance.spend(len(text) + _COST_OF_A_WORD * words)
         # With one byte for each character, the parser's offsets are the text's.
         self._root = _parse(bytearray(re.sub(r"[^\t\n -~]", ",", cleaned).encode()))

@@ -25,6 +25,8 @@ jobs:
     steps:
       - uses: ./
         with: {paths: recipes, site: prod.yaml, out: deploy, strict: true, online: true, locked: true, lock-check: true}
+      - uses: ./
+        with: {deployments: helm, gpu: MI300X, vllm-version: 0.35.0}
 """
 
 
@@ -75,15 +77,29 @@ def test_actionlint_accepts_the_action_and_its_steps(steps, tmp_path):
     assert "is not defined in action" in complaints(WORKFLOW.replace("site:", "sight:"))
 
 
-def test_the_action_fails_on_an_error_and_on_stale_output(steps, cli, write_recipe, tmp_path):
+@pytest.fixture
+def action(steps, tmp_path):
     (tmp_path / "specrecipe").mkdir()
     (tmp_path / "specrecipe" / "bin").symlink_to(Path(sys.executable).parent)
     env = os.environ | {"RUNNER_TEMP": str(tmp_path), "PATHS": "my recipes\n", "SITE": "", "OUT": "k8s", "STRICT": ""}
 
-    def action(**inputs):
+    def run(**inputs):
         command = ["bash", "-eo", "pipefail", "-c", steps[-1]["run"]]
         return subprocess.run(command, cwd=tmp_path, env=env | inputs, capture_output=True, text=True)
 
+    return run
+
+
+def test_the_action_lints_deployments_without_any_recipe(action, write_recipe):
+    write_recipe("vllm serve Qwen/Qwen3-8B --seed x", "my jobs/start.sh")
+    inputs = {"PATHS": "recipes", "DEPLOYMENTS": "my jobs\n", "GPU": "MI300X", "VLLM_VERSION": "0.33.0"}
+    assert "::error file=my jobs/start.sh,line=1" in action(**inputs).stdout
+    write_recipe("vllm serve Qwen/Qwen3-8B", "my jobs/start.sh")
+    passed = action(**inputs)
+    assert (passed.returncode, passed.stdout) == (0, "")
+
+
+def test_the_action_fails_on_an_error_and_on_stale_output(action, cli, write_recipe, tmp_path):
     path = write_recipe(MINIMAL + "hardwear: {}", "my recipes/chat.yaml")
     assert "::error file=my recipes/chat.yaml,line=12" in action().stdout
     path.write_text(MINIMAL)

@@ -31,6 +31,28 @@ COMMANDS = {
     "manifest": lambda: {"c.yaml": "apiVersion: " + "[" * 100_000},
     "dots": lambda: {"c.sh": "vllm serve a/b --compilation-config" + ".a" * 100_000 + " 1"},
 }
+_POD = "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n"
+_DOUBLED = "".join(f"    - {{name: A{step + 1}, value: $(A{step})$(A{step})}}\n" for step in range(100))
+_LARGE_MAP = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{A: {'x' * 500_000}}}\n---\n"
+_SERVICE = "  s{}: {{image: vllm/vllm-openai-rocm, command: a/b}}\n"
+_LLM_SERVICE = "apiVersion: v1\nkind: LLMInferenceService\nspec:\n template:\n  containers:\n  - name: main\n"
+DEPLOYMENTS = {
+    "servers in a script": lambda: {"c.sh": "vllm serve a/b\n" * 5000},
+    "servers in a pod": lambda: {"c.yaml": _POD + "  - {image: vllm/vllm-openai-rocm, args: [a/b]}\n" * 3000},
+    "servers in Compose": lambda: {"c.yaml": "services:\n" + "".join(map(_SERVICE.format, range(3000)))},
+    "servers in values": lambda: {"c.yaml": "servingEngineSpec:\n modelSpec:\n" + " - modelURL: a/b\n" * 5000},
+    "documents": lambda: {"c.yaml": "apiVersion: v1\nkind: Service\n---\n" * 30_000},
+    "aliases in Compose": lambda: {"c.yaml": "services: {}\n" + _alias_bomb()},
+    "nested values": lambda: {"c.yaml": "servingEngineSpec: " + "[" * 100_000},
+    "nested config": lambda: {"c.yaml": "speculative-config: " + "{a: " * 100_000},
+    "a pod's variables": lambda: {"c.yaml": _POD + "  - env:\n    - {name: A0, value: x}\n" + _DOUBLED},
+    "a ConfigMap": lambda: {
+        "c.yaml": _LARGE_MAP + _POD + "  - envFrom: [{configMapRef: {name: a}}]\n    args: [" + "$(A), " * 5000 + "]"
+    },
+    "words in Compose": lambda: {"c.yaml": "services:\n  a:\n    image: vllm\n    command: a/b " + "-x " * 300_000},
+    "words for KServe": lambda: {"c.yaml": _LLM_SERVICE + "    args: [" + "-x " * 300_000 + "]"},
+    "a script in a pod": lambda: {"c.yaml": _POD + "  - command: [sh, -c, vllm serve a/b " + "x " * 400_000 + "]"},
+}
 
 
 def write_case(files, folder):

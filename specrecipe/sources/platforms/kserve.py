@@ -15,7 +15,9 @@ def from_kserve(one: MappingNode, objects: list[MappingNode], allowance: Allowan
     allowance.spend(len(others))
     read = from_a_predictor if one["kind"] == "InferenceService" else from_an_llm_service
     for invocation in read(one, others, allowance):
-        for word in (word for word in invocation.words if re.search(r"\{\{(?!-? ?[.$]| ?(if|end|else)\b)", word)):
+        for word in (
+            word for word in invocation.words if re.search(r"(?<!\0)\{\{(?!-? ?[.$]| ?(if|end|else)\b)", word)
+        ):
             message, remedy = "KServe takes '{{' in a value for a Go template.", "Move this text to a mounted file."
             invocation.traps.append(Problem(word.place, message, remedy, "mangled-value"))
         yield invocation

@@ -8,7 +8,7 @@ from specrecipe.recipe.source import Problem, Scalar
 from specrecipe.sources.allowance import Allowance
 from specrecipe.sources.invocation import Variables, unresolved
 from specrecipe.sources.places import Finder
-from specrecipe.sources.splitting import WORD, unquoted
+from specrecipe.sources.splitting import WORD, unquoted, within_the_limit
 
 _BARE_JSON = re.compile(r"""(?:--?[\w.+-]+=)?(?=[{\[]\s*(?:\{\s*)?")""")
 _VARIABLE = re.compile(r"'[^']*'|\$\{(\w+)\}|\$([A-Z_]\w*)|(\{\{-? ?[.$][^}]{0,200}\}\})")
@@ -28,7 +28,7 @@ def evaluated(pieces: list[Scalar], env: Variables, allowance: Allowance, traps:
     """The words that were meant. `traps` gets each way in which vLLM's differ."""
     has_ended = is_told = False
     for text in (_expanded(piece, env, allowance) for piece in pieces):
-        finder, at = Finder(text), 0
+        finder, at = Finder(within_the_limit(text)), 0
         while match := WORD.search(text, at):
             has_ended = has_ended or "\n" in text[at : match.start()]
             if has_ended and not is_told:

@@ -166,7 +166,6 @@ CASES = {
     "chart, its variables": ([values({"configs": {"VLLM_ROCM_USE_AITR": "1"}})], "warning unknown-variable"),
     "chart, vllmConfig too high": ([values({"vllmConfig": {"maxModelLen": 8}})], "warning dropped-key"),
     "chart, extraArgs as text": ([values(vllmConfig={"extraArgs": "--seed 1"})], "error broken-command"),
-    "another chart's values": ([{"image": IMAGE, "model": MODEL, "replicas": 2}], ""),
     "false with underscores": ([{"model": MODEL, "enable_prefix_caching": False}], "warning dropped-key"),
     "KServe": ([llm_service(f"-sc '{NGRAM}'")], ""),
     "KServe, bare JSON in the variable": ([llm_service(f"-sc {NGRAM}")], "error mangled-value"),

@@ -40,6 +40,7 @@ def test_input_without_a_server_is_no_pass(text, cli):
 def test_a_folder_gives_its_deployments_only_with_all(cli, write_recipe):
     write_recipe(BROKEN, "deploy.yaml")
     write_recipe("vllm serve Qwen/Qwen3-8B -tp 3", "jobs/start.sh")
+    write_recipe("image: vllm/vllm-openai-rocm\nmodel: a/b\nreplicas: 2", "values.yaml")
     write_recipe("pip install vllm", "install.sh")
     assert "Pass --all" in cli("lint", ".").stderr
     assert cli("render", write_recipe(MINIMAL), "--out", "k8s").exit_code == 0

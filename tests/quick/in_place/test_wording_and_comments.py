@@ -2,12 +2,13 @@ import re
 
 import pytest
 
+from specrecipe.lint.rule import all_rules
 from specrecipe.lint.translation import RECIPE_KEY, translated, translated_remedy
 from tests.support.paths import ROOT
 
 SNAPSHOTS = ROOT / "tests" / "quick" / "lint" / "__snapshots__" / "test_rule_examples"
-# A finding that is about one of these keys, or about a recipe's form, cannot arise in another kind of file.
-ONLY_IN_RECIPES = re.compile(r"\| +(kubernetes|smoke|tune|distill)\b")
+# These cannot arise in another kind of file, and nothing there stands for shapes_from.
+ONLY_IN_RECIPES = re.compile(r"\| +(kubernetes|smoke)\b|pod_patch\.|smoke\.request|version says|= Set \S+shapes_from")
 SERVE = "vllm serve Qwen/Qwen3-8B"
 IGNORE = "# specrecipe: ignore[unknown-flag] a plugin adds it"
 POD = """\
@@ -42,8 +43,6 @@ def test_a_remedy_is_put_in_flags(text, expected):
 
 
 def test_no_rule_that_runs_in_place_is_left_with_a_recipes_key():
-    from specrecipe.lint.rule import all_rules
-
     of_recipes = ("smoke", "kubernetes", "patches", "patched_objects", "rollout")
     names = [
         name for name, rule in all_rules().items() if rule.check and not rule.check.__module__.endswith(of_recipes)
@@ -55,7 +54,7 @@ def test_no_rule_that_runs_in_place_is_left_with_a_recipes_key():
         if RECIPE_KEY.search(translated(message, {})) or (remedy and not translated_remedy(remedy, {})):
             left.append((message, remedy))
     assert len(texts) > 100
-    assert left == []
+    assert not left, "\n".join(map(str, left))
 
 
 @pytest.mark.parametrize(

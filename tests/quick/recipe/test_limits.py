@@ -1,11 +1,13 @@
 import pytest
 
-from tests.support.over_limit import COMMANDS, RECIPES, write_case
+from tests.support.over_limit import COMMANDS, DEPLOYMENTS, RECIPES, write_case
 
 
-@pytest.mark.parametrize("case", RECIPES)
-def test_a_recipe_past_a_limit_is_refused(case, cli, tmp_path):
-    result = cli("lint", write_case(RECIPES[case](), tmp_path))
+@pytest.mark.parametrize(
+    "files", [pytest.param(files, id=case) for kind in (RECIPES, COMMANDS, DEPLOYMENTS) for case, files in kind.items()]
+)
+def test_lint_refuses_any_file_past_a_limit(files, cli, tmp_path):
+    result = cli("lint", write_case(files(), tmp_path))
     assert result.exit_code == 1
     assert "error[over-limit]" in result.stdout
 
