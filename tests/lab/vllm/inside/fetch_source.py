@@ -1,4 +1,6 @@
-"""fetch_source.py VERSION FOLDER: unpack the C++ and the requirement lists of a vLLM release.
+"""fetch_source.py VERSION FOLDER [PART...]: unpack top-level folders of a vLLM release's source archive.
+
+Without a PART, these are the C++ and the requirement lists.
 
 `pip download` would run vLLM's build to read its metadata. pip's finder is used directly instead,
 which still honours the machine's index, certificates and proxy.
@@ -9,7 +11,7 @@ import tarfile
 
 from pip._internal.commands import create_command
 
-version, folder = sys.argv[1:]
+version, folder, *parts = sys.argv[1:]
 pip = create_command("download")
 options, _ = pip.parse_args(["--no-binary", "vllm"])
 session = pip._build_session(options)
@@ -23,5 +25,5 @@ reply.raise_for_status()
 with tarfile.open(fileobj=reply.raw, mode="r|gz") as archive:
     for member in archive:
         member.name = member.name.removeprefix(f"vllm-{version}/")
-        if member.name.split("/")[0] in ("csrc", "requirements"):
+        if member.name.split("/")[0] in (parts or ("csrc", "requirements")):
             archive.extract(member, folder, filter="data")
