@@ -53,7 +53,7 @@ def command(placement: Placement, strategy: str, mode: str | None, tuning: list[
     env: dict[str, str] = {}
     for layer in (*_layers(placement, strategy, tuning), *tuning, *features, *speculation):
         for key in ("base_args", "extra_args", "vllm_args", "args"):
-            flags |= _flags(layer.get(key) or [])
+            flags |= flags_of(layer.get(key) or [])
         for key in ("base_env", "env", "extra_env"):
             env |= {name: str(value) for name, value in part(layer, key).items()}
     if strategy.endswith("_dpa_tp"):
@@ -109,7 +109,7 @@ def _features(placement: Placement, strategy: str, tuning: list[Data]) -> Iterat
             yield modes.get(choice) or next(iter(modes.values()))
 
 
-def _flags(words: list[object]) -> Flags:
+def flags_of(words: list[object]) -> Flags:
     flags: Flags = {}
     values: list[str] = []
     for word in map(str, words):

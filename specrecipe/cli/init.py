@@ -25,6 +25,10 @@ def command(
     method: Annotated[
         str | None, typer.Option("--method", metavar="METHOD", help="Default: the fastest one known for the model.")
     ] = None,
+    drafter: Annotated[
+        str | None,
+        typer.Option("--drafter", metavar="DRAFTER", help="One that the recipe's comment lists, or any other."),
+    ] = None,
     vllm_version: Annotated[
         str | None, typer.Option(metavar="VERSION", help="Default: the latest that lint has facts for.")
     ] = None,
@@ -32,13 +36,15 @@ def command(
 ) -> None:
     """Start a recipe from a model's name.
 
-    A model of the catalogue gets its fastest published drafter, its parsers and its floors. For any other, init
-    reads the checkpoint's config and headers, and offers its own MTP head or n-gram.
+    A model of the catalogue gets its fastest published drafter, its parsers and its floors. One that
+    vLLM's recipes speculate with gets their drafter, layout, parsers and variables. Both work offline. For any
+    other, init reads the checkpoint's config and headers, and offers its own MTP head or n-gram.
 
     Examples:
       specrecipe init google/gemma-4-31B-it --gpu MI300X --out gemma.yaml
       specrecipe init Qwen/Qwen3.6-27B --gpu MI355X --method dflash
-      specrecipe init ./my-fine-tune --gpu MI325X
+      specrecipe init openai/gpt-oss-120b --gpu MI355X
+      specrecipe init ./my-fine-tune --gpu MI325X --drafter z-lab/Qwen3.6-27B-DFlash
     """
     if out and os.path.lexists(out):
         raise UsageError(f"{out} exists, and init overwrites nothing.", "Name another file, or remove this one.")
@@ -48,6 +54,7 @@ def command(
         version=parsed_option("--vllm-version", vllm_version or latest_version(), release_name),
         path=out or _UNSAVED,
         method=method and method_name(method),
+        drafter=drafter,
     )
     starter = start_recipe(request)
     if out:
@@ -55,7 +62,7 @@ def command(
     else:
         sys.stdout.write(starter.text)
     complain(finding for finding in starter.findings if finding.severity == "warning")
-    typer.echo(_next_steps(starter, out), err=True)
+    typer.echo("\n".join([*starter.notes, _next_steps(starter, out)]), err=True)
 
 
 def _next_steps(starter: Starter, out: Path | None) -> str:

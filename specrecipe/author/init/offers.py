@@ -1,34 +1,109 @@
 """The ways that a target can speculate, the most promising first."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple
 
-from specrecipe.base.methods import DSPARK, MTP, NGRAM
+from specrecipe.author.init.model import read_drafter
+from specrecipe.author.init.request import Request
+from specrecipe.base.errors import UsageError
+from specrecipe.base.methods import DRAFT_MODEL, DSPARK, MTP, NGRAM, method_named
 from specrecipe.facts.checkpoints import Checkpoint
-from specrecipe.facts.published import PublishedPair, sweeps_for
-from specrecipe.facts.releases import Release
+from specrecipe.facts.pairings import copies_of, published_method
+from specrecipe.facts.published import DATASETS, STUDY_AUTHORS, STUDY_URL, PublishedPair, sweeps, sweeps_for
+from specrecipe.facts.releases import Release, release_for
+from specrecipe.facts.vllm_recipes import PublishedSpeculation, has_speculation, setups_of
+from specrecipe.files import bundled
+from specrecipe.recipe import LoadedRecipe, load_recipe
+from specrecipe.recipe.layers import catalogue_names
 
 _STARTING_LENGTH = 3
+_UNPUBLISHED = "Not measured or published for this model:"
 
 
 class Offer(NamedTuple):
     method: str
     length: int
     about: str
+    heading: str = _UNPUBLISHED  # says where it comes from
     drafter: str | None = None
-    sweep: PublishedPair | None = None  # where it has been measured
+    options: Mapping[str, Any] = {}
+    catalogue: LoadedRecipe | None = None  # the recipe that serves this very target so
+    sweep: PublishedPair | None = None  # where that has been measured
+    published: PublishedSpeculation | None = None  # as vLLM's recipes give it for this target and GPU
 
 
-def offers_for(model: str, target: Checkpoint | None, release: Release) -> list[Offer]:
-    offers = [_published(sweep) for sweep in sweeps_for(model)]
-    if target and not offers:
-        offers += _built_in(target, release)
-    return [*offers, Offer(NGRAM.name, _STARTING_LENGTH, "needs no drafter; helps where answers repeat the prompt")]
+@cache
+def catalogue_recipe(name: str) -> LoadedRecipe:
+    return load_recipe(bundled("recipes") / f"{name}.yaml")
 
 
-def _published(sweep: PublishedPair) -> Offer:
-    best = sweep.best
-    speedup = f"{min(best.speedups):.2f}x to {max(best.speedups):.2f}x"
-    return Offer(sweep.method, best.length, f"{speedup}  {sweep.drafter or 'built in'}", sweep.drafter, sweep)
+def offers_for(request: Request, target: Checkpoint | None) -> list[Offer]:
+    """One for each method and drafter."""
+    setup = request.setup
+    is_ruled_out = setup and not setup.speculations and has_speculation(request.model)
+    offers = [
+        *_from_catalogue(request.model),
+        *_from_vllm(request),
+        *(_built_in(target, release_for(request.version)) if target and not is_ruled_out else ()),
+        *_from_relatives(request),
+        Offer(NGRAM.name, _STARTING_LENGTH, "needs no drafter; helps where answers repeat the prompt"),
+    ]
+    distinct: dict[tuple[str, str | None], Offer] = {}
+    for offer in offers:
+        distinct.setdefault((offer.method, offer.drafter), offer)
+    return list(distinct.values())
+
+
+def offer_of_drafter(drafter: str, request: Request) -> Offer:
+    """For a drafter that nobody has published with this target."""
+    facts = read_drafter(drafter, request.path.parent, is_needed=request.method is None)
+    made_for = (facts.method or DRAFT_MODEL).name if facts else published_method(drafter)
+    method = request.method or made_for
+    if method is None:
+        raise UsageError(f"init cannot see {drafter}.", "Name its --method.")
+    if not method_named(method).loads_weights:
+        raise UsageError(f"{method} loads no drafter.", "Leave out --method or --drafter.")
+    length = (facts and (facts.intended_length or facts.trained_length)) or _STARTING_LENGTH
+    return Offer(method, length, drafter, drafter=drafter)
+
+
+def _from_catalogue(model: str) -> Iterator[Offer]:
+    for sweep in sweeps_for(model):
+        offer = _as_in(catalogue_recipe(sweep.recipe))
+        speedup = f"{min(sweep.best.speedups):.2f}x to {max(sweep.best.speedups):.2f}x"
+        heading = (
+            f"Speedups published by {STUDY_AUTHORS} on {sweep.tensor_parallel} x {sweep.gpu}, "
+            f"across {', '.join(DATASETS)}:\n{STUDY_URL}"
+        )
+        yield offer._replace(about=f"{speedup}  {offer.about}", heading=heading, sweep=sweep)
+    unmeasured = sorted(set(catalogue_names()) - {sweep.recipe for sweep in sweeps()})
+    yield from (_as_in(loaded) for loaded in map(catalogue_recipe, unmeasured) if loaded.recipe.target.model == model)
+
+
+def _as_in(loaded: LoadedRecipe) -> Offer:
+    one, heading = loaded.recipe.speculation, f"From the catalogue's {loaded.recipe.name}, which is not measured:"
+    return Offer(one.method, one.proposal_length, one.drafter or "built in", heading, one.drafter, one.options, loaded)
+
+
+def _from_vllm(request: Request) -> Iterator[Offer]:
+    if setup := request.setup:
+        heading = f"From vLLM's recipes, with no speedups given: {setup.url}"
+        yield from (_as_published(one, heading)._replace(published=one) for one in setup.speculations)
+
+
+def _as_published(one: PublishedSpeculation, heading: str) -> Offer:
+    return Offer(one.method, one.length, one.drafter or "built in", heading, one.drafter, one.options)
+
+
+def _from_relatives(request: Request) -> Iterator[Offer]:
+    """The drafters of the model's other precisions; of other GPUs too, where this one has no recipe."""
+    heading = "Published for another precision or GPU of this model:"
+    for model in (request.model, *copies_of(request.model)):
+        measured = (offer._replace(heading=heading, catalogue=None, sweep=None) for offer in _from_catalogue(model))
+        setups = (setup for setup in setups_of(model).values() if setup.gpu == request.gpu or not request.setup)
+        published = (_as_published(one, heading) for setup in setups for one in setup.speculations)
+        yield from (offer._replace(about=offer.drafter) for offer in (*measured, *published) if offer.drafter)
 
 
 def _built_in(target: Checkpoint, release: Release) -> list[Offer]:

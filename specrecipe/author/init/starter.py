@@ -7,19 +7,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specrecipe.author.init.model import model_name, read_target
-from specrecipe.author.init.offers import Offer, offers_for
+from specrecipe.author.init.offers import Offer, catalogue_recipe, offer_of_drafter, offers_for
+from specrecipe.author.init.request import Request
+from specrecipe.author.init.settings import IMAGE_SOURCE, Settings, settings_for
 from specrecipe.base.errors import SpecrecipeError, UsageError
-from specrecipe.facts import published
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.locking import is_hub_id
-from specrecipe.facts.releases import release_for
-from specrecipe.files import bundled
+from specrecipe.facts.published import FLOOR_MARGIN
 from specrecipe.lint import Finding, lint_loaded
-from specrecipe.lint.engine import has_errors
 from specrecipe.plan import build_plan
 from specrecipe.plan.memory import Layout, estimate, serving_of, smallest_layout
-from specrecipe.recipe import LoadedRecipe, RecipeError, load_recipe
-from specrecipe.recipe.gpus import CPU, GPUS_PER_NODE
+from specrecipe.recipe import LoadedRecipe, RecipeError
+from specrecipe.recipe.gpus import GPUS_PER_NODE
 from specrecipe.recipe.loading import load_whole
 from specrecipe.recipe.source import Source
 from specrecipe.templating import render_template
@@ -30,35 +29,40 @@ _CPU_SEQUENCES = 4
 _SHOWCASE = "gemma4-mtp"  # any recipe of the catalogue has its service objective
 
 
-class Request(NamedTuple):
-    model: str
-    gpu: str
-    version: str
-    path: Path  # where the recipe is to live
-    method: str | None = None
-
-
 class Starter(NamedTuple):
     text: str
     offer: Offer
     findings: list[Finding]
     lockable: bool
+    notes: tuple[str, ...] = ()
 
 
 def start_recipe(request: Request) -> Starter:
     """The first offer that lint has no error for: an older release may lack the fastest method."""
-    request = request._replace(model=model_name(request.model, request.path.parent))
-    target = read_target(request.model, request.path.parent)
-    offers = offers_for(request.model, target, release_for(request.version))
-    wanted = [offer for offer in offers if request.method in (None, offer.method)]
-    if not wanted:
-        known = ", ".join(offer.method for offer in offers)
-        raise UsageError(f"init has no {request.method} recipe for {request.model}.", f"Choose from: {known}.")
-    starters = [_starter(_Draft(request, target, offers, offer)) for offer in wanted]
-    if sound := [starter for starter in starters if not has_errors(starter.findings)]:
-        return sound[0]
-    reasons = "".join(f"\n  {one.message} {one.remedy}" for one in starters[0].findings if one.severity == "error")
+    folder = request.path.parent
+    drafter = None if request.drafter is None else model_name(request.drafter, folder)
+    request = request._replace(model=model_name(request.model, folder), drafter=drafter)
+    target = read_target(request.model, request.gpu, folder)
+    offers = offers_for(request, target)
+    if drafter and not _wanted(offers, request):
+        offers.append(offer_of_drafter(drafter, request))
+    if not (wanted := _wanted(offers, request)):
+        known = ", ".join(dict.fromkeys(offer.method for offer in offers))
+        remedy = f"Choose from: {known}. Or name a --drafter."
+        raise UsageError(f"init has no {request.method} recipe for {request.model}.", remedy)
+    refusals: list[tuple[Offer, list[Finding]]] = []
+    for offer in wanted:
+        starter = _starter(_Draft(request, target, offers, offer, settings_for(request, offer, offers)))
+        if not (errors := [finding for finding in starter.findings if finding.severity == "error"]):
+            passed_over = (f"Passed over {one.method}: {found[0].message}" for one, found in refusals)
+            return starter._replace(notes=(*passed_over, *starter.notes))
+        refusals.append((offer, errors))
+    reasons = "".join(f"\n  {error.message} {error.remedy}" for error in refusals[0][1])
     raise SpecrecipeError(f"No recipe for {request.model} would work with vLLM {request.version}:{reasons}")
+
+
+def _wanted(offers: list[Offer], request: Request) -> list[Offer]:
+    return [one for one in offers if request.method in (None, one.method) and request.drafter in (None, one.drafter)]
 
 
 class _Draft(NamedTuple):
@@ -66,16 +70,17 @@ class _Draft(NamedTuple):
     target: Checkpoint | None
     offers: list[Offer]
     offer: Offer
-    layout: Layout | None = None  # None until one is known to fit
+    settings: Settings
+    smallest: Layout | None = None  # None until one is known to fit
     request_cache: int = 0
 
 
 def _starter(draft: _Draft) -> Starter:
     plan = build_plan(_load(draft))
     if serving := serving_of(replace(plan, target=replace(plan.target, known=draft.target))):
-        draft = draft._replace(layout=smallest_layout(serving), request_cache=estimate(serving).cache)
-    lockable = is_hub_id(draft.request.model)
-    return Starter(_text(draft), draft.offer, lint_loaded(_load(draft)), lockable)
+        draft = draft._replace(smallest=smallest_layout(serving), request_cache=estimate(serving).cache)
+    lockable = any(name and is_hub_id(name) for name in (draft.request.model, draft.offer.drafter))
+    return Starter(_text(draft), draft.offer, lint_loaded(_load(draft)), lockable, draft.settings.notes)
 
 
 def _load(draft: _Draft) -> LoadedRecipe:
@@ -87,25 +92,27 @@ def _load(draft: _Draft) -> LoadedRecipe:
 
 
 def _text(draft: _Draft) -> str:
-    request, offer = draft.request, draft.offer
-    measured = offer.sweep or draft.offers[0].sweep
-    catalogue = load_recipe(bundled("recipes") / f"{measured.recipe if measured else _SHOWCASE}.yaml")
-    on_cpu = request.gpu == CPU
-    vllm = catalogue.recipe.vllm
-    args, env = (vllm.args, vllm.env) if measured else ({}, {})
+    request, offer, settings = draft.request, draft.offer, draft.settings
+    layout = settings.layout or draft.smallest
+    longest = (draft.target and draft.target.context_length) or settings.longest_context
+    by_heading: dict[str, list[Offer]] = {}
+    for one in draft.offers:
+        by_heading.setdefault(one.heading, []).append(one)
     return render_template(
         "init.yaml.j2",
         **draft._asdict(),
-        measured=measured,
-        on_cpu=on_cpu,
-        surges=draft.layout is None or draft.layout.gpus < GPUS_PER_NODE,
+        by_heading=by_heading,
+        layout=layout,
+        surges=layout is None or layout.gpus < GPUS_PER_NODE,
         name=_name(request),
-        context=_context(draft, catalogue.recipe.target.stated_context if measured else None),
-        options=catalogue.recipe.speculation.options if offer.sweep and not on_cpu else {},
-        args=_cpu_args(draft) if on_cpu else args,
-        env={} if on_cpu else env,
-        objective=catalogue.tree["smoke"]["expect"]["min_tokens_per_second"],
-        published=published,
+        context=_context(draft, longest),
+        longest=longest,
+        options={} if request.on_cpu else offer.options,
+        args=settings.args or (_cpu_args(draft) if request.on_cpu else {}),
+        floor=offer.catalogue and offer.catalogue.recipe.smoke.expect.min_accepted_length,
+        floor_margin=FLOOR_MARGIN,
+        objective=catalogue_recipe(_SHOWCASE).tree["smoke"]["expect"]["min_tokens_per_second"],
+        image_source=IMAGE_SOURCE,
         value=_yaml_value,
     )
 
@@ -117,11 +124,10 @@ def _cpu_args(draft: _Draft) -> dict[str, object]:
     return {"enforce-eager": True, "max-num-seqs": _CPU_SEQUENCES, **cache}
 
 
-def _context(draft: _Draft, measured: int | None) -> int | None:
+def _context(draft: _Draft, longest: int | None) -> int | str | None:
     """A model's own limit, often 262144 or more, would size the layout for requests that few people send."""
-    longest = draft.target.context_length if draft.target else None
-    wanted = _CPU_CONTEXT if draft.request.gpu == CPU else measured or _STARTING_CONTEXT
-    return min(wanted, longest) if longest else measured
+    usual = _CPU_CONTEXT if draft.request.on_cpu else _STARTING_CONTEXT
+    return draft.settings.context or (longest and min(usual, longest))
 
 
 def _name(request: Request) -> str | None:

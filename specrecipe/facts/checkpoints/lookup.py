@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from specrecipe.facts.checkpoints.checkpoint import Checkpoint
+from specrecipe.facts.checkpoints.copies import published_copy
 from specrecipe.facts.checkpoints.lock import lock_for, lock_key
 from specrecipe.facts.checkpoints.shipped import shipped
 from specrecipe.recipe.values import is_folder
@@ -19,8 +20,8 @@ def find(folder: Path, model: str, revision: str | None = None, shapes_from: str
     """The model's own facts, or failing those the shapes that it borrows."""
     own = _own_facts(folder, model, revision)
     if own or not shapes_from:
-        return own
-    lender = _own_facts(folder, shapes_from, None)
+        return own or published_copy(model)
+    lender = find(folder, shapes_from)
     return lender.lent_to(model) if lender else None
 
 

@@ -13,7 +13,9 @@ from specrecipe.base.methods import (
 )
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.features import Feature
+from specrecipe.facts.pairings import published_method
 from specrecipe.facts.published import sweep_of_drafter
+from specrecipe.facts.vllm_recipes import setups_of
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import DRAFTER, METHOD, MODEL, Subject
@@ -43,8 +45,13 @@ def missing_drafter(subject: Subject) -> Iterator[Fault]:
 
 def _ships_drafter(subject: Subject) -> bool:
     """vLLM looks in the target's subfolder that is named after the method."""
-    model = subject.plan.target.name
-    return is_folder(model) and (subject.loaded.folder / model / subject.method.name / "config.json").is_file()
+    model, name = subject.plan.target.name, subject.method.name
+    if is_folder(model):
+        return (subject.loaded.folder / model / name / "config.json").is_file()
+    published = (one for setup in setups_of(model).values() for one in setup.speculations)
+    return "subfolder" in subject.release.speculative_keys and any(
+        one.options.get("subfolder") == name for one in published
+    )
 
 
 @rule("unused-drafter", "warning", "The method has no use for a drafter.", source=SPECULATORS)
@@ -84,8 +91,7 @@ def drafter_format(subject: Subject) -> Iterator[Fault]:
     if not method.loads_weights:
         return
     if drafter is None:
-        if (pair := sweep_of_drafter(subject.recipe.speculation.drafter)) and pair.method != method.name:
-            yield _wrong_method(f"{pair.drafter} is made for {pair.method}", method_named(pair.method), method)
+        yield from _against_publication(subject.recipe.speculation.drafter, method)
     elif drafter.method and drafter.method.loads_weights and drafter.method != method:
         kind = "a Gemma 4 assistant" if drafter.is_assistant else f"made for {drafter.method}"
         yield _wrong_method(f"{drafter.model} is {kind}", drafter.method, method)
@@ -98,6 +104,13 @@ def drafter_format(subject: Subject) -> Iterator[Fault]:
     elif method is DRAFT_MODEL and subject.release.mtp_head(drafter):
         message = f"vLLM loads {drafter.model} as an MTP head, not as a whole model, because of its family."
         yield Fault(DRAFTER, message, "Use method: mtp without a drafter, if the target has a head.", "warning")
+
+
+def _against_publication(drafter: str | None, method: Method) -> Iterator[Fault]:
+    if drafter and (published := published_method(drafter)) and published != method.name:
+        is_measured = sweep_of_drafter(drafter) is not None
+        fact = f"{drafter} is {'made' if is_measured else 'published'} for {published}"
+        yield _wrong_method(fact, method_named(published), method)._replace(severity=None if is_measured else "warning")
 
 
 def _wrong_method(fact: str, right: Method, method: Method) -> Fault:

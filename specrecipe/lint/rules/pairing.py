@@ -1,6 +1,5 @@
 """Whether the drafter was made for this target, and for this length and context."""
 
-import re
 from collections.abc import Iterator
 
 from specrecipe.base.methods import (
@@ -8,14 +7,12 @@ from specrecipe.base.methods import (
 )
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.features import Feature
-from specrecipe.facts.published import STUDY_URL, sweep_of_drafter
+from specrecipe.facts.published import STUDY_URL
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import CONTEXT, DRAFTER, LENGTH, Subject
-from specrecipe.recipe.values import is_folder
 
 SPEC_DECODE = "vllm/v1/worker/gpu/spec_decode"
 LONGEST_SERIAL_PROPOSAL = 16
-_HUB_ID = re.compile(r"[\w.-]+/[\w.-]+")
 
 
 def _another_drafter(target: Checkpoint) -> str:
@@ -113,43 +110,6 @@ def assistant_mismatch(subject: Subject) -> Iterator[Fault]:
                 DRAFTER, f"The assistant's {field} is {ours}, and the target's is {theirs}.", _another_drafter(target)
             )
             return
-
-
-@rule(
-    "drafter-verifier",
-    "warning",
-    "The drafter was trained for another model.",
-    source="vllm/transformers_utils/configs/speculators/base.py",
-)
-def drafter_verifier(subject: Subject) -> Iterator[Fault]:
-    """With the right shapes it runs, and vLLM never compares the names. Acceptance falls the further the target
-    is from the drafter's own, which its config or the catalogue names. A name that contains that one, as a
-    quantized copy's does, passes.
-    """
-    verifier, target = _trained_for(subject), subject.recipe.target
-    if not verifier:
-        return
-    names = [name for name in (target.model, target.shapes_from) if name]
-    if any(_plain(verifier) in _plain(name) for name in names) or all(map(is_folder, names)):
-        return
-    yield Fault(
-        DRAFTER,
-        f"The drafter was trained for {verifier}, and the target is {target.model}.",
-        "Check its acceptance with `specrecipe smoke`. For a fine-tune of that model, set target.shapes_from to it.",
-    )
-
-
-def _trained_for(subject: Subject) -> str | None:
-    declared = subject.drafter and subject.drafter.verifier
-    if declared and _HUB_ID.fullmatch(declared):
-        return declared
-    pair = sweep_of_drafter(subject.recipe.speculation.drafter) if subject.method.reads_hidden_states else None
-    # The study served one of its targets as a quantized copy.
-    return pair.target.removesuffix("-MXFP8") if pair else None
-
-
-def _plain(model: str) -> str:
-    return re.sub(r"^meta|[^a-z0-9]", "", model.rstrip("/").rpartition("/")[2].lower())
 
 
 @rule(

@@ -1,0 +1,84 @@
+"""The flags, variables, context and layout that go with an offer."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from specrecipe.author.init.offers import Offer
+from specrecipe.author.init.request import Request
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.facts.releases import release_for, version_number
+from specrecipe.facts.vllm_recipes import PublishedSpeculation, Setup
+from specrecipe.plan.memory import Layout
+from specrecipe.recipe import LoadedRecipe
+from specrecipe.recipe.gpus import CPU
+from specrecipe.recipe.sections.vllm import TYPED_FLAGS
+
+IMAGE_SOURCE = "/app/vllm/"  # where the official ROCm image keeps vLLM's examples
+
+_LAYOUT_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
+_REASON_TO_LEAVE_OUT = {
+    "allowed-local-media-path": "lets clients read the pod's files",
+    "trust-request-chat-template": "lets clients run templates of their own",
+    "trust-request-mm-kwargs": "lets clients set the media processor's limits",
+    "lora-modules": "names a folder that the pod does not have",
+}
+
+
+class Settings(NamedTuple):
+    args: Mapping[str, Any] = {}
+    env: Mapping[str, str] = {}
+    context: int | str | None = None
+    longest_context: int | None = None
+    layout: Layout | None = None  # where one is published
+    startup_timeout: int | None = None
+    notes: tuple[str, ...] = ()
+
+
+def settings_for(request: Request, offer: Offer, offers: list[Offer]) -> Settings:
+    """An offer of vLLM's comes with vLLM's settings. Any other has the catalogue's, where there are some."""
+    catalogue = next(filter(None, (one.catalogue for one in (offer, *offers))), None)
+    if request.setup and (offer.published or not catalogue):
+        return _from_vllm(request.setup, offer.published, request.version)
+    if catalogue and (catalogue.recipe.hardware.gpu == CPU) == request.on_cpu:
+        return _from_catalogue(catalogue)
+    return Settings()
+
+
+def _from_catalogue(loaded: LoadedRecipe) -> Settings:
+    recipe, timeout = loaded.recipe, loaded.tree["kubernetes"].get("startup_timeout")
+    return Settings(recipe.vllm.args, recipe.vllm.env, recipe.target.stated_context, startup_timeout=timeout)
+
+
+def _from_vllm(setup: Setup, speculation: PublishedSpeculation | None, version: str) -> Settings:
+    if setup.first_release and version_number(version) < version_number(setup.first_release):
+        message = f"vLLM's recipes give {setup.checkpoint} for vLLM {setup.first_release} or later, not {version}."
+        raise SpecrecipeError(message, f"Pass --vllm-version {setup.first_release}.")
+    args = setup.args | (speculation.args if speculation else {})
+    env = setup.env | (speculation.env if speculation else {})
+    if str(args.get("chat-template")).startswith("examples/"):
+        args["chat-template"] = IMAGE_SOURCE + args["chat-template"]
+    left_out = _left_out(args, env, version)
+    return Settings(
+        args={name: value for name, value in args.items() if name not in TYPED_FLAGS and f"--{name}" not in left_out},
+        env={name: value for name, value in env.items() if name not in left_out},
+        context=args.get("max-model-len"),
+        longest_context=setup.context_length,
+        layout=Layout(*(int(args.get(flag, 1)) for flag in _LAYOUT_FLAGS)),
+        notes=(*_caveats(setup), *(f"Left out the published {name}, which {why}." for name, why in left_out.items())),
+    )
+
+
+def _left_out(args: Mapping[str, Any], env: Mapping[str, str], version: str) -> dict[str, str]:
+    release = release_for(version)
+    unknown = [f"--{name}" for name in args if name not in release.flags]
+    unknown += [name for name in env if name.startswith("VLLM_") and name not in release.variables]
+    unwanted = {f"--{name}": why for name, why in _REASON_TO_LEAVE_OUT.items() if name in args}
+    return unwanted | dict.fromkeys(unknown, f"vLLM {release.version} does not have")
+
+
+def _caveats(setup: Setup) -> list[str]:
+    caveats = [] if setup.verified else [f"vLLM's recipe is not marked as verified on {setup.gpu}."]
+    if setup.image and not re.search(r":(v[\d.]+|latest)$", setup.image):
+        caveats.append(f"vLLM's recipe runs {setup.image}, which may hold code that the release lacks.")
+    return caveats

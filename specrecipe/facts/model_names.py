@@ -1,0 +1,61 @@
+"""What a checkpoint's name says: which model it is a copy of, and which known name it may be a slip for."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+Stem = tuple[str, ...]
+
+_QUANTIZATION = re.compile(
+    r"([-_.](bf16|(nv|mx)?fp[48](a16)?|int[48]|w\d+a\d+|[wa]|awq|gptq|quark|quantized|dynamic|block|qat|ct))+$"
+)
+_LONGEST_NAME = 96  # on the hub
+_WORD = re.compile(r"[a-z]+|\d+")
+# In a shorter word one letter tells real models apart, as in GLM-4.5V, or in Gemma's -it and -pt.
+_SHORTEST_MISSPELT_WORD = 4
+
+
+@cache
+def stem(model: str) -> Stem:
+    """The name's words and numbers, less its owner and how it was quantized."""
+    name = model.rstrip("/").rpartition("/")[2][:_LONGEST_NAME].lower().removeprefix("meta-")
+    return tuple(_WORD.findall(_QUANTIZATION.sub("", name)))
+
+
+def stems_in(model: str, known: Iterable[Stem]) -> set[Stem]:
+    """Those that the name holds, but not only as part of a longer one: GLM-5.2-tuned is no GLM-5."""
+    words = stem(model)
+    found = {one for one in known if _holds(words, one)}
+    return {one for one in found if not any(other != one and _holds(other, one) for other in found)}
+
+
+def _holds(words: Stem, part: Stem) -> bool:
+    return bool(part) and f" {' '.join(part)} " in f" {' '.join(words)} "
+
+
+def meant_by(typed: str, known: Iterable[str]) -> str | None:
+    """The known name that differs in its separators alone, or by one letter. Another number is another model."""
+    names = {name.lower(): name for name in known}
+    if typed.lower() in names:  # the hub ignores case
+        return None
+    words = _WORD.findall(typed.lower())
+    alike = (name for name in names if abs(len(name) - len(typed)) <= 3)
+    return next((names[name] for name in alike if _is_slip(words, _WORD.findall(name))), None)
+
+
+def _is_slip(typed: list[str], right: list[str]) -> bool:
+    if "".join(typed) == "".join(right):
+        return True
+    if len(typed) != len(right):
+        return False
+    differing = [(ours, theirs) for ours, theirs in zip(typed, right, strict=True) if ours != theirs]
+    return len(differing) == 1 and _is_one_letter_off(*differing[0])
+
+
+def _is_one_letter_off(typed: str, right: str) -> bool:
+    """A letter is added, dropped, replaced, or swapped with the next."""
+    if not right.isalpha() or len(right) < _SHORTEST_MISSPELT_WORD:
+        return False
+    while typed and typed[:1] == right[:1]:
+        typed, right = typed[1:], right[1:]
+    return right in (typed[1:], right[:1] + typed, right[:1] + typed[1:], typed[:2][::-1] + typed[2:])

@@ -1,0 +1,50 @@
+"""Which drafter is published for which target, by the study and by vLLM's recipes together."""
+
+from functools import cache
+
+from specrecipe.facts.checkpoints.shipped import shipped_records
+from specrecipe.facts.model_names import stem
+from specrecipe.facts.published import sweep_of_drafter, sweeps
+from specrecipe.facts.vllm_recipes import families, family_of
+
+
+def published_targets(drafter: str) -> list[str]:
+    """The one that the drafter is named after comes first: a fine-tune's recipe may borrow its original's."""
+    offering = sorted(
+        (family for family in families() if drafter in family.drafters),
+        key=lambda family: not set(stem(family.name)) <= set(stem(drafter)),
+    )
+    measured = [sweep.target for sweep in sweeps() if sweep.drafter == drafter]
+    return [*(family.name for family in offering), *measured]
+
+
+def published_method(drafter: str) -> str | None:
+    if sweep := sweep_of_drafter(drafter):
+        return sweep.method
+    return next((family.drafters[drafter] for family in families() if drafter in family.drafters), None)
+
+
+def variants_of(model: str) -> list[str]:
+    """The checkpoints that share a recipe with the model, and the model itself."""
+    family = family_of(model)
+    return list(family.checkpoints) if family else [model]
+
+
+def copies_of(model: str) -> list[str]:
+    """The model's other precisions. A recipe's variants also include other sizes and pruned models, which are not."""
+    return [name for name in variants_of(model) if name != model and stem(name) == stem(model)]
+
+
+@cache
+def known_targets() -> tuple[str, ...]:
+    shipped = (name for name, record in shipped_records().items() if "drafter_format" not in record)
+    published = (name for family in families() for name in family.checkpoints)
+    return tuple(dict.fromkeys((*shipped, *(sweep.target for sweep in sweeps()), *published)))
+
+
+@cache
+def known_checkpoints() -> tuple[str, ...]:
+    """Targets and drafters."""
+    measured = (sweep.drafter for sweep in sweeps() if sweep.drafter)
+    published = (name for family in families() for name in family.drafters)
+    return tuple(dict.fromkeys((*known_targets(), *shipped_records(), *measured, *published)))

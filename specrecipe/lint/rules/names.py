@@ -1,0 +1,92 @@
+"""What the checkpoints' names say, beside those that are published."""
+
+import re
+from collections.abc import Iterator
+
+from specrecipe.facts.checkpoints.lookup import find
+from specrecipe.facts.model_names import meant_by, stem, stems_in
+from specrecipe.facts.pairings import known_checkpoints, known_targets, published_targets, variants_of
+from specrecipe.facts.vllm_recipes import RECIPES_URL
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.subject import DRAFTER, MODEL, Subject
+from specrecipe.plan.models import ServedModel
+
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
+
+
+@rule(
+    "drafter-verifier",
+    "warning",
+    "The drafter was trained for another model.",
+    source=f"vllm/transformers_utils/configs/speculators/base.py; {RECIPES_URL}",
+)
+def drafter_verifier(subject: Subject) -> Iterator[Fault]:
+    """With the right shapes it runs, and vLLM never compares the names. Acceptance falls the further the target
+    is from the drafter's own, which its config, the catalogue or vLLM's recipes name. A name that contains that one,
+    as a quantized copy's does, passes. A hub model that lint cannot place may be a fine-tune, and gets a note.
+    """
+    target, verifiers = subject.recipe.target, _trained_for(subject)
+    names = [name for name in (target.model, target.shapes_from) if name]
+    own = {stem(name) for verifier in verifiers for name in (verifier, *variants_of(verifier))}
+    if not verifiers or not own.isdisjoint(map(stem, names)):
+        return
+    known = own | set(map(stem, known_targets()))
+    named = {one for name in names for one in stems_in(name, known)}
+    if named & own:
+        return
+    hub_ids = list(filter(_HUB_ID.fullmatch, names))
+    remedy = "Check its acceptance with `specrecipe smoke`. For a fine-tune of that model, set target.shapes_from to it."
+    if _has_other_shape(subject, verifiers[0]) or (hub_ids and (named or any(map(_has_known_publisher, hub_ids)))):
+        yield Fault(DRAFTER, f"The drafter was trained for {verifiers[0]}, and the target is {target.model}.", remedy)
+    elif hub_ids:
+        message = f"Not checked: whether {target.model} derives from {verifiers[0]}, which the drafter was trained for."
+        yield Fault(DRAFTER, message, remedy, "note")
+
+
+def _trained_for(subject: Subject) -> list[str]:
+    drafter = subject.recipe.speculation.drafter
+    declared = (subject.drafter and subject.drafter.verifier) or ""
+    published = published_targets(drafter) if drafter and subject.method.reads_hidden_states else []
+    return [declared, *published] if _HUB_ID.fullmatch(declared) else published
+
+
+def _has_other_shape(subject: Subject, verifier: str) -> bool:
+    """Where the drafter's own config is known, the rules on its shape say more."""
+    target, original = subject.target, find(subject.loaded.folder, verifier)
+    if subject.drafter or not (target and original):
+        return False
+    sizes = ((target.hidden_size, original.hidden_size), (target.layers, original.layers))
+    return any(ours and theirs and ours != theirs for ours, theirs in sizes)
+
+
+def _has_known_publisher(model: str) -> bool:
+    """Then it is not a team's own fine-tune."""
+    owner = model.lower().partition("/")[0]
+    return any(name.lower().startswith(f"{owner}/") for name in known_targets())
+
+
+@rule("misspelt-checkpoint", "warning", "The name is one slip away from a published checkpoint's.", source=RECIPES_URL)
+def misspelt_checkpoint(subject: Subject) -> Iterator[Fault]:
+    """The pod finds out when it starts to download. A slip is one letter of a word, or a separator; a name with
+    another number or suffix is taken for another model. A name that the lock holds exists, and passes.
+    """
+    drafter = subject.plan.speculator.drafter if subject.method.loads_weights else None
+    for route, model in ((MODEL, subject.plan.target), (DRAFTER, drafter)):
+        if model and _is_unseen(model) and (meant := meant_by(model.name, known_checkpoints())):
+            remedy = f"Did you mean {meant}? If not, `specrecipe lock` shows that it exists."
+            yield Fault(route, f"{model.name} is very like the name of a published checkpoint.", remedy)
+
+
+def _is_unseen(model: ServedModel) -> bool:
+    return model.from_hub and (model.stored_facts is None or model.stored_facts.borrowed_from is not None)
+
+
+@rule("published-copy", "note", "The target was checked with the shapes of its original.", source=RECIPES_URL)
+def published_copy(subject: Subject) -> Iterator[Fault]:
+    """vLLM's recipes list it as another precision of a model whose shapes ship with specrecipe. Its own config and
+    tensors were not read, and quantizing can drop an MTP head.
+    """
+    target = subject.target
+    if target and target.borrowed_from and not subject.recipe.target.shapes_from:
+        message = f"Not checked for {target.model}: its own config. It is taken for a copy of {target.borrowed_from}."
+        yield Fault(MODEL, message, "Run `specrecipe lock`.")
