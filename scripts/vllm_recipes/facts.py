@@ -43,7 +43,7 @@ def _family(page: Data) -> Data:
         checkpoints.setdefault(checkpoint_of(page, variant), variant["precision"])
     arguments = (_arguments(flags_of(words)) for words in _argument_lists(part(page, "features", SPECULATION)))
     speculations = filter(None, (_take_speculation(args, checkpoints) for args in arguments))
-    drafters = {one["drafter"]: one["method"] for one in speculations if "drafter" in one}
+    drafters = {one["drafter"]: [one["method"], one["length"]] for one in speculations if "drafter" in one}
     return _stated({"checkpoints": checkpoints, "drafters": drafters})
 
 

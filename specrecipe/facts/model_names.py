@@ -38,18 +38,19 @@ def meant_by(typed: str, known: Iterable[str]) -> str | None:
     names = {name.lower(): name for name in known}
     if typed.lower() in names:  # the hub ignores case
         return None
-    words = _WORD.findall(typed.lower())
+    words, vocabulary = _WORD.findall(typed.lower()), set(_WORD.findall(" ".join(names)))
     alike = (name for name in names if abs(len(name) - len(typed)) <= 3)
-    return next((names[name] for name in alike if _is_slip(words, _WORD.findall(name))), None)
+    return next((names[name] for name in alike if _is_slip(words, _WORD.findall(name), vocabulary)), None)
 
 
-def _is_slip(typed: list[str], right: list[str]) -> bool:
+def _is_slip(typed: list[str], right: list[str], vocabulary: set[str]) -> bool:
+    """A word of another known name is no slip: Ring and Ling are both models."""
     if "".join(typed) == "".join(right):
         return True
     if len(typed) != len(right):
         return False
     differing = [(ours, theirs) for ours, theirs in zip(typed, right, strict=True) if ours != theirs]
-    return len(differing) == 1 and _is_one_letter_off(*differing[0])
+    return len(differing) == 1 and differing[0][0] not in vocabulary and _is_one_letter_off(*differing[0])
 
 
 def _is_one_letter_off(typed: str, right: str) -> bool:

@@ -21,7 +21,7 @@ def published_targets(drafter: str) -> list[str]:
 def published_method(drafter: str) -> str | None:
     if sweep := sweep_of_drafter(drafter):
         return sweep.method
-    return next((family.drafters[drafter] for family in families() if drafter in family.drafters), None)
+    return next((family.drafters[drafter].method for family in families() if drafter in family.drafters), None)
 
 
 def variants_of(model: str) -> list[str]:

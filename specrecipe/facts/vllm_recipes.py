@@ -10,12 +10,17 @@ FAMILIES_FILE = Path(__file__).parent / "data" / "vllm_recipes" / "families.json
 SETUPS_FILE = FAMILIES_FILE.with_name("setups.json")
 
 
+class PublishedDrafter(NamedTuple):
+    method: str
+    length: int
+
+
 class Family(NamedTuple):
     """One recipe's checkpoints and drafters, on any hardware. The checkpoints may differ in size."""
 
     name: str
     checkpoints: dict[str, str]  # with the precision of each
-    drafters: dict[str, str]  # with the method of each
+    drafters: dict[str, PublishedDrafter]
 
 
 class PublishedSpeculation(NamedTuple):
@@ -49,7 +54,11 @@ class Setup(NamedTuple):
 @cache
 def families() -> tuple[Family, ...]:
     records = json.loads(FAMILIES_FILE.read_bytes())["families"]
-    return tuple(Family(name, record["checkpoints"], record.get("drafters", {})) for name, record in records.items())
+    return tuple(Family(name, record["checkpoints"], _drafters(record)) for name, record in records.items())
+
+
+def _drafters(record: dict[str, Any]) -> dict[str, PublishedDrafter]:
+    return {name: PublishedDrafter(*use) for name, use in record.get("drafters", {}).items()}
 
 
 def family_of(checkpoint: str) -> Family | None:

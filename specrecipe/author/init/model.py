@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from specrecipe.author.init.request import Request
 from specrecipe.base.errors import NoVerdictError, SpecrecipeError, UsageError
+from specrecipe.base.methods import NGRAM
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.locking import is_hub_id
 from specrecipe.facts.checkpoints.lookup import find
 from specrecipe.facts.pairings import known_checkpoints, published_method, published_targets, variants_of
-from specrecipe.facts.vllm_recipes import has_speculation, setups_of
-from specrecipe.recipe.gpus import CPU
+from specrecipe.facts.vllm_recipes import family_of, has_speculation, setups_of
 from specrecipe.recipe.values import closest, is_folder, rebase
 
 
@@ -26,13 +27,14 @@ def model_name(typed: str, folder: Path) -> str:
     return next(spellings, name)
 
 
-def read_target(model: str, gpu: str, folder: Path) -> Checkpoint | None:
+def read_target(request: Request) -> Checkpoint | None:
     """None for a folder in the pod, and where vLLM's recipes say all that init needs."""
+    model = request.model
     if targets := published_targets(model):
         raise _not_a_target(model, targets[0])
-    target = find(folder, model)
-    if not target and is_hub_id(model) and not (gpu in setups_of(model) and has_speculation(model)):
-        target = _target_from_hub(model, gpu)
+    target = find(request.path.parent, model)
+    if not target and is_hub_id(model) and not _is_published(request):
+        target = _target_from_hub(request)
     if target and target.drafter_format:
         raise _not_a_target(model, target.verifier)
     return target
@@ -51,22 +53,41 @@ def read_drafter(drafter: str, folder: Path, *, is_needed: bool) -> Checkpoint |
         return None
 
 
+def _is_published(request: Request) -> bool:
+    """A method that vLLM's recipe does not give may still be built into the checkpoint."""
+    if not (request.setup and has_speculation(request.model)):
+        return False
+    methods = (None, NGRAM.name, *(one.method for one in request.setup.speculations))
+    return bool(request.drafter) or request.method in methods
+
+
 def _not_a_target(drafter: str, verifier: str | None) -> UsageError:
     remedy = f"Name its target, {verifier}." if verifier else "Name the model that it drafts for."
     return UsageError(f"{drafter} is a drafter, not a model to serve.", remedy)
 
 
-def _target_from_hub(model: str, gpu: str) -> Checkpoint:
+def _target_from_hub(request: Request) -> Checkpoint:
     try:
-        return _from_hub(model, "A folder that holds its config.json works too.")
+        return _from_hub(request.model, "A folder that holds its config.json works too.")
     except SpecrecipeError as error:
-        if gpu == CPU or not any(map(has_speculation, variants_of(model))):
+        if request.on_cpu or not family_of(request.model):
             raise
-        gpus, others = list(setups_of(model)), [name for name in variants_of(model) if gpu in setups_of(name)]
-        ways = [f"They offer it on {', '.join(gpus)}."] if gpus else []
-        ways += [f"On {gpu} they offer {', '.join(others)}."] if others else []
-        message = f"vLLM's recipes do not offer {model} on {gpu}, and init could not read it. {error.message}"
-        raise SpecrecipeError(message, " ".join(ways) or error.remedy) from error
+        lack, other_ways = _not_published(request)
+        message = f"vLLM's recipes do not offer {request.model} {lack}, and init could not read it. {error.message}"
+        raise type(error)(message, " ".join([error.remedy, *other_ways])) from error
+
+
+def _not_published(request: Request) -> tuple[str, list[str]]:
+    """What vLLM's recipes lack, and what they have instead."""
+    model, gpu = request.model, request.gpu
+    if request.later_release:
+        return f"before vLLM {request.later_release}", [f"Or pass --vllm-version {request.later_release}."]
+    if request.setup:
+        methods = ", ".join(dict.fromkeys(one.method for one in request.setup.speculations))
+        return f"with {request.method or 'speculation'}", [f"The recipes offer it with {methods}."] if methods else []
+    gpus, others = list(setups_of(model)), [name for name in variants_of(model) if gpu in setups_of(name)]
+    ways = [f"The recipes offer it on {', '.join(gpus)}."] if gpus else []
+    return f"on {gpu}", ways + ([f"On {gpu} the recipes offer {', '.join(others)}."] if others else [])
 
 
 def _from_hub(model: str, other_way: str) -> Checkpoint:

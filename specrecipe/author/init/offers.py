@@ -12,7 +12,7 @@ from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.pairings import copies_of, published_method
 from specrecipe.facts.published import DATASETS, STUDY_AUTHORS, STUDY_URL, PublishedPair, sweeps, sweeps_for
 from specrecipe.facts.releases import Release, release_for
-from specrecipe.facts.vllm_recipes import PublishedSpeculation, has_speculation, setups_of
+from specrecipe.facts.vllm_recipes import PublishedSpeculation, family_of, has_speculation, setups_of
 from specrecipe.files import bundled
 from specrecipe.recipe import LoadedRecipe, load_recipe
 from specrecipe.recipe.layers import catalogue_names
@@ -41,13 +41,15 @@ def catalogue_recipe(name: str) -> LoadedRecipe:
 def offers_for(request: Request, target: Checkpoint | None) -> list[Offer]:
     """One for each method and drafter."""
     setup = request.setup
-    is_ruled_out = setup and not setup.speculations and has_speculation(request.model)
+    # A recipe that speculates on other AMD GPUs only has left this one out on purpose.
+    is_ruled_out = setup and not setup.speculations and has_speculation(request.model) and not request.method
     offers = [
         *_from_catalogue(request.model),
         *_from_vllm(request),
         *(_built_in(target, release_for(request.version)) if target and not is_ruled_out else ()),
         *_from_relatives(request),
         Offer(NGRAM.name, _STARTING_LENGTH, "needs no drafter; helps where answers repeat the prompt"),
+        *_from_family(request.model),
     ]
     distinct: dict[tuple[str, str | None], Offer] = {}
     for offer in offers:
@@ -97,13 +99,20 @@ def _as_published(one: PublishedSpeculation, heading: str) -> Offer:
 
 
 def _from_relatives(request: Request) -> Iterator[Offer]:
-    """The drafters of the model's other precisions; of other GPUs too, where this one has no recipe."""
-    heading = "Published for another precision or GPU of this model:"
+    """The drafters of the model's other precisions; of other GPUs and releases too, where these have no recipe."""
+    heading = "Published for this model at another precision, or on another GPU or release:"
     for model in (request.model, *copies_of(request.model)):
         measured = (offer._replace(heading=heading, catalogue=None, sweep=None) for offer in _from_catalogue(model))
         setups = (setup for setup in setups_of(model).values() if setup.gpu == request.gpu or not request.setup)
         published = (_as_published(one, heading) for setup in setups for one in setup.speculations)
         yield from (offer._replace(about=offer.drafter) for offer in (*measured, *published) if offer.drafter)
+
+
+def _from_family(model: str) -> Iterator[Offer]:
+    """These follow n-gram, so they are listed and never chosen unasked."""
+    family, heading = family_of(model), "In vLLM's recipes only for other hardware or another variant:"
+    for drafter, (method, length) in family.drafters.items() if family else ():
+        yield Offer(method, length, drafter, heading, drafter)
 
 
 def _built_in(target: Checkpoint, release: Release) -> list[Offer]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from specrecipe.facts.releases import version_number
 from specrecipe.facts.vllm_recipes import Setup, setups_of
 from specrecipe.recipe.gpus import CPU
 
@@ -21,5 +22,12 @@ class Request(NamedTuple):
 
     @property
     def setup(self) -> Setup | None:
-        """How vLLM's recipes serve the model on this GPU."""
-        return setups_of(self.model).get(self.gpu)
+        """How vLLM's recipes serve the model on this GPU, with this release."""
+        return None if self.later_release else setups_of(self.model).get(self.gpu)
+
+    @property
+    def later_release(self) -> str | None:
+        """The release that vLLM's recipes ask for, where this one is older."""
+        setup = setups_of(self.model).get(self.gpu)
+        first = setup.first_release if setup else None
+        return first if first and version_number(self.version) < version_number(first) else None

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from specrecipe.author.init.offers import Offer
 from specrecipe.author.init.request import Request
-from specrecipe.base.errors import SpecrecipeError
-from specrecipe.facts.releases import release_for, version_number
+from specrecipe.facts.releases import release_for
 from specrecipe.facts.vllm_recipes import PublishedSpeculation, Setup
 from specrecipe.plan.memory import Layout
 from specrecipe.recipe import LoadedRecipe
@@ -42,6 +41,8 @@ def settings_for(request: Request, offer: Offer, offers: list[Offer]) -> Setting
         return _from_vllm(request.setup, offer.published, request.version)
     if catalogue and (catalogue.recipe.hardware.gpu == CPU) == request.on_cpu:
         return _from_catalogue(catalogue)
+    if request.later_release:
+        return Settings(notes=(f"vLLM's recipe is for {request.later_release} or later, so its flags are not used.",))
     return Settings()
 
 
@@ -51,9 +52,6 @@ def _from_catalogue(loaded: LoadedRecipe) -> Settings:
 
 
 def _from_vllm(setup: Setup, speculation: PublishedSpeculation | None, version: str) -> Settings:
-    if setup.first_release and version_number(version) < version_number(setup.first_release):
-        message = f"vLLM's recipes give {setup.checkpoint} for vLLM {setup.first_release} or later, not {version}."
-        raise SpecrecipeError(message, f"Pass --vllm-version {setup.first_release}.")
     args = setup.args | (speculation.args if speculation else {})
     env = setup.env | (speculation.env if speculation else {})
     if str(args.get("chat-template")).startswith("examples/"):

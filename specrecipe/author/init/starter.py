@@ -42,7 +42,7 @@ def start_recipe(request: Request) -> Starter:
     folder = request.path.parent
     drafter = None if request.drafter is None else model_name(request.drafter, folder)
     request = request._replace(model=model_name(request.model, folder), drafter=drafter)
-    target = read_target(request.model, request.gpu, folder)
+    target = read_target(request)
     offers = offers_for(request, target)
     if drafter and not _wanted(offers, request):
         offers.append(offer_of_drafter(drafter, request))
@@ -126,7 +126,9 @@ def _cpu_args(draft: _Draft) -> dict[str, object]:
 
 def _context(draft: _Draft, longest: int | None) -> int | str | None:
     """A model's own limit, often 262144 or more, would size the layout for requests that few people send."""
-    usual = _CPU_CONTEXT if draft.request.on_cpu else _STARTING_CONTEXT
+    # vLLM refuses a drafter's context that is longer than the target's.
+    least = int(draft.offer.options.get("max_model_len", 0))
+    usual = _CPU_CONTEXT if draft.request.on_cpu else max(least, _STARTING_CONTEXT)
     return draft.settings.context or (longest and min(usual, longest))
 
 
