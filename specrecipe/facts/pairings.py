@@ -5,7 +5,7 @@ from functools import cache
 from specrecipe.facts.checkpoints.shipped import shipped_records
 from specrecipe.facts.model_names import stem
 from specrecipe.facts.published import sweep_of_drafter, sweeps
-from specrecipe.facts.vllm_recipes import families, family_of
+from specrecipe.facts.vllm_recipes import PublishedDrafter, families, family_of
 
 
 def published_targets(drafter: str) -> list[str]:
@@ -18,10 +18,10 @@ def published_targets(drafter: str) -> list[str]:
     return [*(family.name for family in offering), *measured]
 
 
-def published_method(drafter: str) -> str | None:
+def published_drafter(drafter: str) -> PublishedDrafter | None:
     if sweep := sweep_of_drafter(drafter):
-        return sweep.method
-    return next((family.drafters[drafter].method for family in families() if drafter in family.drafters), None)
+        return PublishedDrafter(sweep.method, sweep.best.length)
+    return next((family.drafters[drafter] for family in families() if drafter in family.drafters), None)
 
 
 def variants_of(model: str) -> list[str]:

@@ -8,7 +8,8 @@ from specrecipe.base.methods import NGRAM
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.locking import is_hub_id
 from specrecipe.facts.checkpoints.lookup import find
-from specrecipe.facts.pairings import known_checkpoints, published_method, published_targets, variants_of
+from specrecipe.facts.model_names import meant_by
+from specrecipe.facts.pairings import known_checkpoints, published_drafter, published_targets, variants_of
 from specrecipe.facts.vllm_recipes import family_of, has_speculation, setups_of
 from specrecipe.recipe.values import closest, is_folder, rebase
 
@@ -43,14 +44,14 @@ def read_target(request: Request) -> Checkpoint | None:
 def read_drafter(drafter: str, folder: Path, *, is_needed: bool) -> Checkpoint | None:
     """One that is not needed may be left unread while the hub is out of reach."""
     facts = find(folder, drafter)
-    if facts or not is_hub_id(drafter) or published_method(drafter):
+    if facts or not is_hub_id(drafter) or published_drafter(drafter):
         return facts
     try:
-        return _from_hub(drafter, "Without the hub, name its --method.")
-    except NoVerdictError:
-        if is_needed:
-            raise
-        return None
+        return _from_hub(drafter, meant_by(drafter, known_checkpoints()))
+    except NoVerdictError as error:
+        if not is_needed:
+            return None
+        raise NoVerdictError(error.message, f"{error.remedy} Without the hub, name its --method.") from error
 
 
 def _is_published(request: Request) -> bool:
@@ -67,8 +68,9 @@ def _not_a_target(drafter: str, verifier: str | None) -> UsageError:
 
 
 def _target_from_hub(request: Request) -> Checkpoint:
+    meant = None if request.model in known_checkpoints() else closest(request.model, known_checkpoints())
     try:
-        return _from_hub(request.model, "A folder that holds its config.json works too.")
+        return _from_hub(request.model, meant, "A folder that holds its config.json works too.")
     except SpecrecipeError as error:
         if request.on_cpu or not family_of(request.model):
             raise
@@ -84,21 +86,21 @@ def _not_published(request: Request) -> tuple[str, list[str]]:
         return f"before vLLM {request.later_release}", [f"Or pass --vllm-version {request.later_release}."]
     if request.setup:
         methods = ", ".join(dict.fromkeys(one.method for one in request.setup.speculations))
-        return f"with {request.method or 'speculation'}", [f"The recipes offer it with {methods}."] if methods else []
+        ways = [f"The recipes offer it with {methods}."] if methods else []
+        return f"with {request.method or 'speculation'} on {gpu}", ways
     gpus, others = list(setups_of(model)), [name for name in variants_of(model) if gpu in setups_of(name)]
     ways = [f"The recipes offer it on {', '.join(gpus)}."] if gpus else []
     return f"on {gpu}", ways + ([f"On {gpu} the recipes offer {', '.join(others)}."] if others else [])
 
 
-def _from_hub(model: str, other_way: str) -> Checkpoint:
+def _from_hub(model: str, meant: str | None, other_way: str = "") -> Checkpoint:
     from specrecipe.facts.checkpoints.hub import fetch
 
     try:
         return fetch(model)
     except SpecrecipeError as error:
-        if model not in known_checkpoints() and (match := closest(model, known_checkpoints())):
-            other_way = f"Or did you mean {match}?"
-        raise type(error)(error.message, f"{error.remedy} {other_way}") from error
+        hint = f"Or did you mean {meant}?" if meant else other_way
+        raise type(error)(error.message, f"{error.remedy} {hint}".strip()) from error
 
 
 def _holds_config(name: str) -> bool:

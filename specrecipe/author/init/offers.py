@@ -9,7 +9,7 @@ from specrecipe.author.init.request import Request
 from specrecipe.base.errors import UsageError
 from specrecipe.base.methods import DRAFT_MODEL, DSPARK, MTP, NGRAM, method_named
 from specrecipe.facts.checkpoints import Checkpoint
-from specrecipe.facts.pairings import copies_of, published_method
+from specrecipe.facts.pairings import copies_of, published_drafter
 from specrecipe.facts.published import DATASETS, STUDY_AUTHORS, STUDY_URL, PublishedPair, sweeps, sweeps_for
 from specrecipe.facts.releases import Release, release_for
 from specrecipe.facts.vllm_recipes import PublishedSpeculation, family_of, has_speculation, setups_of
@@ -60,13 +60,14 @@ def offers_for(request: Request, target: Checkpoint | None) -> list[Offer]:
 def offer_of_drafter(drafter: str, request: Request) -> Offer:
     """For a drafter that nobody has published with this target."""
     facts = read_drafter(drafter, request.path.parent, is_needed=request.method is None)
-    made_for = (facts.method or DRAFT_MODEL).name if facts else published_method(drafter)
+    made_for, length = published_drafter(drafter) or (None, _STARTING_LENGTH)
+    if facts:
+        made_for, length = (facts.method or DRAFT_MODEL).name, facts.intended_length or facts.trained_length or length
     method = request.method or made_for
     if method is None:
         raise UsageError(f"init cannot see {drafter}.", "Name its --method.")
     if not method_named(method).loads_weights:
         raise UsageError(f"{method} loads no drafter.", "Leave out --method or --drafter.")
-    length = (facts and (facts.intended_length or facts.trained_length)) or _STARTING_LENGTH
     return Offer(method, length, drafter, drafter=drafter)
 
 

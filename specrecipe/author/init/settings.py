@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from specrecipe.author.init.offers import Offer
 from specrecipe.author.init.request import Request
 from specrecipe.facts.releases import release_for
-from specrecipe.facts.vllm_recipes import PublishedSpeculation, Setup
+from specrecipe.facts.vllm_recipes import PublishedSpeculation, Setup, setups_of
 from specrecipe.plan.memory import Layout
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.gpus import CPU
@@ -77,6 +77,9 @@ def _left_out(args: Mapping[str, Any], env: Mapping[str, str], version: str) -> 
 
 def _caveats(setup: Setup) -> list[str]:
     caveats = [] if setup.verified else [f"vLLM's recipe is not marked as verified on {setup.gpu}."]
+    elsewhere = [gpu for gpu, other in setups_of(setup.checkpoint).items() if other.speculations]
+    if elsewhere and not setup.speculations:
+        caveats.append(f"vLLM's recipe speculates on {', '.join(elsewhere)}, and not on {setup.gpu}.")
     if setup.image and not re.search(r":(v[\d.]+|latest)$", setup.image):
         caveats.append(f"vLLM's recipe runs {setup.image}, which may hold code that the release lacks.")
     return caveats

@@ -13,7 +13,7 @@ from specrecipe.base.methods import (
 )
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.features import Feature
-from specrecipe.facts.pairings import published_method
+from specrecipe.facts.pairings import published_drafter
 from specrecipe.facts.published import sweep_of_drafter
 from specrecipe.facts.vllm_recipes import setups_of
 from specrecipe.lint.rule import Fault, rule
@@ -107,10 +107,11 @@ def drafter_format(subject: Subject) -> Iterator[Fault]:
 
 
 def _against_publication(drafter: str | None, method: Method) -> Iterator[Fault]:
-    if drafter and (published := published_method(drafter)) and published != method.name:
+    if drafter and (published := published_drafter(drafter)) and published.method != method.name:
         is_measured = sweep_of_drafter(drafter) is not None
-        fact = f"{drafter} is {'made' if is_measured else 'published'} for {published}"
-        yield _wrong_method(fact, method_named(published), method)._replace(severity=None if is_measured else "warning")
+        fact = f"{drafter} is {'made' if is_measured else 'published'} for {published.method}"
+        fault = _wrong_method(fact, method_named(published.method), method)
+        yield fault if is_measured else fault._replace(severity="warning")
 
 
 def _wrong_method(fact: str, right: Method, method: Method) -> Fault:

@@ -36,7 +36,7 @@ def drafter_verifier(subject: Subject) -> Iterator[Fault]:
         return
     hub_ids = list(filter(_HUB_ID.fullmatch, names))
     remedy = (
-        "Check its acceptance with `specrecipe smoke`. For a fine-tune of that model, set target.shapes_from to it."
+        "Check its acceptance with `specrecipe smoke`. For a fine-tune of that model, set `target.shapes_from` to it."
     )
     if _has_other_shape(subject, verifiers[0]) or (hub_ids and (named or any(map(_has_known_publisher, hub_ids)))):
         yield Fault(DRAFTER, f"The drafter was trained for {verifiers[0]}, and the target is {target.model}.", remedy)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from specrecipe.facts.published import sweeps, sweeps_for
@@ -6,6 +8,7 @@ from specrecipe.recipe import load_recipe
 from tests.support.checkpoints import BODY, DENSE, LATENT, write_checkpoint
 
 MTP_HEAD = {"model.layers.8.eh_proj.weight": (8, 16)}
+GPT_OSS, GPT_OSS_DRAFTER = "openai/gpt-oss-120b", "nvidia/gpt-oss-120b-Eagle3-v3"
 
 
 @pytest.fixture
@@ -89,6 +92,73 @@ def test_a_model_too_large_for_one_node_spans_several(init, tmp_path):
     assert (hardware.tensor_parallel, hardware.pipeline_parallel, hardware.nodes) == (8, 2, 2)
 
 
+def test_a_target_of_vllms_recipes_starts_as_published_without_the_hub(init, hub):
+    recipe = init(GPT_OSS, gpu="MI355X")
+    speculation = recipe.speculation
+    assert (speculation.method, speculation.drafter, speculation.proposal_length) == ("eagle3", GPT_OSS_DRAFTER, 7)
+    assert recipe.vllm.env["VLLM_ROCM_USE_AITER"] == "1"
+    assert recipe.vllm.args["tool-call-parser"] == "openai"
+    assert recipe.vllm.args["attention-backend"] == "ROCM_AITER_UNIFIED_ATTN"
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(("gpu", "layout"), [("MI300X", (16, 2)), ("MI355X", (8, 1))])
+def test_the_published_layout_depends_on_the_gpu(init, gpu, layout):
+    hardware = init("moonshotai/Kimi-K3", gpu=gpu).hardware
+    assert (hardware.tensor_parallel, hardware.nodes) == layout
+
+
+def test_a_methods_own_flags_come_with_it_alone(init):
+    assert init("poolside/Laguna-XS-2.1", gpu="MI355X").vllm.args["moe-backend"] == "triton"
+    assert (
+        "moe-backend" not in init("poolside/Laguna-XS-2.1", "--method", "ngram", gpu="MI355X", out="b.yaml").vllm.args
+    )
+
+
+@pytest.mark.parametrize("model", ["zai-org/GLM-5.3", "Qwen/Qwen3.6-27B-FP8", "google/gemma-4-31B-it"])
+def test_each_listed_drafter_can_be_chosen_without_the_hub(init, hub, tmp_path, model):
+    init(model)
+    listed = re.findall(r"^#   (\w+) +length (\d+) .* (\S+/\S+)$", (tmp_path / "first.yaml").read_text(), re.M)
+    assert listed
+    for number, (method, length, drafter) in enumerate(listed):
+        chosen = init(model, "--drafter", drafter, out=f"other-{number}.yaml").speculation
+        assert (chosen.method, chosen.proposal_length, chosen.drafter) == (method, int(length), drafter)
+    assert hub.requests == []
+
+
+def test_a_fine_tune_takes_a_published_drafter_with_its_method_and_length(init):
+    speculation = init("/models/tuned", "--drafter", GPT_OSS_DRAFTER).speculation
+    assert (speculation.method, speculation.proposal_length) == ("eagle3", 7)
+
+
+def test_an_unknown_drafter_is_read_from_the_hub(init, hub):
+    hub.publish("acme/model", DENSE, BODY)
+    hub.publish("acme/small", DENSE | {"num_hidden_layers": 2}, BODY)
+    assert init("acme/model", "--drafter", "acme/small").speculation.method == "draft_model"
+
+
+def test_without_the_hub_an_unknown_drafter_needs_its_method(init, cli, hub):
+    hub.status = 503
+    refused = cli("init", GPT_OSS, "--gpu", "MI355X", "--drafter", "acme/drafter")
+    assert (refused.exit_code, "name its --method" in refused.stderr) == (3, True)
+    assert init(GPT_OSS, "--drafter", "acme/drafter", "--method", "eagle3").speculation.drafter == "acme/drafter"
+
+
+@pytest.mark.parametrize(
+    ("model", "gpu", "caveat"),
+    [
+        ("zai-org/GLM-5.3", "MI355X", "is not marked as verified on MI355X"),
+        ("zai-org/GLM-5.1", "MI355X", "speculates on MI300X, MI325X, MI350X, and not on MI355X"),
+        ("moonshotai/Kimi-K3.1-Pro", "MI325X", "may hold code that the release lacks"),
+        ("openbmb/MiniCPM-OCR-1.0", "MI355X", "Left out the published --trust-request-mm-kwargs"),
+        ("stepfun-ai/Step-3.7-Flash", "MI325X", "Left out the published --disable-cascade-attn"),
+    ],
+)
+def test_a_caveat_is_in_the_recipe_and_on_the_terminal(cli, model, gpu, caveat):
+    result = cli("init", model, "--gpu", gpu)
+    assert (result.exit_code, caveat in result.stdout, caveat in result.stderr) == (0, True, True)
+
+
 def test_on_a_cpu_nothing_of_rocm_comes_along(init):
     vllm = init("Qwen/Qwen3.6-35B-A3B", gpu="cpu").vllm
     assert (vllm.env, list(vllm.args)) == ({}, ["enforce-eager", "max-num-seqs", "kv-cache-memory-bytes"])
@@ -109,6 +179,15 @@ def test_it_overwrites_nothing(cli, tmp_path):
         (["Qwen/Qwen3-8B", "--method", "dspark", "--vllm-version", "0.21"], 1, "would work with vLLM 0.21"),
         (["z-lab/Qwen3-8B-DFlash-b16"], 2, "Name its target, Qwen/Qwen3-8B."),
         (["google/gemma4-31B-it"], 1, "did you mean google/gemma-4-31B-it?"),
+        ([GPT_OSS_DRAFTER], 2, f"Name its target, {GPT_OSS}."),
+        ([GPT_OSS, "--drafter", "z-lab/Qwen3.6-27B-DFlash"], 1, "has 248,320 tokens"),
+        ([GPT_OSS, "--drafter", "nvidia/gpt-oss-120b-Eagel3-v3"], 1, f"did you mean {GPT_OSS_DRAFTER}?"),
+        ([GPT_OSS, "--drafter", "/models/unseen"], 2, "Name its --method."),
+        ([GPT_OSS, "--drafter", GPT_OSS_DRAFTER, "--method", "ngram"], 2, "ngram loads no drafter."),
+        (["tencent/Hy4"], 1, "The recipes offer it on MI350X, MI355X."),
+        (["amd/GLM-5.2-MXFP4"], 1, "On MI300X the recipes offer zai-org/GLM-5.2, "),
+        (["zai-org/GLM-5.3", "--method", "eagle3"], 1, "The recipes offer it with mtp, dspark."),
+        (["openbmb/MiniCPM5-15B-A2.5B"], 1, "Or pass --vllm-version 0.36.0."),
         (["./absent"], 2, "holds no config.json"),
         (["two words"], 1, "is not a hub id"),
         ([" "], 2, "empty"),
