@@ -70,11 +70,15 @@ def _is_shown_true(error, command, lab, folder):
         said = _refusal(lab, folder, DENSE | {"num_attention_heads": heads, "hidden_size": 64 * heads}, layout)
         return f"attention heads ({heads}) must be divisible by tensor parallel size ({gpus})" in said
     if error.rule == "gpu-count":
-        sizes = (command.flags.get(flag, [1])[0] for flag in ("--tensor-parallel-size", "--data-parallel-size-local"))
-        return int(next(sizes)) * int(next(sizes)) > GPUS_PER_NODE and "--nnodes" not in command.flags
+        return "--nnodes" not in command.flags and _gpus_on_its_node(command.flags) > GPUS_PER_NODE
     if error.message.startswith("Qwen3_5MoeForConditionalGeneration cannot pass"):
         return _qwen_keeps_its_states_on_one_stage(lab)
     return False
+
+
+def _gpus_on_its_node(flags):
+    engines = flags.get("--data-parallel-size-local") or flags.get("--data-parallel-size", [1])
+    return int(engines[0]) * int(flags.get("--tensor-parallel-size", [1])[0])
 
 
 def _refusal(lab, folder, config, words):
