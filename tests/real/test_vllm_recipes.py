@@ -18,11 +18,11 @@ def test_the_facts_are_current():
     assert stale == [], "run `python -m scripts.vllm_recipes`"
 
 
-def test_each_command_imports_and_its_errors_are_true(cli, lab, tmp_path):
-    """On one of its GPUs; tests/long has them all."""
+def test_a_command_of_each_recipe_imports_and_its_errors_are_true(cli, lab, tmp_path):
+    """tests/long has every command."""
     shuffled = random.Random(1).sample(every_command(), len(every_command()))
-    commands = {str(command): command for command in shuffled}.values()
-    assert len(commands) == 1094
+    commands = {command.placement.page["model"]["model_id"]: command for command in shuffled}.values()
+    assert len(commands) > 50
     assert list(disagreements(commands, cli, lab, tmp_path)) == []
 
 
