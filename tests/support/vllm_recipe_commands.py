@@ -69,6 +69,8 @@ def _is_shown_true(error, command, lab, folder):
         layout = [word for flag in ("--tensor-parallel-size", "--nnodes") for word in (flag, *command.flags[flag])]
         said = _refusal(lab, folder, DENSE | {"num_attention_heads": heads, "hidden_size": 64 * heads}, layout)
         return f"attention heads ({heads}) must be divisible by tensor parallel size ({gpus})" in said
+    if error.message.startswith("FLASH_ATTN has no kernels"):
+        return '"FLASH_ATTN"' in str(command) and _flash_attention_stops_on_rocm(lab)
     if error.rule == "gpu-count":
         return "--nnodes" not in command.flags and _gpus_on_its_node(command.flags) > GPUS_PER_NODE
     if error.message.startswith("Qwen3_5MoeForConditionalGeneration cannot pass"):
@@ -86,13 +88,23 @@ def _refusal(lab, folder, config, words):
     return lab.judge({"case": [folder / "stand-in", *words]})["case"].error or ""
 
 
-def _qwen_keeps_its_states_on_one_stage(lab):
-    """vLLM refuses after loading the weights, so its source has to show it."""
-    source, switch = next(lab.root.glob("venv/lib/*/site-packages/vllm")), "supports_aux_hidden_states_over_pp"
-    runner = (source / "v1/worker/gpu/spec_decode/eagle/eagle3_utils.py").read_text()
-    base, *decoders = (
-        (source / f"model_executor/models/{name}.py").read_text() for name in ("interfaces", "qwen3_next", "qwen3_5")
+def _source(lab, module):
+    """For what vLLM refuses only after loading the weights."""
+    return (next(lab.root.glob("venv/lib/*/site-packages/vllm")) / f"{module}.py").read_text()
+
+
+def _flash_attention_stops_on_rocm(lab):
+    chooser, backend = (_source(lab, f"v1/attention/backends/{name}") for name in ("fa_utils", "flash_attn"))
+    return (
+        re.search(r"def get_flash_attn_version\(.{,300}is_rocm\(\):\s+#[^\n]*\s+return None", chooser, re.S)
+        and "self.vllm_flash_attn_version = get_flash_attn_version(" in backend
+        and "assert self.vllm_flash_attn_version is not None" in backend
     )
+
+
+def _qwen_keeps_its_states_on_one_stage(lab):
+    switch, runner = "supports_aux_hidden_states_over_pp", _source(lab, "v1/worker/gpu/spec_decode/eagle/eagle3_utils")
+    base, *decoders = (_source(lab, f"model_executor/models/{one}") for one in ("interfaces", "qwen3_next", "qwen3_5"))
     return (
         f"not decoder.{switch}:\n        raise ValueError" in runner
         and f"{switch}: ClassVar[bool] = False" in base
