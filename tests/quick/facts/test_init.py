@@ -185,7 +185,7 @@ def test_it_overwrites_nothing(cli, tmp_path):
         ([GPT_OSS, "--drafter", "/models/unseen"], 2, "Name its --method."),
         ([GPT_OSS, "--drafter", GPT_OSS_DRAFTER, "--method", "ngram"], 2, "ngram loads no drafter."),
         (["tencent/Hy4"], 1, "The recipes offer it on MI350X, MI355X."),
-        (["amd/GLM-5.2-MXFP4"], 1, "On MI300X the recipes offer zai-org/GLM-5.2, "),
+        (["amd/GLM-5.2-MXFP4"], 1, "On MI300X the recipes offer zai-org/GLM-5.2-FP8, "),
         (["zai-org/GLM-5.3", "--method", "eagle3"], 1, "The recipes offer it with mtp, dspark."),
         (["openbmb/MiniCPM5-15B-A2.5B"], 1, "Or pass --vllm-version 0.36.0."),
         (["./absent"], 2, "holds no config.json"),
