@@ -15,7 +15,7 @@ class PublishedDrafter(NamedTuple):
     length: int
 
 
-class Family(NamedTuple):
+class PublishedFamily(NamedTuple):
     """One recipe's checkpoints and drafters, on any hardware. The checkpoints may differ in size."""
 
     name: str
@@ -52,16 +52,16 @@ class Setup(NamedTuple):
 
 
 @cache
-def families() -> tuple[Family, ...]:
+def families() -> tuple[PublishedFamily, ...]:
     records = json.loads(FAMILIES_FILE.read_bytes())["families"]
-    return tuple(Family(name, record["checkpoints"], _drafters(record)) for name, record in records.items())
+    return tuple(PublishedFamily(name, record["checkpoints"], _drafters(record)) for name, record in records.items())
 
 
 def _drafters(record: dict[str, Any]) -> dict[str, PublishedDrafter]:
     return {name: PublishedDrafter(*use) for name, use in record.get("drafters", {}).items()}
 
 
-def family_of(checkpoint: str) -> Family | None:
+def family_of(checkpoint: str) -> PublishedFamily | None:
     return next((family for family in families() if checkpoint in (family.name, *family.checkpoints)), None)
 
 

@@ -24,7 +24,7 @@ _REASON_TO_LEAVE_OUT = {
 }
 
 
-class Settings(NamedTuple):
+class StartingSettings(NamedTuple):
     args: Mapping[str, Any] = {}
     env: Mapping[str, str] = {}
     context: int | str | None = None
@@ -34,7 +34,7 @@ class Settings(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def settings_for(request: Request, offer: Offer, offers: list[Offer]) -> Settings:
+def settings_for(request: Request, offer: Offer, offers: list[Offer]) -> StartingSettings:
     """An offer of vLLM's comes with vLLM's settings. Any other has the catalogue's, where there are some."""
     catalogue = next(filter(None, (one.catalogue for one in (offer, *offers))), None)
     if request.setup and (offer.published or not catalogue):
@@ -42,22 +42,24 @@ def settings_for(request: Request, offer: Offer, offers: list[Offer]) -> Setting
     if catalogue and (catalogue.recipe.hardware.gpu == CPU) == request.on_cpu:
         return _from_catalogue(catalogue)
     if request.later_release:
-        return Settings(notes=(f"vLLM's recipe is for {request.later_release} or later, so its flags are not used.",))
-    return Settings()
+        return StartingSettings(
+            notes=(f"vLLM's recipe is for {request.later_release} or later, so its flags are not used.",)
+        )
+    return StartingSettings()
 
 
-def _from_catalogue(loaded: LoadedRecipe) -> Settings:
+def _from_catalogue(loaded: LoadedRecipe) -> StartingSettings:
     recipe, timeout = loaded.recipe, loaded.tree["kubernetes"].get("startup_timeout")
-    return Settings(recipe.vllm.args, recipe.vllm.env, recipe.target.stated_context, startup_timeout=timeout)
+    return StartingSettings(recipe.vllm.args, recipe.vllm.env, recipe.target.stated_context, startup_timeout=timeout)
 
 
-def _from_vllm(setup: Setup, speculation: PublishedSpeculation | None, version: str) -> Settings:
+def _from_vllm(setup: Setup, speculation: PublishedSpeculation | None, version: str) -> StartingSettings:
     args = setup.args | (speculation.args if speculation else {})
     env = setup.env | (speculation.env if speculation else {})
     if str(args.get("chat-template")).startswith("examples/"):
         args["chat-template"] = IMAGE_SOURCE + args["chat-template"]
     left_out = _left_out(args, env, version)
-    return Settings(
+    return StartingSettings(
         args={name: value for name, value in args.items() if name not in TYPED_FLAGS and f"--{name}" not in left_out},
         env={name: value for name, value in env.items() if name not in left_out},
         context=args.get("max-model-len"),

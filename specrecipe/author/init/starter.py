@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from specrecipe.author.init.model import model_name, read_target
 from specrecipe.author.init.offers import Offer, catalogue_recipe, offer_of_drafter, offers_for
 from specrecipe.author.init.request import Request
-from specrecipe.author.init.settings import IMAGE_SOURCE, Settings, settings_for
+from specrecipe.author.init.settings import IMAGE_SOURCE, StartingSettings, settings_for
 from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.locking import is_hub_id
@@ -70,7 +70,7 @@ class _Draft(NamedTuple):
     target: Checkpoint | None
     offers: list[Offer]
     offer: Offer
-    settings: Settings
+    settings: StartingSettings
     smallest: Layout | None = None  # None until one is known to fit
     request_cache: int = 0
 
