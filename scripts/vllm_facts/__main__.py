@@ -7,6 +7,7 @@ the facts are what that release's own parser, configuration and registries say.
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,13 @@ def unpack_python(wheel: Path, destination: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
         wanted = [name for name in archive.namelist() if name.endswith((".py", "/METADATA"))]
         archive.extractall(destination, wanted)
+
+
+def variables_in_kernels(wheel: Path) -> set[str]:
+    """The names among the strings of the compiled operators, which read them without `envs.py`."""
+    with zipfile.ZipFile(wheel) as archive:
+        libraries = (archive.read(name) for name in archive.namelist() if re.fullmatch(r"vllm/_C.*\.so", name))
+        return {name.decode() for library in libraries for name in re.findall(rb"\0(VLLM_[A-Z0-9_]+)(?=\0)", library)}
 
 
 def extract(package: Path, scratch: Path) -> dict[str, Any]:
@@ -82,8 +90,11 @@ def main() -> None:
     for version in arguments.versions:
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder)
-            unpack_python(wheel_of(version, arguments.wheels or scratch), scratch / "package")
+            wheel = wheel_of(version, arguments.wheels or scratch)
+            unpack_python(wheel, scratch / "package")
             facts = extract(scratch / "package", scratch)
+            undeclared = variables_in_kernels(wheel) - facts["variables"].keys()
+            facts["undeclared_variables"] = sorted({*facts["undeclared_variables"], *undeclared})
         path = FACTS_FOLDER / f"{version}.json"
         path.write_text(one_fact_a_line(facts))
         unread = sum(traits is None for traits in facts["architectures"].values())

@@ -25,7 +25,8 @@ class Setting(NamedTuple):
     # Empty where vLLM's type is too mixed to check.
     kind: str = ""
     choices: tuple[str, ...] = ()
-    any_case: bool = False
+    any_case: bool = False  # and with dashes for underscores
+    lowered: bool = False  # vLLM's configuration puts it in lower case
     suggestions: tuple[str, ...] = ()  # vLLM's own values, where a plugin can add more
     nullable: bool = False  # the text `None` unsets it
     ge: float | None = None
@@ -106,6 +107,8 @@ class Release:
         self.flags: Mapping[str, Setting] = _Table(facts["flags"], _setting)  # without dashes
         self.variables: Mapping[str, Setting] = _Table(facts["variables"], _setting)
         self.refused_variables = frozenset[str](facts["refused_variables"])
+        # Read somewhere in vLLM, though its own check of the environment calls them unknown.
+        self.undeclared_variables = frozenset[str](facts["undeclared_variables"])
         self.speculative_keys: Mapping[str, Setting] = _Table(facts["speculative_keys"], _setting)
         # Each name that `method` takes, and the method that it stands for.
         self.methods: dict[str, str] = {name: row.get("renamed", name) for name, row in facts["methods"].items()}
@@ -121,6 +124,7 @@ class Release:
         self.rocm_quantizations = frozenset[str](facts["rocm_quantizations"])
         self.tool_call_parsers = frozenset[str](facts["tool_call_parsers"])
         self.reasoning_parsers = frozenset[str](facts["reasoning_parsers"])
+        self.unquantized_moe_backends = frozenset[str](facts["unquantized_moe_backends"])
         # A server's defaults on an Instinct GPU.
         self.default_batched_tokens: int = facts["default_batched_tokens"]
         self.default_sequences: int = facts["default_sequences"]

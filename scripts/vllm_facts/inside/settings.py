@@ -8,6 +8,7 @@ import typing
 from typing import Any
 from unittest import mock
 
+import open_lists
 from values import alternatives, bounds_of, keys_of
 
 CONVERTERS = {
@@ -36,14 +37,19 @@ def describe() -> dict[str, Any]:
 
     keys = keys_of(SpeculativeConfig)
     assert keys
+    every_flag = flags()
+    open_lists.widen(every_flag)
+    moe = every_flag["moe-backend"]
     return {
-        "flags": flags(),
+        "flags": every_flag,
         "variables": {name: variable(name, get) for name, get in envs.environment_variables.items()},
         "refused_variables": sorted(getattr(envs, "removed_environment_variables", ())),
+        "undeclared_variables": sorted(open_lists.variables_read_directly() - envs.environment_variables.keys()),
         "speculative_keys": {name: keys[name] for name in keys.keys() - INTERNAL_KEYS},
         "methods": methods(),
         "tool_call_parsers": sorted(ToolParserManager.list_registered()),
         "reasoning_parsers": sorted(ReasoningParserManager.list_registered()),
+        "unquantized_moe_backends": open_lists.unquantized_moe_backends(moe.get("choices") or moe["suggestions"]),
         **batch_defaults(),
     }
 

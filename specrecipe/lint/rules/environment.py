@@ -45,10 +45,15 @@ def unknown_variable(subject: Subject) -> Iterator[Fault]:
             yield Fault(
                 subject.variable_route(name), f"{subject.vllm} refuses to start with this {name}.", remedy, "error"
             )
-        else:
+        elif not _is_read_anyway(name, subject):
             yield Fault(
                 subject.variable_route(name), f"{subject.vllm} does not read {name}, so it has no effect.", remedy
             )
+
+
+def _is_read_anyway(name: str, subject: Subject) -> bool:
+    is_for_rust = name.startswith("VLLM_RS_") and subject.variable_on("VLLM_USE_RUST_FRONTEND")
+    return is_for_rust or name in subject.release.undeclared_variables
 
 
 @rule("invalid-variable-value", "error", "A variable does not take this value.", source="vllm/envs.py", by_release=True)

@@ -1,12 +1,13 @@
 """`vllm.args` against the release's own parser."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from specrecipe.base.secrets import has_secret, redact
 from specrecipe.facts.features import Feature
 from specrecipe.facts.flags import Argument
 from specrecipe.facts.releases import Release, Setting
+from specrecipe.lint.registries import is_unregistered, may_have_plugins, registered_remedy
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_data, wanted_of_word
 from specrecipe.lint.subject import ARGS, Subject
@@ -15,7 +16,17 @@ from specrecipe.recipe.source import Route
 from specrecipe.recipe.values import shown
 
 PARSER = "vllm/engine/arg_utils.py"
-PLUGIN_FLAGS = {"tool-call-parser": "tool-parser-plugin", "reasoning-parser": "reasoning-parser-plugin"}
+# The parser takes any word for these, and vLLM later fails on one that it does not know. Other flags may not fail.
+LOOKED_UP = (
+    "config-format",
+    "distributed-executor-backend",
+    "kv-cache-dtype",
+    "moe-backend",
+    "quantization",
+    "reasoning-parser",
+    "spec-method",
+    "tokenizer-mode",
+)
 
 
 @rule("unknown-flag", "error", "The release has no such flag.", source=PARSER, by_release=True)
@@ -66,8 +77,9 @@ def abbreviated_flag(subject: Subject) -> Iterator[Fault]:
 
 @rule("invalid-flag-value", "error", "A flag does not take this value.", source=PARSER, by_release=True)
 def invalid_flag_value(subject: Subject) -> Iterator[Fault]:
-    """Types, limits and choices come from the release's own parser and configuration, and the names of tool-call
-    and reasoning parsers from its registries.
+    """Types, limits and choices come from the release's own parser and configuration, and the names of tokenizer
+    modes, quantizations and parsers from its registries. An unknown name is a warning where a plugin may add it, or
+    where vLLM never looks it up.
     """
     for argument in subject.args.all:
         if argument.setting is None:
@@ -120,48 +132,30 @@ def _word_faults(argument: Argument, setting: Setting, subject: Subject) -> Iter
     for word in argument.words:
         if wanted := wanted_of_word(setting, word):
             yield Fault(_route(argument), f"--{setting.name} cannot be {shown(word)}.", f"It must be {wanted}.")
-        elif (
-            is_unregistered(setting.name, word, subject.release)
-            and PLUGIN_FLAGS.get(setting.name, "") not in subject.args
-        ):
-            # Nothing looks a tool parser up until tools are switched on.
-            is_idle = setting.name == "tool-call-parser" and not subject.args.switch("enable-auto-tool-choice")
+        elif is_unregistered(setting.name, word, subject.release) and not _loads_parser_plugin(setting.name, subject):
             yield Fault(
                 _route(argument),
                 f"{subject.vllm} has no {setting.name} named {shown(word)}.",
                 registered_remedy(setting.name, word, subject.release),
-                "warning" if is_idle else None,
+                None if _is_looked_up(setting.name, subject) and not may_have_plugins(subject) else "warning",
             )
 
 
-def _registered(flag: str, release: Release) -> Collection[str]:
-    """The values that vLLM itself provides for a flag whose parser takes any; empty where that is unknown."""
-    registries = {
-        "tool-call-parser": release.tool_call_parsers,
-        "reasoning-parser": release.reasoning_parsers,
-        "quantization": release.quantizations,
-    }
-    if flag in registries:
-        return registries[flag]
-    setting = release.flags.get(flag)
-    return (setting.suggestions or setting.choices) if setting else ()
+def _loads_parser_plugin(flag: str, subject: Subject) -> bool:
+    """The engine loads only the reasoning plugin, and the API server loads both."""
+    args = subject.args
+    if flag == "tool-call-parser" and "tool-parser-plugin" in args:
+        return True
+    in_json = args.mapping("structured-outputs-config").get("reasoning_parser_plugin")
+    return flag.endswith("-parser") and bool("reasoning-parser-plugin" in args or in_json)
 
 
-def is_unregistered(flag: str, word: str, release: Release) -> bool:
-    known = _registered(flag, release)
-    setting = release.flags.get(flag) or Setting(flag)
-    if not known or word in known or (setting.any_case and word.lower().replace("-", "_") in known):
+def _is_looked_up(flag: str, subject: Subject) -> bool:
+    if flag.endswith("-parser") and "config" in subject.args:  # the file may name a plugin
         return False
-    is_unset = (setting.nullable and word in ("", "None")) or (
-        flag == "reasoning-parser" and word.lower() in ("", "none")
-    )
-    is_class_path = flag == "distributed-executor-backend" and "." in word
-    return not (is_unset or is_class_path or setting.kind == "integer")
-
-
-def registered_remedy(flag: str, word: str, release: Release) -> str:
-    elsewhere = other_releases(word, release, lambda other: _registered(flag, other))
-    return elsewhere or did_you_mean(word, _registered(flag, release), f"`vllm serve --help={flag}` lists them.")
+    if flag == "tool-call-parser":
+        return bool(subject.args.switch("enable-auto-tool-choice"))
+    return flag in LOOKED_UP
 
 
 @rule(

@@ -9,9 +9,11 @@ from specrecipe.base.methods import (
 )
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.releases import Release, latest_version, release_for
+from specrecipe.lint.registries import may_have_plugins
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import did_you_mean, other_releases
 from specrecipe.lint.subject import DRAFTER, LENGTH, METHOD, MODEL, Subject
+from specrecipe.recipe.source import Severity
 
 CONFIG = "vllm/config/speculative.py"
 WITHOUT_HEAD = "Choose a method with a drafter of its own, or ngram."
@@ -25,7 +27,9 @@ def unknown_method(subject: Subject) -> Iterator[Fault]:
         remedy = other_releases(method, release, lambda other: other.methods)
         remedy = remedy or did_you_mean(method, {*release.methods.values(), NONE.name}, "")
         known = ", ".join(sorted(set(release.methods.values())))
-        yield Fault(METHOD, f"{subject.vllm} has no method {method}.", remedy or f"Choose from: {known}.")
+        is_open = not release.speculative_keys["method"].choices
+        severity: Severity = "warning" if is_open and may_have_plugins(subject) else "error"
+        yield Fault(METHOD, f"{subject.vllm} has no method {method}.", remedy or f"Choose from: {known}.", severity)
 
 
 @rule("renamed-method", "warning", "The method's name is deprecated.", source=CONFIG)

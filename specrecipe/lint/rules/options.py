@@ -10,8 +10,8 @@ from specrecipe.base.methods import (
     SUFFIX,
 )
 from specrecipe.facts.features import Feature
+from specrecipe.lint.registries import is_unregistered, may_have_plugins, registered_remedy
 from specrecipe.lint.rule import Fault, rule
-from specrecipe.lint.rules.flags import is_unregistered, registered_remedy
 from specrecipe.lint.settings import did_you_mean, other_releases, wanted_of_data
 from specrecipe.lint.subject import Subject
 from specrecipe.recipe.sections.speculation import TYPED_OPTIONS
@@ -60,7 +60,8 @@ def invalid_option_value(subject: Subject) -> Iterator[Fault]:
             yield Fault(route, f"{name} cannot be {shown(value)}.", f"It must be {wanted}.")
         elif (flag := FLAG_OF_OPTION.get(name)) and is_unregistered(flag, str(value), release):
             message = f"{subject.vllm} has no {name} named {shown(value)}."
-            yield Fault(route, message, registered_remedy(flag, str(value), release))
+            remedy = registered_remedy(flag, str(value), release)
+            yield Fault(route, message, remedy, "warning" if may_have_plugins(subject) else None)
 
 
 def _wanted_here(name: str, subject: Subject) -> str | None:

@@ -116,7 +116,7 @@ def unsupported_quantization(subject: Subject) -> Iterator[Fault]:
         (subject.option_route("quantization"), subject.options.get("quantization"), subject.drafting_checkpoint),
     )
     for route, asked, checkpoint in requested:
-        if asked is not None and (refusal := _refusal(str(asked), checkpoint, route, subject)):
+        if asked is not None and (refusal := _refusal(str(asked).lower(), checkpoint, route, subject)):
             yield Fault(route, refusal, "Remove it: vLLM reads a checkpoint's quantization from its config.")
 
 

@@ -7,39 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specrecipe.facts.releases import release_for
-from specrecipe.lint import lint_loaded
 from specrecipe.lint.rule import all_rules
-from specrecipe.recipe import RecipeError, load_recipe
+from specrecipe.recipe import RecipeError
 from tests.support.mutations import ARGS, SOUND, merged, sound_recipe
-from tests.support.tiny_models import CONFIGS, write_model
 
 RELEASE = release_for("0.35.0")
 NGRAM = sound_recipe("dense", "ngram", None)
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("edges")
-    for name in CONFIGS:
-        write_model(folder / "models", name)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def findings(folder):
-    def lint(recipe=NGRAM, **change):
-        (folder / "recipe.yaml").write_text(json.dumps(merged(recipe, change), indent=1))
-        return lint_loaded(load_recipe(folder / "recipe.yaml"))
-
-    return lint
-
-
-@pytest.fixture(scope="module")
-def complaints(findings):
-    def lint(*recipe, **change):
-        return {one.rule: one.severity for one in findings(*recipe, **change) if one.severity != "note"}
-
-    return lint
 
 
 @pytest.mark.parametrize("pair", SOUND, ids=str)
