@@ -37,6 +37,9 @@ def _report(plan: Plan, need: MemoryNeed | None) -> str:
     ]
     if budget := need.serving.cache_budget:
         rows.append(("rest of the cache", gibibytes(max(0, budget - need.cache)), "from kv-cache-memory-bytes"))
+    elif need.state_blocks > need.cache:
+        basis = f"a block for each of {need.serving.blocks_at_start:,} requests (max-num-seqs)"
+        rows.append(("rest of the cache", gibibytes(need.state_blocks - need.cache), basis))
     share = f"{need.needed / need.usable:.0%} of the {gibibytes(need.usable)} that vLLM may use" if need.usable else ""
     rows.append(("at least", gibibytes(need.needed), share))
     table = [f"  {name:<24}{size:>12}  {basis}".rstrip() for name, size, basis in rows]
@@ -54,6 +57,8 @@ def _conclusions(need: MemoryNeed) -> list[str]:
 
 
 def _verdict(need: MemoryNeed) -> str:
+    if need.overflows_cache_budget and need.state_blocks > need.cache:
+        return "A block for each of max-num-seqs does not fit in kv-cache-memory-bytes."
     if need.overflows_cache_budget:
         return "One request does not fit in kv-cache-memory-bytes."
     if need.cannot_fit:

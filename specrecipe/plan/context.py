@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from specrecipe.base.methods import DRAFT_MODEL
+from specrecipe.base.methods import DRAFT_MODEL, EAGLE, EAGLE3
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.features import Feature
 from specrecipe.facts.flags import Arguments
@@ -33,18 +33,24 @@ def context_of(
     asked = served = stated or (target.context_length if target else None)
     if written is None and target and target.rope_type == "longrope":
         served = target.rope_original_positions
-    limit = None if "rope" in str(args.mapping("hf-overrides")) else _drafter_limit(speculator)
+    is_overridden = overrides_rope(args) and runtime.has(Feature.SHARES_ROPE_OVERRIDES)
+    limit = None if is_overridden else _drafter_limit(speculator, runtime)
     if served and limit and runtime.has(Feature.DRAFTER_CUTS_CONTEXT):
         served = min(served, limit)
     return Context(asked, limit, None if written == "auto" else served)
 
 
-def _drafter_limit(speculator: Speculator) -> int | None:
+def overrides_rope(args: Arguments) -> bool:
+    return "rope" in str(args.mapping("hf-overrides"))
+
+
+def _drafter_limit(speculator: Speculator, runtime: Runtime) -> int | None:
     drafter = speculator.drafter.facts if speculator.drafter else None
     if drafter is None:
         return None
     if speculator.method is not DRAFT_MODEL:
-        if drafter.rope_type is None or drafter.rope_type in _ROPE_THAT_STRETCHES:
+        stretching = Feature.STRETCHES_EAGLE if speculator.method in (EAGLE, EAGLE3) else Feature.STRETCHES_ANY_DRAFTER
+        if runtime.has(stretching) and drafter.rope_type in (None, *_ROPE_THAT_STRETCHES):
             return None
         if drafter.rope_type in _YARN_ROPE and drafter.rope_factor and drafter.rope_original_positions:
             return int(drafter.rope_original_positions * drafter.rope_factor)

@@ -9,10 +9,12 @@ from specrecipe.base.methods import DRAFT_MODEL, METHODS, MTP, NGRAM, NONE, SUFF
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.lookup import find
 from specrecipe.facts.flags import json_of
+from specrecipe.facts.speculator_names import method_in_speculator_name
 from specrecipe.recipe.sections.speculation import TYPED_OPTIONS, method_name
 from specrecipe.recipe.source import Location, MappingNode, Route
 from specrecipe.sources.invocation import refuse_unresolved
 
+_USUAL_SPECULATOR_LENGTH = 3
 _KEY_OF_FLAG = {
     "spec-method": "method",
     "spec-model": "model",
@@ -97,6 +99,15 @@ def _split_speculator(arguments: MappingNode, config: dict[str, Any], folder: Pa
         config |= {"model": arguments["model"], "method": str(facts.method)}
         arguments["model"] = facts.verifier
         notes.append(f"{config['model']} is a drafter, so the target is its verifier, {facts.verifier}.")
+    elif not facts and (method := method_in_speculator_name(arguments["model"])):
+        config |= {"model": arguments["model"], "method": method.name}
+        notes.append(
+            f"By its name, {config['model']} is a drafter, and vLLM serves the verifier that its config names. "
+            "Put that model in target.model: after `specrecipe lock`, lint says which it is."
+        )
+        if "num_speculative_tokens" not in config:
+            config["num_speculative_tokens"] = _USUAL_SPECULATOR_LENGTH
+            notes.append(f"Its config also gives the length, so proposal_length {_USUAL_SPECULATOR_LENGTH} is a guess.")
 
 
 def _method(config: dict[str, Any], facts: Checkpoint | None, notes: list[str]) -> str:

@@ -58,6 +58,7 @@ class Checkpoint(NamedTuple):
     dtype: str | None = None
     quantization: str | None = None  # quant_method: fp8, compressed-tensors, modelopt, ...
     weight_format: str | None = None  # the narrowest in use: fp8, mxfp8, mxfp4, nvfp4, int4, ...
+    unquantized_mtp: bool = False  # its list of excluded layers covers the MTP head's experts
     kv_cache_bits: int | None = None  # where the checkpoint asks for a quantized cache
     counted_bytes: int | None = None  # a lower bound on the text model, from the config alone
 
@@ -128,6 +129,7 @@ class Checkpoint(NamedTuple):
             encoder_bytes=None,
             mtp_bytes=None,
             has_mtp_tensors=None,
+            unquantized_mtp=False,
         )
 
     def to_record(self) -> dict[str, Any]:

@@ -54,6 +54,7 @@ def digest(
         dtype=text.text("dtype", "torch_dtype"),
         quantization=quantization.method,
         weight_format=quantization.weight_format,
+        unquantized_mtp=quantization.excludes_mtp,
         kv_cache_bits=quantization.kv_cache_bits,
         mtp_layers=text.count(*_MTP_KEYS) or text.section("mtp_config").count(*_MTP_KEYS),
         **_shape(text, complete),

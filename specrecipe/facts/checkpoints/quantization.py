@@ -6,12 +6,15 @@ from typing import NamedTuple
 from specrecipe.facts.checkpoints.config import Config
 
 _FORMAT_NAME = re.compile(r"nvfp4|mxfp[468]|fp[468]|int[2-8]")
+_EXCLUSION_KEYS = ("exclude", "exclude_modules", "ignore", "ignored_layers", "modules_to_not_convert")
+_WILDCARDS = re.compile(r"^re:|[\^$*\\]")
 
 
 class Quantization(NamedTuple):
     method: str | None = None
     weight_format: str | None = None
     kv_cache_bits: int | None = None
+    excludes_mtp: bool = False
 
     @property
     def bits(self) -> int | None:
@@ -32,7 +35,15 @@ def read_quantization(text: Config) -> Quantization:
         method=config.text("quant_method") or "unknown",
         weight_format=min(formats, key=_bits, default=None),
         kv_cache_bits=cache or (_bits(cache_format) if cache_format else None),
+        excludes_mtp=any(_covers_mtp_experts(name, text) for key in _EXCLUSION_KEYS for name in config.texts(key)),
     )
+
+
+def _covers_mtp_experts(pattern: str, text: Config) -> bool:
+    """Read as a name without its wildcards, since a stranger's regular expression may never finish."""
+    name = ".".join(part for part in _WILDCARDS.sub("", pattern).split(".") if part not in ("", "model"))
+    heads = ("mtp", "mtp.layers", "mtp.layers.0", f"layers.{text.count('num_hidden_layers')}")
+    return any(name in (head, f"{head}.mlp") or f"{name}.".startswith(f"{head}.mlp.experts.") for head in heads)
 
 
 def _formats(config: Config, text: Config) -> list[str | None]:

@@ -11,12 +11,14 @@ from specrecipe.facts.features import Feature
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import LENGTH, Subject
+from specrecipe.plan.full_graphs import against_full_graphs
 from specrecipe.plan.speculator import ADAPTIVE
 
 SAMPLER = "rejection_sample_method"
 SCHEDULE = ("speculation", "schedule")
 SCHEDULE_KEY = "num_speculative_tokens_per_batch_size"
 SCHEDULE_SOURCE = "vllm/v1/spec_decode/dynamic/utils.py"
+WITH_V32_INDEXER = ("DeepseekV32ForCausalLM", "GlmMoeDsaForCausalLM")
 
 
 @rule("faked-acceptance", "error", "Drafts are accepted by a preset probability.", source="vllm/config/speculative.py")
@@ -102,18 +104,14 @@ def adaptive_verification(subject: Subject) -> Iterator[Fault]:
 
 def _adaptive_obstacles(subject: Subject) -> Iterator[str]:
     args, release = subject.args, subject.release
-    graphs = str(args.mapping("compilation-config").get("cudagraph_mode", "")).upper()
-    level = args.text("optimization-level")
     if args.switch("enable-lora"):
         yield "--enable-lora"
     if subject.hardware.pipeline_parallel > 1:
         yield "pipeline parallelism"
-    if args.switch("enforce-eager"):
-        yield "--enforce-eager"
-    elif graphs in ("NONE", "PIECEWISE"):
-        yield f"cudagraph_mode {graphs}"
-    elif not graphs and level in ("0", "1"):
-        yield f"--optimization-level {level}"
+    if setting := against_full_graphs(args):
+        yield setting
+    if subject.gpu and subject.target and subject.target.architecture in WITH_V32_INDEXER:
+        yield f"the sparse indexer of {subject.target.architecture} on ROCm"
     if not subject.has(Feature.ADAPTIVE_FOR_ANY_METHOD) and subject.method is not DSPARK:
         yield f"{subject.method} before vLLM 0.30.0"
     if subject.option_on("use_local_argmax_reduction") and subject.method not in (DSPARK, SUFFIX):
@@ -151,13 +149,24 @@ def invalid_schedule(subject: Subject) -> Iterator[Fault]:
 @rule("ignored-schedule", "warning", "vLLM will not follow the schedule as it is written.", source=SCHEDULE_SOURCE)
 def ignored_schedule(subject: Subject) -> Iterator[Fault]:
     """A length above `proposal_length` is cut down to it without a word. With data parallelism on a mixture of
-    experts, the whole schedule is dropped, since ranks that chose different lengths would deadlock.
+    experts, the whole schedule is dropped, since ranks that chose different lengths would deadlock. From 0.26 to 0.34
+    it is dropped for dense models too, and before 0.26 nothing prevents the deadlock.
     """
     schedule = subject.plan.speculator.schedule
-    if schedule and subject.hardware.data_parallel > 1 and subject.target and subject.target.experts:
-        message = "vLLM drops the schedule for a mixture of experts with data parallelism."
+    if schedule and subject.hardware.data_parallel > 1 and (message := _schedule_across_ranks(subject)):
         yield Fault(SCHEDULE, message, "Remove it, or use kubernetes.replicas in place of data_parallel.")
     for index, row in enumerate(schedule):
         if row.length > subject.length:
             message = f"The length {row.length} is cut down to the proposal length, {subject.length}."
             yield Fault((*SCHEDULE, index), message, f"Set proposal_length to {row.length}, or lower this row's.")
+
+
+def _schedule_across_ranks(subject: Subject) -> str | None:
+    drops = subject.has(Feature.DROPS_SCHEDULE_FOR_RANKS)
+    if drops and not subject.has(Feature.KEEPS_DENSE_SCHEDULE):
+        return f"{subject.vllm} drops the schedule with data parallelism."
+    if not (subject.target and subject.target.experts):
+        return None
+    if drops:
+        return "vLLM drops the schedule for a mixture of experts with data parallelism."
+    return f"In {subject.vllm}, data-parallel ranks can choose different lengths from the schedule and deadlock."

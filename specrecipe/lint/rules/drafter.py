@@ -14,6 +14,7 @@ from specrecipe.base.methods import (
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.features import Feature
 from specrecipe.facts.published import sweep_of_drafter
+from specrecipe.facts.speculator_names import method_in_speculator_name
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import DRAFTER, METHOD, MODEL, Subject
@@ -63,11 +64,17 @@ def unused_drafter(subject: Subject) -> Iterator[Fault]:
 def drafter_as_target(subject: Subject) -> Iterator[Fault]:
     """A drafter cannot run alone. Given a speculators checkpoint as its model, vLLM serves the verifier that it
     names instead, and replaces the method and length, so the server would not be the one that the recipe describes.
+    It is a warning where only the name says that the checkpoint is a speculator.
     """
-    target = subject.target
+    target, name = subject.target, subject.plan.target.name
     if target and target.drafter_format:
         remedy = f"Move it to speculation.drafter, and serve {target.verifier or 'the model that it drafts for'}."
         yield Fault(MODEL, f"{target.model} is a drafter for {target.method}, not a model to serve.", remedy)
+    elif not target and subject.recipe.speculation.drafter != name and (method := method_in_speculator_name(name)):
+        message = f"By its name, {name} is a drafter for {method}. vLLM would serve its verifier and draft with it."
+        yield Fault(
+            MODEL, message, "Move it to `speculation.drafter`, and serve the model that it drafts for.", "warning"
+        )
 
 
 @rule(

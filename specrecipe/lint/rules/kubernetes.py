@@ -7,7 +7,9 @@ from specrecipe.lint.subject import Subject
 from specrecipe.plan.pod import DRAIN_FLAG
 from specrecipe.recipe.sections.kubernetes_names import CACHE_PATH
 from specrecipe.recipe.sections.kubernetes_values import size_in_bytes
-from specrecipe.recipe.source import value_at
+from specrecipe.recipe.source import Route, value_at
+
+OFFLINE_SWITCHES = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
 
 
 @rule("no-drain", "warning", "A rollout would abort running requests.", source="vllm/config/vllm.py")
@@ -46,7 +48,10 @@ def api_key_alone(subject: Subject) -> Iterator[Fault]:
 
 @rule("offline-without-checkpoints", "error", "An offline pod has nowhere to find its checkpoints.")
 def offline_without_checkpoints(subject: Subject) -> Iterator[Fault]:
-    """A pod's cache starts empty, so without the hub a model's id leads nowhere and the server never starts."""
+    """A pod's cache starts empty, so without the hub a model's id leads nowhere and the server never starts.
+
+    `kubernetes.offline`, HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE each take the hub away.
+    """
     plan = subject.plan
     from_hub = [model.name for model in plan.models if model.from_hub]
     has_cache = (
@@ -54,13 +59,22 @@ def offline_without_checkpoints(subject: Subject) -> Iterator[Fault]:
         or {"HF_HOME", "HF_HUB_CACHE"} & subject.env.keys()
         or _patch_fills_the_cache(subject)
     )
-    if plan.kubernetes.offline and from_hub and not has_cache:
+    if from_hub and not has_cache and (route := _offline_by(subject)):
         yield Fault(
-            ("kubernetes", "offline"),
+            route,
             f"The pod cannot download {' or '.join(from_hub)}, and has no cache that could hold a copy.",
             "Set kubernetes.cache.claim, or point HF_HUB_CACHE in vllm.env at a volume. "
             "`specrecipe render --as mirror` lists what to put there.",
         )
+
+
+def _offline_by(subject: Subject) -> Route | None:
+    """The hub's client reads the first of its two variables that is not empty."""
+    is_by_key = subject.plan.kubernetes.offline and OFFLINE_SWITCHES[0] not in subject.env
+    if is_by_key:
+        return "kubernetes", "offline"
+    name = next((name for name in OFFLINE_SWITCHES if subject.env.get(name)), None)
+    return subject.variable_route(name) if name and subject.env[name].upper() in ("1", "ON", "YES", "TRUE") else None
 
 
 def _patch_fills_the_cache(subject: Subject) -> bool:

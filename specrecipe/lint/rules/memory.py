@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import Subject
+from specrecipe.plan.context import SEQUENCES
 from specrecipe.plan.memory import MemoryNeed, Serving, estimate, gibibytes, serving_of, smallest_layout
 from specrecipe.recipe.source import Route
 
@@ -13,7 +14,8 @@ _SHORTEST_USEFUL_CONTEXT = 2048
 
 @rule("memory-fit", "error", "The weights and one full-length request must fit on each GPU.", source=_SOURCE)
 def memory_fit(subject: Subject) -> Iterator[Fault]:
-    """vLLM finds this out only after it has downloaded and loaded the weights.
+    """vLLM finds this out only after it has downloaded and loaded the weights. A model with linear-attention
+    layers also needs a cache block for each of `max-num-seqs`, which is 1,024 unless the recipe lowers it.
 
     The figures are lower bounds, and it is an error only when those do not fit. It is a warning when they leave under
     a tenth of the memory for activations and graphs, or rest on something that lint cannot see. `specrecipe memory`
@@ -33,12 +35,15 @@ def memory_fit(subject: Subject) -> Iterator[Fault]:
 
 
 def _over_budget(need: MemoryNeed, route: Route) -> Fault:
+    serving = need.serving
+    what, setting = f"One request of {serving.context or 1:,} tokens", "target.max_model_len"
+    if need.state_blocks > need.cache:
+        what, setting = f"A block for each of {serving.blocks_at_start:,} requests", f"--{SEQUENCES}"
     message = (
-        f"One request of {need.serving.context or 1:,} tokens needs at least {gibibytes(need.cache)} of cache, "
-        f"and kv-cache-memory-bytes gives {gibibytes(need.serving.cache_budget or 0)}."
+        f"{what} needs at least {gibibytes(need.least_cache)} of cache, "
+        f"and kv-cache-memory-bytes gives {gibibytes(serving.cache_budget or 0)}."
     )
-    remedy = "Raise it, remove it so that vLLM sizes the cache, or lower target.max_model_len."
-    return Fault(route, message, remedy)
+    return Fault(route, message, f"Raise it, remove it so that vLLM sizes the cache, or lower {setting}.")
 
 
 def _over_capacity(need: MemoryNeed, gpu: str) -> Fault:
@@ -62,9 +67,17 @@ def _remedy(serving: Serving) -> str:
     ways = [f"The smallest layout that fits is {layout}." if layout else "No layout of up to 8 nodes fits."]
     if context := _longest_context(serving):
         ways.append(f"This one fits with target.max_model_len: {context}.")
+    if sequences := _most_sequences(serving):
+        ways.append(f"This one fits with --{SEQUENCES} {sequences}.")
     if serving.utilization < 1 and estimate(serving._replace(utilization=1)).fits:
         ways.append("A higher gpu-memory-utilization would do too.")
     return " ".join(ways)
+
+
+def _most_sequences(serving: Serving) -> int | None:
+    """A power of two."""
+    counts = (1 << power for power in reversed(range(serving.blocks_at_start.bit_length())))
+    return next((count for count in counts if estimate(serving._replace(blocks_at_start=count)).fits), None)
 
 
 def _longest_context(serving: Serving) -> int | None:

@@ -200,7 +200,7 @@ def long_proposal(subject: Subject) -> Iterator[Fault]:
 def drafter_context(subject: Subject) -> Iterator[Fault]:
     """From 0.33, vLLM cuts the whole server's context down to the drafter's, with one line in the log, and then
     refuses longer requests. It is a warning where the recipe states no context, and before 0.33, when longer
-    requests only went without drafts.
+    requests went without drafts, or read past the end of the drafter's rotary cache and stopped the engine.
     """
     limit, context = subject.plan.context.drafter_limit, subject.context
     if not limit or not context or limit >= context:
@@ -211,4 +211,8 @@ def drafter_context(subject: Subject) -> Iterator[Fault]:
         message = f"The drafter will cut the server's context from {context:,} tokens to {limit:,}."
         yield Fault(CONTEXT if stated else DRAFTER, message, remedy, None if stated else "warning")
     else:
-        yield Fault(DRAFTER, f"The drafter covers {limit:,} of the server's {context:,} tokens.", remedy, "warning")
+        message = (
+            f"The drafter covers {limit:,} of the server's {context:,} tokens. "
+            f"In {subject.vllm} a longer request gets no drafts, or stops the engine."
+        )
+        yield Fault(DRAFTER, message, remedy, "warning")

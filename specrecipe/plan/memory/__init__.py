@@ -1,5 +1,6 @@
 """What a recipe needs of each GPU's memory, as a lower bound. docs/memory.md has the formulas."""
 
+from specrecipe.plan.memory.blocks import block_tokens
 from specrecipe.plan.memory.estimate import COMFORTABLE_SHARE, MemoryNeed, Part, estimate, gibibytes
 from specrecipe.plan.memory.layouts import smallest_layout
 from specrecipe.plan.memory.serving import Layout, Serving, serving_of
@@ -10,6 +11,7 @@ __all__ = [
     "MemoryNeed",
     "Part",
     "Serving",
+    "block_tokens",
     "estimate",
     "gibibytes",
     "serving_of",

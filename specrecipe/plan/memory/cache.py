@@ -19,6 +19,12 @@ def attention_bytes(
     return (full_layers * full * full_tokens + sliding_layers * sliding * sliding_tokens) * bits // 8
 
 
+def token_bytes(model: Checkpoint, tensor_parallel: int, bits: int) -> int | None:
+    """Keys and values of one token in one full-attention layer."""
+    elements = _elements(model, tensor_parallel, model.global_kv_heads, model.global_head_dim)
+    return elements and elements * bits // 8
+
+
 def state_bytes(model: Checkpoint, tensor_parallel: int, conv_bits: int, state_bits: int, drafts: int) -> int:
     """One gated-delta state of every linear-attention layer. Drafts lengthen its convolution."""
     keys = (model.linear_key_heads or 0) * (model.linear_key_dim or 0)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from specrecipe.base.methods import DSPARK, MTP
 from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.plan.memory.blocks import block_bytes
 from specrecipe.plan.memory.cache import attention_bytes, state_bytes
 from specrecipe.plan.memory.serving import Serving
 
@@ -42,6 +43,15 @@ class MemoryNeed(NamedTuple):
         return sum(part.size or 0 for part in self.parts if part.is_cache)
 
     @property
+    def state_blocks(self) -> int:
+        """What the cache of a linear-attention model must hold before its graphs are captured."""
+        return self.serving.blocks_at_start and self.serving.blocks_at_start * block_bytes(self.serving)
+
+    @property
+    def least_cache(self) -> int:
+        return max(self.cache, self.state_blocks)
+
+    @property
     def weights_counted(self) -> bool:
         return self.target_weights.size is not None
 
@@ -53,7 +63,7 @@ class MemoryNeed(NamedTuple):
 
     @property
     def needed(self) -> int:
-        return self.weights + max(self.cache, self.serving.cache_budget or 0)
+        return self.weights + max(self.least_cache, self.serving.cache_budget or 0)
 
     @property
     def usable(self) -> int | None:
@@ -80,7 +90,7 @@ class MemoryNeed(NamedTuple):
     @property
     def overflows_cache_budget(self) -> bool:
         budget = self.serving.cache_budget
-        return budget is not None and self.cache > budget and not self.serving.unmodelled
+        return budget is not None and self.least_cache > budget and not self.serving.unmodelled
 
     @property
     def most_requests(self) -> int | None:
@@ -89,8 +99,14 @@ class MemoryNeed(NamedTuple):
         return max(0, room // self.cache) if room and self.cache and self.serving.context else None
 
     def breakdown(self) -> str:
-        sizes = [(part.name, part.size) for part in self.parts if not (part.is_cache and self.serving.cache_budget)]
-        sizes.append(("kv-cache-memory-bytes", self.serving.cache_budget))
+        budget, blocks = self.serving.cache_budget, self.state_blocks
+        sizes = [
+            (part.name, part.size) for part in self.parts if not (part.is_cache and (budget or blocks > self.cache))
+        ]
+        if budget:
+            sizes.append(("kv-cache-memory-bytes", budget))
+        elif blocks > self.cache:
+            sizes.append((f"a cache block for each of {self.serving.blocks_at_start:,} requests", blocks))
         return ", ".join(f"{name} {gibibytes(size)}" for name, size in sizes if size)
 
 

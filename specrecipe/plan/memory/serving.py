@@ -9,6 +9,7 @@ from specrecipe.facts.flags import Arguments
 from specrecipe.facts.json_values import number
 from specrecipe.plan import Plan
 from specrecipe.plan.context import TOKENS
+from specrecipe.plan.full_graphs import against_full_graphs
 from specrecipe.recipe.gpus import GPUS_PER_NODE
 
 _CPU_TOKEN_BUDGET = 2048
@@ -67,6 +68,7 @@ class Serving(NamedTuple):
     conv_bits: int
     resting_states: int  # linear-attention states of a request, without speculation
     replays_states: bool
+    blocks_at_start: int  # that graph capture needs of a linear-attention model's cache
     unmodelled: tuple[str, ...]
 
 
@@ -105,8 +107,16 @@ def serving_of(plan: Plan) -> Serving | None:
         conv_bits=conv_bits,
         resting_states=2 if caches_states else 1,
         replays_states=bool(args.switch("use-replayssm")),
+        blocks_at_start=_blocks_at_start(plan) if target.linear_layers else 0,
         unmodelled=tuple(name for name in _UNMODELLED_FLAGS if args.switch(name) and args.text(name) != "0"),
     )
+
+
+def _blocks_at_start(plan: Plan) -> int:
+    may_lose_graphs = plan.speculator.schedule and not plan.runtime.has(Feature.SCHEDULE_KEEPS_GRAPHS)
+    if not (plan.gpu and plan.budget) or may_lose_graphs or against_full_graphs(plan.args):
+        return 0
+    return plan.budget.sequences
 
 
 def _chosen(args: Arguments, name: str) -> str | None:

@@ -1,0 +1,63 @@
+"""What the cache of a model with linear-attention layers asks of the other flags."""
+
+from collections.abc import Iterator
+
+from specrecipe.facts.features import Feature
+from specrecipe.lint.rule import Fault, rule
+from specrecipe.lint.subject import Subject
+from specrecipe.plan.context import SEQUENCES, TOKENS
+from specrecipe.plan.memory import Serving, block_tokens, serving_of
+
+CACHING, THRESHOLD, BLOCKS = "enable-prefix-caching", "long-prefill-token-threshold", "num-gpu-blocks-override"
+UNCACHED = f"or pass --no-{CACHING}."
+
+
+@rule(
+    "state-cache",
+    "error",
+    "A flag does not suit the cache of a linear-attention model.",
+    source="validate_block_size in vllm/config/vllm.py; MambaModelConfig in vllm/model_executor/models/config.py",
+    by_release=True,
+)
+def state_cache(subject: Subject) -> Iterator[Fault]:
+    """vLLM widens a cache block until it holds a layer's state, to a thousand tokens or more, and to twice that with
+    an 8-bit cache. With prefix caching, prompts are cut at those blocks: before 0.27 a whole block must fit in a step,
+    and before 0.35 prefill must be chunked. Graph capture needs a block for each of `max-num-seqs`.
+    """
+    args = subject.args
+    if not (subject.target and subject.target.linear_layers and (serving := serving_of(subject.plan))):
+        return
+    if (blocks := args.count(BLOCKS)) and blocks < serving.blocks_at_start:
+        message = f"Graph capture needs a cache block for each of {serving.blocks_at_start:,} requests, not {blocks:,}."
+        yield Fault(subject.flag_route(BLOCKS), message, f"Raise --{BLOCKS}, or set --{SEQUENCES} to {blocks} or less.")
+    if not _caches_prefixes(subject):
+        return
+    if args.switch("enable-chunked-prefill") is False and not subject.has(Feature.CACHES_STATES_UNCHUNKED):
+        message = f"{subject.vllm} caches the prefixes of a linear-attention model only with chunked prefill."
+        yield Fault(subject.flag_route("enable-chunked-prefill"), message, f"Remove the flag, {UNCACHED}")
+    if args.switch("disable-chunked-mm-input"):
+        message = "To cache the prefixes of a linear-attention model, vLLM must be free to cut a prompt anywhere."
+        yield Fault(subject.flag_route("disable-chunked-mm-input"), message, f"Remove the flag, {UNCACHED}")
+    if not subject.has(Feature.SPLITS_STATE_BLOCKS):
+        yield from _short_steps(serving, subject)
+
+
+def _caches_prefixes(subject: Subject) -> bool:
+    asked = subject.args.switch(CACHING)
+    return subject.has(Feature.CACHES_HYBRID_PREFIXES) if asked is None else asked
+
+
+def _short_steps(serving: Serving, subject: Subject) -> Iterator[Fault]:
+    # The estimate takes the narrowest cache that may be in use, and a lower bound on the block needs the widest.
+    is_fp8 = (subject.args.text("kv-cache-dtype") or "").startswith("fp8")
+    widest = serving._replace(cache_bits=8 if is_fp8 else serving.activation_bits)
+    block, budget = block_tokens(widest, subject.args.count("block-size")) or 0, subject.plan.budget
+    limits = {TOKENS: budget.tokens if budget else subject.args.count(TOKENS), THRESHOLD: subject.args.count(THRESHOLD)}
+    for flag, tokens in limits.items():
+        if tokens and tokens < block:
+            yield Fault(
+                subject.flag_route(flag if flag in subject.args else CACHING),
+                f"A cache block of this model holds at least {block:,} tokens, and {subject.vllm} cannot cache "
+                f"prefixes in steps of {tokens:,}.",
+                f"Set --{flag} to {block} or more, or use vLLM {Feature.SPLITS_STATE_BLOCKS.first_release} or later.",
+            )
