@@ -33,8 +33,7 @@ def context_of(
     asked = served = stated or (target.context_length if target else None)
     if written is None and target and target.rope_type == "longrope":
         served = target.rope_original_positions
-    is_overridden = overrides_rope(args) and runtime.has(Feature.SHARES_ROPE_OVERRIDES)
-    limit = None if is_overridden else _drafter_limit(speculator, runtime)
+    limit = None if shares_rope_override(args, runtime) else _drafter_limit(speculator, runtime)
     if served and limit and runtime.has(Feature.DRAFTER_CUTS_CONTEXT):
         served = min(served, limit)
     return Context(asked, limit, None if written == "auto" else served)
@@ -42,6 +41,12 @@ def context_of(
 
 def overrides_rope(args: Arguments) -> bool:
     return "rope" in str(args.mapping("hf-overrides"))
+
+
+def shares_rope_override(args: Arguments, runtime: Runtime) -> bool:
+    """The target takes the older key `rope_scaling` too, but vLLM does not hand that one to the drafter."""
+    is_older_key = "rope_scaling" in str(args.mapping("hf-overrides"))
+    return overrides_rope(args) and not is_older_key and runtime.has(Feature.SHARES_ROPE_OVERRIDES)
 
 
 def _drafter_limit(speculator: Speculator, runtime: Runtime) -> int | None:

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from specrecipe.plan import build_plan
-from specrecipe.plan.memory import estimate, gibibytes, serving_of
+from specrecipe.plan.memory import block_tokens, estimate, gibibytes, serving_of
+from specrecipe.plan.memory.blocks import block_bytes
 from specrecipe.recipe import load_recipe
 from specrecipe.yaml_text import yaml_text
 from tests.lab.vllm import scripts
@@ -74,3 +75,8 @@ def test_the_estimate_is_a_close_lower_bound(request, recipes, allocated, name):
     print(f"cache {gibibytes(cache)} of {gibibytes(real['cache'])}")
     assert 0.75 <= weights / real["weights"] <= 1
     assert 0.9 <= cache / real["cache"] <= 1
+    if need.serving.target.linear_layers:
+        size, tokens = block_bytes(need.serving), block_tokens(need.serving)
+        print(f"block {gibibytes(size)} of {gibibytes(real['block_bytes'])}, {tokens} of {real['block_tokens']} tokens")
+        assert 0.9 <= size / real["block_bytes"] <= 1
+        assert tokens == real["block_tokens"]

@@ -40,6 +40,7 @@ def measure(words):
     from vllm.platforms import current_platform
     from vllm.usage.usage_lib import UsageContext
     from vllm.utils.torch_utils import set_default_torch_dtype
+    from vllm.v1.core.kv_cache_planning import get_global_kv_cache_groups
     from vllm.v1.worker.gpu.attn_utils import get_kv_cache_layer_configs
 
     arguments = parse([*words, "--enforce-eager", "--skip-tokenizer-init", "--language-model-only"])
@@ -49,11 +50,17 @@ def measure(words):
     with set_current_vllm_config(config), set_default_torch_dtype(config.model_config.dtype), torch.device("meta"):
         model = initialize_model(config)
         current_platform.update_block_size_for_backend(config)
-        layers = get_kv_cache_layer_configs(config).values()
-        return {
+        layers = get_kv_cache_layer_configs(config)
+        sizes = {
             "weights": sum(parameter.nbytes for parameter in model.parameters()),
-            "cache": sum(layer.max_memory_usage_bytes(config) for layer in layers),
+            "cache": sum(layer.max_memory_usage_bytes(config) for layer in layers.values()),
         }
+        if config.model_config.is_hybrid:
+            config.cache_config.kv_cache_layout = "LBNHC"  # the workers would choose it
+            groups = get_global_kv_cache_groups(config, [layers])
+            sizes["block_bytes"] = max(group.page_size_bytes for group in groups)
+            sizes["block_tokens"] = config.cache_config.block_size
+        return sizes
 
 
 def main():

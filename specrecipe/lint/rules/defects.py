@@ -12,13 +12,11 @@ from specrecipe.base.methods import (
     NONE,
     SUFFIX,
 )
-from specrecipe.facts.features import Feature
 from specrecipe.facts.releases import version_number
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.environment import MODEL_RUNNER
 from specrecipe.lint.rules.release import VERSION
 from specrecipe.lint.subject import Subject
-from specrecipe.plan.context import overrides_rope
 from specrecipe.plan.speculator import ADAPTIVE
 from specrecipe.recipe.source import Severity
 
@@ -75,10 +73,6 @@ def _adapts_on_rocm(architecture: str) -> Callable[[Subject], bool]:
     )
 
 
-def _overrides_rope_of_a_head(subject: Subject) -> bool:
-    return subject.method.built_in and not subject.names_drafter and overrides_rope(subject.args)
-
-
 DEFECTS = (
     Defect("0.0", "0.13.0", _drafts_mla_steps_on_rocm, "refuses more than one draft token from an MLA drafter on ROCm"),
     Defect("0.11", "0.15.0", lambda subject: subject.method is DRAFT_MODEL, "refuses draft_model"),
@@ -119,13 +113,6 @@ DEFECTS = (
         _adapts_on_rocm("DeepseekV41ForCausalLM"),
         "refuses adaptive verification for DeepSeek-V4.1 on ROCm, once the weights have loaded",
     ),
-    Defect(
-        "0.0",
-        Feature.SHARES_ROPE_OVERRIDES.first_release,
-        _overrides_rope_of_a_head,
-        "keeps the RoPE settings of --hf-overrides from the drafter, so drafts fail past the model's own context",
-        "warning",
-    ),
     Defect("0.0", "0.33.0", _forces_async_lookup, "refuses async-scheduling with ngram and suffix"),
     Defect(
         "0.17", "0.35.0", _biases_logits, "rejects min_p and logit_bias under speculation, and smoke.request sets one"
@@ -142,8 +129,8 @@ DEFECTS = (
 def known_defect(subject: Subject) -> Iterator[Fault]:
     """Some faults belong to a few releases: a Gemma 4 assistant, for one, is refused before 0.21 and can crash in
     0.25 and 0.26. Others concern DFlash, DSpark, MLA and dense drafters, `draft_model`, ngram, suffix decoding,
-    adaptive verification, a context extended with YaRN, and requests with `min_p` or `logit_bias`. The finding names
-    the first release without the fault.
+    adaptive verification, and requests with `min_p` or `logit_bias`. The finding names the first release without the
+    fault.
     """
     version = subject.plan.runtime.version
     number = version_number(version)

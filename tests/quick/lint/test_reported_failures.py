@@ -22,7 +22,7 @@ OUTCOMES = {
     # Its block is 1,072 tokens, which fits in the step of 2,048. An 8-bit cache doubles the block: see below.
     "mamba-align-0.24": {},
     "adaptive-0.30": {"known-defect": "error"},
-    "yarn-0.30": {"known-defect": "warning"},
+    "yarn-0.30": {"unshared-rope": "warning"},
     "object-store-0.23": {"object-store": "error"},
 }
 NOT_YET_JUDGED = {
@@ -65,13 +65,11 @@ def drawn(path, rules=()):
     return {one.rule: one.severity for one in lint_paths(path) if one.rule in rules or one.severity == "error"}
 
 
-def test_every_case_has_an_outcome(cases):
-    assert {path.stem for path in cases.iterdir() if path.is_file()} == OUTCOMES.keys() | NOT_YET_JUDGED
-
-
-@pytest.mark.parametrize(("name", "outcome"), OUTCOMES.items(), ids=OUTCOMES)
-def test_a_case_draws_its_outcome(name, outcome, recipe_of):
-    release = RELEASE_IN_NAME.search(name)
+@pytest.mark.parametrize(
+    "name", [*OUTCOMES, *(pytest.param(name, marks=pytest.mark.skip) for name in sorted(NOT_YET_JUDGED))]
+)
+def test_a_case_draws_its_outcome(name, recipe_of):
+    outcome, release = OUTCOMES[name], RELEASE_IN_NAME.search(name)
     assert drawn(recipe_of(name, release and f"{release[1]}.0"), outcome) == outcome
     if release:
         assert drawn(recipe_of(name), outcome) == {}

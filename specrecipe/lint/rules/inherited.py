@@ -1,4 +1,4 @@
-"""Flags that are chosen for the target's weights, and that reach the drafter's too."""
+"""Settings that are chosen for the target, and that fail its drafter."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from specrecipe.facts.features import Feature
 from specrecipe.lint.registries import is_unregistered
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import MODEL, Subject
+from specrecipe.plan.context import overrides_rope, shares_rope_override
 from specrecipe.recipe.source import Route
 
 MOE_OPTION, PRESERVED = "moe_backend", "sleep-preserve-parameter-names"
@@ -82,6 +83,25 @@ def object_store(subject: Subject) -> Iterator[Fault]:
         remedy += f", or use vLLM {Feature.STREAMS_MTP.first_release} or later." if method is MTP else "."
         message = f"{subject.vllm} looks for the {method} drafter in a local folder that holds no weights."
         yield Fault(MODEL, message, remedy, "warning" if load_format == "modelexpress" else None)
+
+
+@rule(
+    "unshared-rope",
+    "warning",
+    "The target's RoPE is overridden, and that of the drafter inside it is not.",
+    source="compose_draft_hf_overrides in vllm/config/speculative.py",
+)
+def unshared_rope(subject: Subject) -> Iterator[Fault]:
+    """A context that is extended with YaRN leaves the drafter on the checkpoint's own positions, and acceptance can
+    fall to nothing while any request is longer than those. From 0.35 vLLM hands on `rope_parameters`, but still not
+    `rope_scaling`, which model cards often use.
+    """
+    args, feature = subject.args, Feature.SHARES_ROPE_OVERRIDES
+    is_inside = subject.method.built_in and not subject.names_drafter
+    if is_inside and overrides_rope(args) and not shares_rope_override(args, subject.plan.runtime):
+        release = "" if subject.has(feature) else f", with vLLM {feature.first_release} or later"
+        message = f"{subject.vllm} applies these RoPE settings to the target, and not to its {subject.method} drafter."
+        yield Fault(subject.flag_route("hf-overrides"), message, f"Give them under rope_parameters{release}.")
 
 
 @rule(
