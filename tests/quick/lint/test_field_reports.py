@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.checkpoints import BODY, HYBRID, write_checkpoint
 from tests.support.mutations import sound_recipe
+from tests.support.tiny_models import CONFIGS
 
 
 def on(version, method, target, drafter=None, length=3, options=None, hardware=None, **vllm):
@@ -46,7 +47,7 @@ STRUCK = [
     ("12755", on(LATEST, "mtp", "./models/dense"), "no-mtp-head", "error"),
     ("42005", on("0.20.1", *ASSISTANT), "known-defect", "error"),
     ("48848", on("0.25.1", *ASSISTANT), "known-defect", "warning"),
-    ("33329", on(LATEST, "eagle3", "./models/no-aux-states", "./models/eagle3"), "method-against-target", "error"),
+    ("45538", on("0.23.0", *MINIMAX, hardware={"tensor_parallel": 8}), "unknown-architecture", "warning"),
     ("recipes-875", on("0.28.0", *MLA_HEAD, hardware=STAGES), "pipeline-unsupported", "error"),
     (
         "31345",
@@ -85,6 +86,13 @@ def test_a_fixed_failure_is_not_held_against_a_later_release(recipe, complaints)
 def test_aiter_without_a_pinned_backend_is_doubted(findings):
     """Report 46596."""
     assert any("AITER" in one.message for one in findings(on(LATEST, *EAGLE3, env=AITER)) if one.severity == "warning")
+
+
+def test_qwen3_next_takes_eagle3_from_the_release_that_gave_it_hidden_states(folder, complaints):
+    """Report 33329."""
+    write_checkpoint(folder / "next", CONFIGS["moe"] | {"architectures": ["Qwen3NextForCausalLM"]})
+    assert complaints(on("0.23.0", "eagle3", "./next", "./models/eagle3")).get("method-against-target") == "error"
+    assert "error" not in complaints(on("0.24.0", "eagle3", "./next", "./models/eagle3")).values()
 
 
 def test_a_copy_without_its_mtp_tensors_is_refused(folder, complaints):
