@@ -79,4 +79,4 @@ def test_the_estimate_is_a_close_lower_bound(request, recipes, allocated, name):
         size, tokens = block_bytes(need.serving), block_tokens(need.serving)
         print(f"block {gibibytes(size)} of {gibibytes(real['block_bytes'])}, {tokens} of {real['block_tokens']} tokens")
         assert 0.9 <= size / real["block_bytes"] <= 1
-        assert tokens == real["block_tokens"]
+        assert 0.9 <= tokens / real["block_tokens"] <= 1

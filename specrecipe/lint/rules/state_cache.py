@@ -53,11 +53,12 @@ def _short_steps(serving: Serving, subject: Subject) -> Iterator[Fault]:
     widest = serving._replace(cache_bits=8 if is_fp8 else serving.activation_bits)
     block, budget = block_tokens(widest, subject.args.count("block-size")) or 0, subject.plan.budget
     limits = {TOKENS: budget.tokens if budget else subject.args.count(TOKENS), THRESHOLD: subject.args.count(THRESHOLD)}
+    enough = 1 << block.bit_length()  # a backend may round the block up
     for flag, tokens in limits.items():
         if tokens and tokens < block:
             yield Fault(
                 subject.flag_route(flag if flag in subject.args else CACHING),
                 f"A cache block of this model holds at least {block:,} tokens, and {subject.vllm} cannot cache "
                 f"prefixes in steps of {tokens:,}.",
-                f"Set --{flag} to {block} or more, or use vLLM {Feature.SPLITS_STATE_BLOCKS.first_release} or later.",
+                f"Set --{flag} to {enough}, or use vLLM {Feature.SPLITS_STATE_BLOCKS.first_release} or later.",
             )
