@@ -50,7 +50,7 @@ def lint_in_place(source: Source, sight: Sight, gpu: str | None = None, version:
     try:
         invocations = servers_in(source)
         for invocation in invocations:
-            server = _Server(invocation, source, version)
+            server = _ServerInPlace(invocation, source, version)
             secrets += server.written.secret_places
             problems += server.problems(sight, gpu)
             recipes += filter(None, [server.loaded])
@@ -88,7 +88,7 @@ def _unchecked(place: Location, what: str, remedy: str = "") -> Problem:
     return Problem(place, f"Not checked: {what}.", remedy, "not-checked", "note")
 
 
-class _Server:
+class _ServerInPlace:
     def __init__(self, invocation: Invocation, source: Source, version: str | None) -> None:
         self.invocation = invocation
         self.written = AsWritten(invocation, source.path.parent, version)

@@ -8,6 +8,7 @@ from specrecipe.base.methods import DRAFT_MODEL, METHODS, MTP, NGRAM, NONE, SUFF
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.lookup import find
 from specrecipe.facts.flags import json_of
+from specrecipe.facts.pairings import published_drafter, published_targets
 from specrecipe.facts.speculator_names import method_in_speculator_name
 from specrecipe.recipe.sections.speculation import TYPED_OPTIONS, method_name
 from specrecipe.recipe.source import Location, MappingNode, Route
@@ -96,6 +97,14 @@ def _split_speculator(arguments: MappingNode, config: dict[str, Any], folder: Pa
         notes.append(f"{config['model']} is a drafter, so the target is its verifier, {facts.verifier}.")
     elif not facts and (method := method_in_speculator_name(arguments["model"])):
         config |= {"model": arguments["model"], "method": method.name}
+        if published := published_drafter(arguments["model"]):
+            config.setdefault("num_speculative_tokens", published.length)
+            arguments["model"] = published_targets(arguments["model"])[0]
+            notes.append(
+                f"{config['model']} is a drafter, so the target is {arguments['model']}, for which it is published, "
+                f"and proposal_length is {config['num_speculative_tokens']}."
+            )
+            return
         notes.append(
             f"By its name, {config['model']} is a drafter, and vLLM serves the verifier that its config names. "
             "Put that model in target.model: after `specrecipe lock`, lint says which it is."

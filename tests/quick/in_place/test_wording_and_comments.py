@@ -8,7 +8,9 @@ from tests.support.paths import ROOT
 
 SNAPSHOTS = ROOT / "tests" / "quick" / "lint" / "__snapshots__" / "test_rule_examples"
 # These cannot arise in another kind of file, and nothing there stands for shapes_from.
-ONLY_IN_RECIPES = re.compile(r"\| +(kubernetes|smoke)\b|pod_patch\.|smoke\.request|version says|= Set \S+shapes_from")
+ONLY_IN_RECIPES = re.compile(
+    r"\| +(kubernetes|smoke)\b|pod_patch\.|smoke\.request|version says|node has the label|= Set \S+shapes_from"
+)
 SERVE = "vllm serve Qwen/Qwen3-8B"
 IGNORE = "# specrecipe: ignore[unknown-flag] a plugin adds it"
 POD = """\

@@ -82,5 +82,6 @@ def test_the_aligned_block_outgrows_the_step_with_an_8_bit_cache(recipe_of):
 
 def test_a_speculator_that_is_served_as_the_model_speculates(recipe_of):
     recipe = recipe_of("speculator-as-model").read_text()
+    assert "model: Qwen/Qwen3-32B\n" in recipe
     assert "method: eagle3\n" in recipe
     assert "drafter: RedHatAI/Qwen3-32B-speculator.eagle3\n" in recipe
