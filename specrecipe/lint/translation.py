@@ -2,6 +2,7 @@
 
 import re
 
+from specrecipe.facts.releases import latest_version, release_for
 from specrecipe.recipe.sections.speculation import TYPED_OPTIONS
 from specrecipe.recipe.sections.vllm import TYPED_FLAGS
 
@@ -13,6 +14,7 @@ _FLAG_OF_KEY |= {key.partition(".")[2]: flag for key, flag in _FLAG_OF_KEY.items
 _OPTION_OF_KEY = {f"speculation.{key}": option for option, key in TYPED_OPTIONS.items()}
 _FLAG_KEY = re.compile(rf"(?<![\w.-])`?({'|'.join(map(re.escape, _FLAG_OF_KEY))})\b`?(?:: (\d+))?")
 _OPTION_KEY = re.compile(rf"`?({'|'.join(map(re.escape, _OPTION_OF_KEY))})\b`?")
+_BARE_NAME = re.compile(r"(?<= )[a-z]+(?:-[a-z0-9]+)+(?=[ .,?]|$)")
 _WORDING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -25,10 +27,11 @@ _WORDING = [
         (r"(\w+): (\w+) in speculation\.options", r'"\1": "\2" in --speculative-config'),
         (r"speculation\.options\.(\w+)", r'"\1" in --speculative-config'),
         (r"speculation\.options", "--speculative-config"),
+        (r"\bmethod: (\w+)", r'"method": "\1"'),
         (r"the option (\w+)", r'"\1"'),
         (r"\bproposal_length\b", "num_speculative_tokens"),
         (r"Run `specrecipe lock`, or set (\"revision\".*)", r"Set \1"),
-        (r"Run `specrecipe lock`", "Pass --online, or run `specrecipe lock` on this file"),
+        (r"Run `specrecipe lock`(?!, and commit)", "Pass --online, or run `specrecipe lock` on this file"),
         (r"kubernetes\.replicas", "more replicas"),
         (r"raise vllm\.version", "run that release"),
         (r"[Rr]emove vllm\.image to run", "run"),
@@ -74,5 +77,10 @@ def translated(text: str, spellings: dict[str, str]) -> str:
 
 def translated_remedy(remedy: str, spellings: dict[str, str]) -> str:
     """Less any sentence that only a recipe can follow."""
-    sentences = re.split(r"(?<=[.?]) (?=[A-Z`])", translated(remedy, spellings))
+
+    def flag(match: re.Match[str]) -> str:
+        is_a_flag = match[0] in release_for(latest_version()).flags
+        return spellings.get(match[0], f"--{match[0]}") if is_a_flag else match[0]
+
+    sentences = re.split(r"(?<=[.?]) (?=[A-Z`])", _BARE_NAME.sub(flag, translated(remedy, spellings)))
     return " ".join(sentence for sentence in sentences if not RECIPE_KEY.search(sentence))

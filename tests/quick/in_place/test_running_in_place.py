@@ -8,11 +8,11 @@ from specrecipe.recipe.reader import read_source
 from tests.support.checkpoints import BODY, DENSE
 from tests.support.deployment_forms import FORMS, Server, deployment
 from tests.support.over_limit import write_case
-from tests.support.paths import ROOT, SHARED_DATA
+from tests.support.paths import ROOT, SHARED_CASES
 from tests.support.recipes import MINIMAL
 
 BROKEN = deployment(Server(flags={"max-num-seqz": "8"}))["deploy.yaml"]
-CASES = SHARED_DATA.parent / "cases" / "deployments"
+CASES = SHARED_CASES / "deployments"
 
 
 @pytest.fixture(autouse=True)

@@ -37,6 +37,10 @@ spec:
         ("Write draft_tensor_parallel_size.", "Write draft_tensor_parallel_size."),
         ("Set `speculation.drafter`.", 'Set "model" in --speculative-config.'),
         ("Measure with attention-backend: A_B in vllm.args.", "Measure with --attention-backend A_B."),
+        (
+            "Set method: mtp, or lower max-num-seqs for a built-in head.",
+            'Set "method": "mtp", or lower --max-num-seqs for a built-in head.',
+        ),
         ("Check it. Or set target.shapes_from to it.", "Check it."),
     ],
 )
