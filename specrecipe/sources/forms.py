@@ -15,7 +15,9 @@ from specrecipe.sources.invocation import Invocation
 from specrecipe.sources.manifests.nodes import mappings_below
 from specrecipe.sources.places import first_line
 
-_STARTS_LIKE_YAML = re.compile(r"""(?:[ \t]*(?:#.*|%.*|---.*)?\r?\n)*+\s*(?:\{\s*["'{]|["']?[\w.-]+["']?:(?:\s|$))""")
+_STARTS_LIKE_YAML = re.compile(
+    r"""(?:[ \t]*(?:#.*|%.*|---.*|```.*)?\r?\n)*+\s*(?:\{\s*["'{]|["']?[\w.-]+["']?:(?:\s|$))"""
+)
 _PLATFORM_KEY = re.compile(r"""(?:^|[{,])[ \t]*["']?(?:apiVersion|services|servingEngineSpec)["']? *:""", re.MULTILINE)
 _JSON_KEY = re.compile(r'"([\w-]{1,60})"\s*:')
 _TEMPLATE_ACTION = re.compile(r"\{\{-?\s*[.$/a-z]")

@@ -92,7 +92,12 @@ def _lay_over_the_preset(invocation: Invocation, workload: LiveWorkload, spec: M
 def _against_the_preset(workload: LiveWorkload, invocation: Invocation, start: Location) -> Iterator[Problem]:
     image, own = image_in(workload.container), mapping(workload.container, "securityContext")
     user = own.get("runAsUser") or value_at(workload.template, ("spec", "securityContext", "runAsUser"))
-    if image is None and invocation.host.is_amd:
+    containers = mappings(workload.template, "spec", "containers")
+    misnamed = next((one for one in containers[1:] if "vllm-openai" in str(one.get("image"))), None)
+    if image is None and misnamed:
+        message = "KServe's server is the container main, so this one would run beside it."
+        yield Problem(start_of(misnamed), message, "Name it main.", "platform-default")
+    elif image is None and invocation.host.is_amd:
         message = "KServe's preset runs an image for NVIDIA GPUs, unless your cluster changed it."
         yield Problem(start, message, "Name a ROCm image in the container main.", "platform-default", "warning")
     elif image and "vllm-openai" in image and as_boolean(own.get("runAsNonRoot")) is not False and user in (None, "0"):

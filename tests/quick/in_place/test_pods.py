@@ -175,6 +175,7 @@ CASES = {
     "KServe, continued lines": ([llm_service("--seed 1 \\\n  --max-num-seqs 8\n")], ""),
     "KServe, a template's braces": ([llm_service("--chat-template '{{ messages }}'")], "error mangled-value"),
     "KServe, an exec probe": ([llm_service(readinessProbe={"exec": {"command": ["true"]}})], "error platform-default"),
+    "KServe, another name than main": ([llm_service(name="vllm")], "error platform-default, warning gpu-request"),
     "KServe, as root": ([llm_service(securityContext={})], "warning platform-default"),
     "KServe, parallelism": ([llm_service(spec={"parallelism": {"tensor": 2}})], "error gpu-request"),
     "KServe, over bases": ([llm_service(resources={}, securityContext={}, spec={"baseRefs": [{"name": "a"}]})], ""),
@@ -252,3 +253,7 @@ def test_a_script_that_a_folded_block_breaks(lines, rules):
 def test_a_syntax_error_shows_no_secret(linted):
     (found,) = linted("apiVersion: v1\nenv:\n- name: HF_TOKEN\n  value: swordfish: 1\n")
     assert (found.rule, found.excerpt) == ("yaml-syntax", "")
+
+
+def test_a_pasted_fence_is_named(rules):
+    assert rules(f"```yaml\n{yaml_text([deployment()])}```") == ["error yaml-syntax"]
