@@ -97,7 +97,7 @@ class _ServerInPlace:
     def problems(self, sight: Sight, supplied_gpu: str | None) -> list[Problem]:
         invocation = self.invocation
         found = [] if invocation.is_opaque else self._of_the_rules(sight, supplied_gpu)
-        found += [*self.written.problems, *invocation.faults, *invocation.traps]
+        found += [*self.written.gaps.problems, *invocation.faults, *invocation.traps]
         return found + [_unchecked(one.place, one.what, one.remedy) for one in invocation.unseen]
 
     def _is_for_nvidia(self, supplied_gpu: str | None) -> bool:
@@ -135,7 +135,7 @@ class _ServerInPlace:
         """Each problem with what makes it the same one on another GPU."""
         plan = replace(plan, hardware=plan.hardware.model_copy(update={"gpu": gpu}), gpu=GPUS.get(gpu))
         subject = Subject(
-            plan, self.written.host, hides_flags=self.written.hides("flags") or self.written.has_broken_layout
+            plan, self.written.host, hides_flags=self.written.gaps.hides("flags") or self.written.has_broken_layout
         )
         seen: list[tuple[object, ...]] = []
         for fault, problem in applied_rules(subject, sight):
@@ -145,7 +145,7 @@ class _ServerInPlace:
 
     def _applies(self, fault: Fault, rule: str, subject: Subject) -> bool:
         check, route = all_rules()[rule].check, fault.route
-        if any(route[: len(hidden)] == hidden for hidden in self.written.hidden):
+        if any(route[: len(hidden)] == hidden for hidden in self.written.gaps.routes):
             return rule == "unknown-flag" or (rule == "unknown-variable" and not fault.severity)
         if rule == "offline-without-checkpoints":
             return self.invocation.host.has_storage is False
@@ -161,14 +161,14 @@ class _ServerInPlace:
         if _SELF_CONTAINED.fullmatch(problem.rule) or problem.severity == "note":
             return problem
         named = set(re.findall(r"\b(?:VLLM|HF)_[A-Z_]+", problem.message + problem.remedy)) - self._visible_variables()
-        hides_variables = self.written.hides("variables") or self.invocation.config is not None
+        hides_variables = self.written.gaps.hides("variables") or self.invocation.config is not None
         if (named and hides_variables) or (subject.hides_flags and problem.severity == "error" and not fault.place):
             message = f"{problem.message} What is out of sight may change this."
             return problem._replace(message=message, severity=_MILDER[problem.severity])
         return problem
 
     def _visible_variables(self) -> set[str]:
-        return {name for name in self.invocation.env if ("vllm", "env", name) not in self.written.hidden}
+        return {name for name in self.invocation.env if ("vllm", "env", name) not in self.written.gaps.routes}
 
     def _in_its_terms(self, problem: Problem) -> Problem:
         spellings = self.invocation.spellings

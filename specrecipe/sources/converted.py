@@ -66,7 +66,7 @@ def read_as_recipe(source: Source, gpu: str | None = None, version: str | None =
     if not isinstance(arguments.get("model"), str):
         raise SpecrecipeError("No model is named.", "Put it after `vllm serve`, or under 'model:' in a config file.")
     _take_secrets(arguments, invocation)
-    launch_flags = LAUNCH_FLAGS
+    launch_flags: tuple[str, ...] = LAUNCH_FLAGS
     if nodes := _nodes_of_engines(arguments):
         arguments["nnodes"], places["hardware", "nodes"] = str(nodes), arguments.places[_LOCAL_ENGINES]
         launch_flags += _ENGINE_LAUNCH_FLAGS

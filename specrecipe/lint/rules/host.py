@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from specrecipe.lint.rule import Fault, Rule, declare, rule
 from specrecipe.lint.rules.parallelism import PCP
 from specrecipe.lint.subject import Subject
-from specrecipe.recipe.gpus import GIB
+from specrecipe.recipe.gpus import GIB, GPUS_PER_NODE
 from specrecipe.recipe.source import Severity
 from specrecipe.sources.host import DEFAULT_SHARED_MEMORY
 
@@ -83,13 +83,17 @@ def gpu_request(subject: Subject) -> Iterator[Fault]:
 def _miscounted(subject: Subject) -> Iterator[Fault]:
     assert subject.host
     host, nodes, total = subject.host, subject.hardware.nodes, _gpus_needed(subject)
-    if any(flag in subject.args for flag in _SPREADING_FLAGS) or (spans_machines(subject) and not host.machines):
+    machines = host.machines if spans_machines(subject) else nodes
+    if nodes == 1 and any(flag in subject.args for flag in _SPREADING_FLAGS):
+        local = subject.args.count(_SPREADING_FLAGS[0]) or 0
+        total = total // subject.hardware.data_parallel * local
+        machines = 1 if local and total <= GPUS_PER_NODE else None
+    if not machines:
         return
     if nodes > 1 and host.machines not in (None, nodes):
         message = f"--nnodes is {nodes}, and {host.machines} machines are started."
         yield Fault(("hardware", "nodes"), message, "Make the two numbers agree.")
         return
-    machines = (host.machines or 1) if spans_machines(subject) else nodes
     needed, each = -(-total // machines), f" on each of {machines} machines" if machines > 1 else ""
     message = f"The flags use {needed} GPU{'s' * (needed > 1)}{each}"
     for name in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):

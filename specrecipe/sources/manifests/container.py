@@ -1,16 +1,21 @@
 """The servers that one container starts."""
 
+import re
+from collections.abc import Iterator
+
 from specrecipe.recipe.gpus import GPUS
-from specrecipe.recipe.source import Location, MappingNode, Scalar, value_at
+from specrecipe.recipe.source import Location, MappingNode, Problem, Scalar, value_at
 from specrecipe.sources.allowance import Allowance
 from specrecipe.sources.commands import in_container
 from specrecipe.sources.invocation import Invocation, Unseen, opaque
 from specrecipe.sources.manifests.environment import Environment
 from specrecipe.sources.manifests.host import gpus_asked, host_of
-from specrecipe.sources.manifests.nodes import mapping, place_in
+from specrecipe.sources.manifests.nodes import mapping, mappings, place_in
 from specrecipe.sources.manifests.rendered import recipe_name, without_launch_flags
 from specrecipe.sources.manifests.workload import DEPLOYMENT, LiveWorkload
 from specrecipe.sources.places import first_line
+
+_NUMBER_OR_BOOLEAN = re.compile(r"-?\d+(\.\d+)?|(?i:true|false|yes|no|on|off)")
 
 
 def servers_of(workload: LiveWorkload, allowance: Allowance) -> list[Invocation]:
@@ -26,6 +31,7 @@ def servers_of(workload: LiveWorkload, allowance: Allowance) -> list[Invocation]
     is_patch = image_in(container) is None or lacks_selector
     for invocation in found:
         describe(invocation, workload, environment, is_partial=is_patch)
+        invocation.traps += _refused_by_kubernetes(container, is_patch=is_patch)
         invocation.host.is_shared = len(found) > 1
         if is_patch:
             what, remedy = "the base of this object, which is only a patch", "Pipe in `kustomize build`."
@@ -33,6 +39,19 @@ def servers_of(workload: LiveWorkload, allowance: Allowance) -> list[Invocation]
         if workload.is_rendered:
             invocation.words = without_launch_flags(invocation.words)
     return found
+
+
+def _refused_by_kubernetes(container: MappingNode, *, is_patch: bool) -> Iterator[Problem]:
+    words = [word for key in ("command", "args") if isinstance(items := container.get(key), list) for word in items]
+    for text in (*words, *(variable.get("value") for variable in mappings(container, "env"))):
+        if isinstance(text, Scalar) and not text.quoted and _NUMBER_OR_BOOLEAN.fullmatch(text):
+            message = "YAML reads this as a number or a boolean, and Kubernetes takes only text here."
+            yield Problem(text.place, message, "Put quotes around it.", "mangled-value")
+    requests, limits = (mapping(container, "resources", kind) for kind in ("requests", "limits"))
+    for name in gpus_asked(container):
+        if name in requests and limits.get(name, requests[name] if is_patch else None) != requests[name]:
+            message = "Kubernetes refuses a request for GPUs without an equal limit."
+            yield Problem(requests.places[name], message, "State the number under limits alone.", "gpu-request")
 
 
 def describe(invocation: Invocation, workload: LiveWorkload, environment: Environment, *, is_partial: bool) -> None:

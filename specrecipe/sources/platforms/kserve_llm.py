@@ -78,7 +78,8 @@ def _lay_over_the_preset(invocation: Invocation, workload: LiveWorkload, spec: M
         invocation.unseen.append(Unseen(spec.places["baseRefs"], what, remedy, "flags"))
         return
     take_probes(host, container, _PRESET_PROBES)
-    if not ("prefill" in spec or container.keys() & PROBES):  # with a prefill part, a proxy takes the port
+    is_probed_elsewhere = any("httpGet" in mapping(container, name) for name in PROBES)
+    if not ("prefill" in spec or is_probed_elsewhere):  # with a prefill part, a proxy takes the port
         host.callers = [Caller("KServe's preset", 8000, start)]
     if "dshm" in volumes:
         host.shared_memory = size_of_volume(volumes["dshm"], start)
