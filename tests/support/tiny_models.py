@@ -12,6 +12,7 @@ SHAPE = {
     "head_dim": 64,
     "max_position_embeddings": 8192,
     "hidden_act": "silu",
+    "rms_norm_eps": 1e-6,
     "dtype": "bfloat16",
 }
 QWEN = SHAPE | {"architectures": ["Qwen3ForCausalLM"], "model_type": "qwen3"}

@@ -15,20 +15,25 @@ from dataclasses import dataclass, field
 class Case:
     """The words after `vllm serve`, and variables to set while vLLM reads them.
 
-    vLLM is already imported by then, so a variable that it reads on import has no effect.
+    vLLM is already imported by then, so a variable that it reads on import has no effect, except AITER's switches.
+    With `load`, vLLM goes on to build the models without weights, and to plan their graphs.
     """
 
     args: list[str]
     env: dict[str, str] = field(default_factory=dict)
+    load: bool = False
 
 
 @dataclass(frozen=True)
 class Verdict:
-    stage: str | None = None  # where vLLM refused: "parser" or "config"
+    stage: str | None = None  # where vLLM refused: "parser", "config", or the "selection" of attention backends
     error: str | None = None
     method: str | None = None
     proposal_length: int | None = None
     max_model_len: int | None = None
+    backends: dict[str, list[str]] = field(default_factory=dict)  # of the "target" and the "drafter", once built
+    unbuilt: str | None = None  # why a model could not be built here, which is no verdict on it
+    ungraphed: list[list[int]] | None = None  # the ranges of decoding batches that get no graph
 
     @property
     def ok(self):
@@ -51,7 +56,7 @@ class Judge:
     def ask(self, case):
         if not isinstance(case, Case):
             case = Case(case)
-        question = {"args": [str(word) for word in case.args], "env": dict(case.env)}
+        question = {"args": [str(word) for word in case.args], "env": dict(case.env), "load": case.load}
         print(json.dumps(question), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()
         if not answer:

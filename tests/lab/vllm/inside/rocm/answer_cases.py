@@ -12,6 +12,7 @@ from unittest import mock
 
 def prepare_vllm():
     import amdsmi
+    import image_packages
     import torch
 
     # torchvision's import looks for operators that cannot load beside a CPU build of torch.
@@ -20,6 +21,7 @@ def prepare_vllm():
             schema = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
             torch.library.define(f"torchvision::{name}", schema)
 
+    image_packages.install()
     from vllm.platforms import current_platform
 
     assert current_platform.is_rocm(), f"vLLM chose {current_platform}"
@@ -50,23 +52,26 @@ def serve_parser():
     return parser
 
 
-def configure(args):
+def configure(args, load):
+    import worker
+    from vllm._aiter_ops import rocm_aiter_ops
     from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.usage.usage_lib import UsageContext
 
+    rocm_aiter_ops.refresh_env_variables()
     config = AsyncEngineArgs.from_cli_args(args).create_engine_config(UsageContext.OPENAI_API_SERVER)
     resolved = {"max_model_len": config.model_config.max_model_len}
     if speculation := config.speculative_config:
         resolved["method"] = speculation.method
         resolved["proposal_length"] = speculation.num_speculative_tokens
-    return resolved
+    return resolved | worker.load(config) if load else resolved
 
 
 def judge(case):
     usage = io.StringIO()
     with mock.patch.dict(os.environ, case["env"]), contextlib.redirect_stderr(usage):
         try:
-            return configure(parse(case["args"]))
+            return configure(parse(case["args"]), case.get("load"))
         except SystemExit:
             return {"stage": "parser", "error": usage.getvalue().rpartition(": error: ")[2].strip()}
         except Exception as error:
