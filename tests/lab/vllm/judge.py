@@ -33,7 +33,7 @@ class Verdict:
     max_model_len: int | None = None
     backends: dict[str, list[str]] = field(default_factory=dict)  # of the "target" and the "drafter", once built
     unbuilt: str | None = None  # why a model could not be built here, which is no verdict on it
-    ungraphed: list[list[int]] | None = None  # the ranges of decoding batches that get no graph
+    ungraphed: list[int] | None = None  # the decoding batches that get no graph
 
     @property
     def ok(self):

@@ -42,5 +42,5 @@ def pretend_device():
         setattr(torch.ops, namespace, mock.MagicMock())
     device = mock.Mock(multi_processor_count=256, total_memory=amdsmi.GIB * 2**30, gcnArchName=amdsmi.ARCHITECTURE)
     torch.cuda.get_device_properties = lambda *_: device
-    torch.cuda.Stream = torch.cuda.Event = torch.Event = mock.Mock
+    torch.cuda.graph_pool_handle = torch.cuda.Stream = torch.cuda.Event = torch.Event = mock.Mock
     torch.cuda.current_device = torch.accelerator.current_device_index = lambda: 0

@@ -11,7 +11,7 @@ from unittest import mock
 import image_packages
 import torch
 
-SELECTION = ("get_attn_backend", "get_supported_kv_cache_layouts")
+SELECTION = ("get_attn_backend", "get_supported_kv_cache_layouts", "resolve_kv_cache_layout")
 
 
 class Built(Exception):
@@ -22,24 +22,64 @@ def load(config):
     from vllm.config import set_current_vllm_config
     from vllm.model_executor.model_loader import get_model
     from vllm.v1.attention import selector
-    from vllm.v1.attention.backends.utils import get_supported_kv_cache_layouts
+    from vllm.v1.attention.backends.utils import get_supported_kv_cache_layouts, resolve_kv_cache_layout
 
     selector._cached_get_attn_backend.cache_clear()
-    answer = {"backends": {}}
     with set_current_vllm_config(config):
         prepare()
         try:
-            target = backends_of(lambda: get_model(vllm_config=config))
-            answer["backends"]["target"] = sorted(backend.get_name() for backend in target)
-            drafter = backends_of(lambda: load_drafter(config))
-            answer["backends"]["drafter"] = sorted(backend.get_name() for backend in drafter)
-            get_supported_kv_cache_layouts(target | drafter)
+            models = {"target": layers_of(lambda: get_model(vllm_config=config))}
+            models["drafter"] = layers_of(lambda: load_drafter(config))
+            layers = [*models["target"], *models["drafter"]]
+            layouts = get_supported_kv_cache_layouts({layer.get_attn_backend() for layer in layers})
+            resolve_kv_cache_layout(config, [[layout.name for layout in layouts]])
         except Exception as error:
             called = {frame.name for frame in traceback.extract_tb(error.__traceback__)}
             if called.isdisjoint(SELECTION):
-                return answer | {"unbuilt": "".join(traceback.format_exception(error, limit=-3))}
-            return answer | {"stage": "selection", "error": f"{type(error).__name__}: {error}"}
-    return answer
+                return {"unbuilt": "".join(traceback.format_exception(error, limit=-3))}
+            return {"stage": "selection", "error": f"{type(error).__name__}: {error}"}
+        backends = {role: sorted({name_of(layer) for layer in layers} - {None}) for role, layers in models.items()}
+        return {"backends": backends, "ungraphed": ungraphed_batches(config, models["target"])}
+
+
+def name_of(layer):
+    """The name that a user pins, which `get_name` does not always give."""
+    from vllm.v1.attention.backends.registry import AttentionBackendEnum
+
+    path = ".".join(layer.get_attn_backend().full_cls_name())
+    return next((member.name for member in AttentionBackendEnum if member.value == path), None)
+
+
+def ungraphed_batches(config, layers):
+    """The batches of decoding requests that the scheduler can form, and for which the target's tables have no graph."""
+    from vllm.config import CUDAGraphMode
+    from vllm.v1.worker.gpu.cudagraph_utils import CudaGraphManager
+
+    speculation, scheduler, widest = config.speculative_config, config.scheduler_config, config.uniform_decode_query_len
+    supports = (
+        layer.get_attn_backend().get_builder_cls().get_cudagraph_support(config, layer.get_kv_cache_config(config).spec)
+        for layer in layers
+    )
+    weakest = min(supports, key=lambda support: support.value)
+    mode = config.compilation_config.resolve_cudagraph_mode_and_sizes(weakest, None, widest)
+    varies = bool(speculation and speculation.enable_adaptive_verification)
+    graphs = CudaGraphManager(config, None, mode, config.get_decode_cudagraph_query_lens(widest), varlen_decode=varies)
+    graphs._graphs_captured = True
+    return [
+        batch
+        for batch, drafts in enumerate(drafts_by_batch(config))
+        if 0 < (tokens := batch * (drafts + 1)) <= scheduler.max_num_batched_tokens
+        and graphs.dispatch(batch, tokens, drafts + 1, 0, drafts + 1).cg_mode == CUDAGraphMode.NONE
+    ]
+
+
+def drafts_by_batch(config):
+    from vllm.v1.spec_decode.dynamic.utils import build_dynamic_sd_schedule_lookup
+
+    speculation, most = config.speculative_config, config.scheduler_config.max_num_seqs
+    if speculation and (schedule := speculation.num_speculative_tokens_per_batch_size):
+        return build_dynamic_sd_schedule_lookup(schedule, most, config.num_speculative_tokens)
+    return [config.num_speculative_tokens] * (most + 1)
 
 
 @functools.cache
@@ -77,12 +117,12 @@ def build(_, vllm_config, model_config, prefix=""):
         raise Built(initialize_model(vllm_config=vllm_config, model_config=model_config, prefix=prefix))
 
 
-def backends_of(loader):
+def layers_of(loader):
     try:
         loader()
     except Built as built:
-        return {layer.get_attn_backend() for layer in built.args[0].modules() if hasattr(layer, "get_attn_backend")}
-    return set()
+        return [layer for layer in built.args[0].modules() if hasattr(layer, "get_attn_backend")]
+    return []
 
 
 def load_drafter(config):
