@@ -14,7 +14,9 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from specrecipe.facts.attention import ATTENTION_FOLDER
 from specrecipe.facts.releases import FACTS_FOLDER
+from specrecipe.recipe.gpus import GPUS
 from tests.lab.vllm import install
 from tests.lab.vllm.scripts import ON_PRETENDED_ROCM, PRIVATE
 
@@ -35,19 +37,19 @@ def unpack_python(wheel: Path, destination: Path) -> None:
         archive.extractall(destination, wanted)
 
 
-def extract(package: Path, scratch: Path) -> dict[str, Any]:
+def extract(package: Path, scratch: Path, script: str = "describe_release.py", gpu: str = "MI300X") -> dict[str, Any]:
     """The facts of the vLLM that lies in the folder `package`."""
     lab = install()
     search = [package, lab.root / "scripts" / "rocm", lab.root / "judge-packages"]
     variables = {
         "PYTHONPATH": os.pathsep.join(map(str, search)),
-        "LAB_GPU": "MI300X",
+        "LAB_GPU": gpu,
         "VLLM_CACHE_ROOT": str(scratch),
         "VLLM_CONFIG_ROOT": str(scratch),
     }
     answer = scratch / "facts.json"
     done = subprocess.run(
-        [lab.python, INSIDE / "describe_release.py", answer],
+        [lab.python, INSIDE / script, answer],
         env=os.environ | PRIVATE | ON_PRETENDED_ROCM | variables,
         cwd=scratch,
         capture_output=True,
@@ -57,6 +59,18 @@ def extract(package: Path, scratch: Path) -> dict[str, Any]:
         sys.exit(f"The vLLM in {package} could not be inspected:\n{done.stderr[-4000:]}")
     facts: dict[str, Any] = json.loads(answer.read_text())
     return facts
+
+
+def attention_facts(package: Path, scratch: Path) -> dict[str, Any]:
+    """The first GPU's facts. A backend that differs on another architecture has a second row, `NAME on gfx950`."""
+    one_of_each = {gpu.architecture: gpu.name for gpu in GPUS.values()}
+    found = {name: extract(package, scratch, "describe_attention.py", gpu) for name, gpu in one_of_each.items()}
+    first = next(iter(found.values()))
+    backends = dict(first["backends"])
+    for architecture, other in found.items():
+        assert other | {"backends": first["backends"]} == first, f"{architecture} differs in more than its backends"
+        backends |= {f"{name} on {architecture}": row for name, row in other["backends"].items() if row != backends[name]}
+    return first | {"backends": backends}
 
 
 def one_fact_a_line(facts: dict[str, Any]) -> str:
@@ -84,6 +98,9 @@ def main() -> None:
             scratch = Path(folder)
             unpack_python(wheel_of(version, arguments.wheels or scratch), scratch / "package")
             facts = extract(scratch / "package", scratch)
+            (ATTENTION_FOLDER / f"{version}.json").write_text(
+                one_fact_a_line(attention_facts(scratch / "package", scratch))
+            )
         path = FACTS_FOLDER / f"{version}.json"
         path.write_text(one_fact_a_line(facts))
         unread = sum(traits is None for traits in facts["architectures"].values())

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from packaging.version import Version
 
 from specrecipe.base.methods import Method, method_named
+from specrecipe.facts.attention import Backend, attention_of
 from specrecipe.facts.checkpoints import Checkpoint
 
 FACTS_FOLDER = Path(__file__).parent / "data" / "vllm"
@@ -66,19 +67,6 @@ class MtpHead(NamedTuple):
     layers: int | None = None  # where vLLM fixes the count instead of reading the config
 
 
-class AttentionBackend(NamedTuple):
-    """What a backend declares. None where that depends on the machine, or is not declared."""
-
-    name: str
-    refused_head_sizes: tuple[int, ...] = ()
-    mla: bool | None = None
-    sparse: bool | None = None
-    non_causal: bool | None = None
-    sinks: bool | None = None
-    bidirectional_images: bool | None = None
-    adaptive_verification: bool | None = None
-
-
 class _Table(Mapping[str, Entry]):
     """Builds an entry when it is first asked for: a recipe touches a dozen of a thousand."""
 
@@ -113,9 +101,6 @@ class Release:
         self.architectures: Mapping[str, Architecture | None] = _Table(facts["architectures"], _architecture)
         # By the target's `model_type` or architecture.
         self.mtp_heads: Mapping[str, MtpHead] = _Table(facts["mtp_heads"], lambda _, row: MtpHead(**row))
-        self.attention_backends: Mapping[str, AttentionBackend] = _Table(
-            facts["attention_backends"], lambda name, row: AttentionBackend(name, **_frozen(row))
-        )
         self.speculators_types = frozenset[str](facts["speculators_types"])
         self.quantizations = frozenset[str](facts["quantizations"])
         self.rocm_quantizations = frozenset[str](facts["rocm_quantizations"])
@@ -129,6 +114,10 @@ class Release:
             for name, row in facts["flags"].items()
             for spelling in (f"--{name}", *row.get("aliases", ()), *row.get("negations", ()))
         }
+
+    @property
+    def attention_backends(self) -> Mapping[str, Backend]:
+        return attention_of(self.version).backends
 
     def flag(self, spelling: str) -> Setting | None:
         """The flag behind a word of the command line: `-tp`, `--max_num_seqs`, `--no-enable-lora`.

@@ -149,7 +149,40 @@ DRAFTERS = {
     "small-other-vocabulary": TARGETS["small"] | {"vocab_size": 2048},
     "small-short": TARGETS["small"] | {"max_position_embeddings": 2048},
 }
-CONFIGS = TARGETS | DRAFTERS
+SLIDING = {"layer_types": ["sliding_attention"] * 2, "sliding_window": 128, "use_sliding_window": True}
+# These differ in what their layers ask of an attention backend.
+ATTENTION = {
+    "odd-heads": QWEN | {"head_dim": 112},
+    "wide-heads": QWEN | {"head_dim": 256},
+    "float16": QWEN | {"dtype": "float16"},
+    "sinks": SHAPE
+    | {
+        "architectures": ["GptOssForCausalLM"],
+        "model_type": "gpt_oss",
+        "num_local_experts": 8,
+        "num_experts_per_tok": 2,
+        "layer_types": ["sliding_attention", "full_attention"] * 4,
+        "sliding_window": 128,
+    },
+    "hybrid": QWEN
+    | EXPERTS
+    | {
+        "architectures": ["Qwen3NextForCausalLM"],
+        "model_type": "qwen3_next",
+        "head_dim": 256,
+        "linear_num_value_heads": 8,
+        "linear_num_key_heads": 4,
+        "num_nextn_predict_layers": 1,
+    },
+    "gemma-wide": TARGETS["gemma"] | {"head_dim": 256, "global_head_dim": 512},
+    "sparse": DEEPSEEK
+    | {"architectures": ["GlmMoeDsaForCausalLM"], "model_type": "glm_moe_dsa"}
+    | {"index_topk": 2048, "index_n_heads": 32, "index_head_dim": 128},
+    "eagle3-odd-heads": EAGLE3 | {"head_dim": 96},
+    "dflash-causal": DFLASH | SLIDING,
+    "dflash-odd-heads": DFLASH | {"head_dim": 112},
+}
+CONFIGS = TARGETS | DRAFTERS | ATTENTION
 
 
 def write_model(folder, name):

@@ -1,7 +1,6 @@
-"""What vLLM can run on ROCm: architectures, MTP heads, attention backends and quantizations."""
+"""What vLLM can run on ROCm: architectures, MTP heads and quantizations."""
 
 import ast
-import contextlib
 import inspect
 import sys
 import textwrap
@@ -16,15 +15,7 @@ LAYER_COUNT_KEYS = (
     "num_mtp_modules",
 )
 PROBED_LAYER_COUNT = 7
-HEAD_SIZES = (32, 64, 80, 96, 112, 128, 160, 192, 256, 512)
 COMPILED_NAMESPACES = ("_C", "_C_cache_ops", "_moe_C", "_rocm_C")
-BACKEND_TRAITS = {
-    "mla": "is_mla",
-    "sparse": "is_sparse",
-    "non_causal": "supports_non_causal",
-    "sinks": "supports_sink",
-    "bidirectional_images": "supports_mm_prefix",
-}
 
 
 def describe() -> dict[str, Any]:
@@ -32,13 +23,11 @@ def describe() -> dict[str, Any]:
     from vllm.model_executor.models import registry
     from vllm.platforms import current_platform
     from vllm.transformers_utils.configs.speculators.algos import SUPPORTED_SPECULATORS_TYPES
-    from vllm.v1.attention.backends.registry import AttentionBackendEnum
 
     return {
         "architectures": architectures(registry.ModelRegistry.models),
         "mtp_heads": dict(mtp_heads()),
         "speculators_types": sorted(SUPPORTED_SPECULATORS_TYPES),
-        "attention_backends": {name: backend(member) for name, member in AttentionBackendEnum.__members__.items()},
         "quantizations": sorted(QUANTIZATION_METHODS),
         "rocm_quantizations": sorted(current_platform.supported_quantization),
     }
@@ -132,32 +121,3 @@ def probe_config(model_type: str, model: str) -> Any:
         part.update({"model_type": model_type, "architectures": [model], "hc_count": 1})
     config.text_config = text
     return config
-
-
-def backend(member: Any) -> dict[str, Any]:
-    """What an attention backend declares. An answer that depends on the machine is left out."""
-    try:
-        implementation = member.get_class()
-        facts: dict[str, Any] = {
-            "refused_head_sizes": [size for size in HEAD_SIZES if not implementation.supports_head_size(size)]
-        }
-    except Exception:
-        return {}
-    for trait, name in BACKEND_TRAITS.items():
-        method = getattr(implementation, name, None)
-        if method and not method.__code__.co_names:
-            facts[trait] = bool(method())
-    with contextlib.suppress(Exception):
-        if lacks_variable_length_graphs(implementation.get_builder_cls()):
-            facts["adaptive_verification"] = False
-    return facts
-
-
-def lacks_variable_length_graphs(builder: Any) -> bool:
-    from vllm.v1.attention.backend import AttentionCGSupport, AttentionMetadataBuilder
-
-    decides_at_run_time = any(
-        getattr(builder, name).__func__ is not getattr(AttentionMetadataBuilder, name).__func__
-        for name in ("get_cudagraph_support", "get_varlen_cudagraph_max_query_len")
-    )
-    return not decides_at_run_time and builder._cudagraph_support != AttentionCGSupport.ALWAYS

@@ -48,6 +48,7 @@ class Checkpoint(NamedTuple):
     global_head_dim: int | None = None
     value_head_dim: int | None = None
     mla_width: int | None = None  # cached elements for a token and layer; None without MLA
+    indexed_tokens: int | None = None  # how many an indexer picks for each query, where attention is sparse
     linear_key_heads: int | None = None
     linear_value_heads: int | None = None
     linear_key_dim: int | None = None

@@ -27,6 +27,7 @@ def cache_facts(text: Config) -> dict[str, Any]:
         "global_head_dim": text.count("global_head_dim"),
         "value_head_dim": text.count("v_head_dim"),
         "mla_width": latent and latent + (text.count("qk_rope_head_dim") or 0),
+        "indexed_tokens": text.count("index_topk"),
         "linear_key_heads": text.count("linear_num_key_heads"),
         "linear_value_heads": text.count("linear_num_value_heads"),
         "linear_key_dim": text.count("linear_key_head_dim"),

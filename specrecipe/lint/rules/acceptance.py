@@ -8,6 +8,7 @@ from specrecipe.base.methods import (
     SUFFIX,
 )
 from specrecipe.facts.features import Feature
+from specrecipe.lint.backends import Backends
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import LENGTH, Subject
@@ -101,7 +102,7 @@ def adaptive_verification(subject: Subject) -> Iterator[Fault]:
 
 
 def _adaptive_obstacles(subject: Subject) -> Iterator[str]:
-    args, release = subject.args, subject.release
+    args = subject.args
     graphs = str(args.mapping("compilation-config").get("cudagraph_mode", "")).upper()
     level = args.text("optimization-level")
     if args.switch("enable-lora"):
@@ -118,9 +119,10 @@ def _adaptive_obstacles(subject: Subject) -> Iterator[str]:
         yield f"{subject.method} before vLLM 0.30.0"
     if subject.option_on("use_local_argmax_reduction") and subject.method not in (DSPARK, SUFFIX):
         yield "use_local_argmax_reduction"
-    backend = release.attention_backends.get(subject.attention_backend or "")
-    if backend and backend.adaptive_verification is False:
-        yield f"the {backend.name} backend"
+    backends = Backends(subject)
+    for backend in {backends.pinned(backends.target), *(one for _, one in backends.chosen(backends.target))}:
+        if backend and backend.adaptive_verification is False:
+            yield f"the {backend.name} backend"
 
 
 @rule("invalid-schedule", "error", "vLLM refuses the schedule.", source=SCHEDULE_SOURCE, by_release=True)

@@ -2,118 +2,230 @@
 
 from collections.abc import Iterator
 
-from specrecipe.base.methods import (
-    NONE,
-)
-from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.base.methods import NONE
+from specrecipe.facts.attention import CACHE, HEAD, KIND, MLA, PAGE, PLAIN, SPARSE, Backend, Layer
 from specrecipe.facts.features import Feature
-from specrecipe.facts.releases import AttentionBackend
+from specrecipe.lint.backends import BATCH_INVARIANT, CONNECTOR_FLAGS, FLAG_OF_NEED, OPTION, Backends, Stack
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.environment import AITER
 from specrecipe.lint.settings import did_you_mean, other_releases
-from specrecipe.lint.subject import DRAFTER, Subject
+from specrecipe.lint.subject import DRAFTER, MODEL, Subject
 from specrecipe.recipe.source import Route
 
 SELECTION = "get_attn_backend_cls in vllm/platforms/rocm.py"
-NVIDIA_ONLY = ("FLASHINFER", "CUTLASS", "FLASHMLA", "TOKENSPEED")
-OPTION = "attention_backend"
-
-
-def _target_route(subject: Subject) -> Route:
-    return subject.flag_route("attention-backend" if "attention-backend" in subject.args else "attention-config")
-
-
-def _drafter_backend(subject: Subject) -> str | None:
-    name = str(subject.options.get(OPTION, "auto")).upper()
-    return None if name == "AUTO" else name
+ENCODER_FLAG = "mm-encoder-attn-backend"
+LAYOUT, SHUFFLE = "VLLM_KV_CACHE_LAYOUT", "VLLM_ROCM_SHUFFLE_KV_CACHE_LAYOUT"
+OLD_LAYOUT_NAMES = {"NHD": "LBNHC", "HND": "LBHNC"}
+DEFAULT, AITER_FLASH, TRITON = "ROCM_ATTN", "ROCM_AITER_FA", "TRITON_ATTN"
+KIND_IN_WORDS = {PLAIN: "attention without MLA", MLA: "dense MLA", SPARSE: "sparse MLA"}
+NEED_IN_WORDS = {
+    "sinks": "attention sinks",
+    "images": "two-way attention within an image",
+    "window": "sliding windows",
+    "non_causal": "non-causal attention",
+    "batch_invariance": "batch invariance",
+    "connector": "a KV connector",
+    "prefill_split": "prefill context parallelism",
+    "decode_split": "decode context parallelism",
+    "adaptive": "adaptive verification",
+}
 
 
 @rule(
     "unknown-backend",
     "error",
-    "The release has no such attention backend.",
-    source="vllm/v1/attention/backends/registry.py",
+    "The release has no such attention backend, or none for this GPU.",
+    source="vllm/v1/attention/backends/registry.py and fa_utils.py",
     by_release=True,
 )
 def unknown_backend(subject: Subject) -> Iterator[Fault]:
-    """An unknown name stops the server. One of NVIDIA's backends is a warning: it passes the configuration, and
-    its library is not in the ROCm image.
+    """An unknown name stops the server at once. A backend of another platform, such as FLASH_ATTN or FLASHINFER,
+    passes the configuration and fails once the weights have loaded. That is a warning for a model whose layers name
+    their own backend, since they may ignore the pin.
     """
-    backends = subject.release.attention_backends
-    encoder = subject.args.text("mm-encoder-attn-backend")
-    pinned = (
-        (subject.attention_backend, _target_route(subject)),
-        (_drafter_backend(subject), subject.option_route(OPTION)),
-        (encoder and encoder.upper(), subject.flag_route("mm-encoder-attn-backend")),
+    backends = Backends(subject)
+    known = backends.facts.backends
+    encoder = (subject.args.text(ENCODER_FLAG) or "").upper()
+    written = (
+        (subject.attention_backend, backends.target.pin and backends.target.pin.route),
+        (str(subject.options.get(OPTION) or "").upper(), subject.option_route(OPTION)),
+        (encoder, subject.flag_route(ENCODER_FLAG)),
     )
-    for name, route in pinned:
-        if name and name not in backends:
+    for name, route in written:
+        if route and name and name not in (*known, "AUTO"):
             remedy = other_releases(name, subject.release, lambda other: other.attention_backends)
-            remedy = remedy or did_you_mean(name, backends, "Try TRITON_ATTN, or TRITON_MLA for an MLA model.")
+            remedy = remedy or did_you_mean(name, known, "Try TRITON_ATTN, or TRITON_MLA for an MLA model.")
             yield Fault(route, f"{subject.vllm} has no attention backend {name}.", remedy)
-        elif name and subject.gpu and name.startswith(NVIDIA_ONLY):
-            yield Fault(route, f"{name} is a backend for NVIDIA GPUs.", "Remove it, or name a ROCm one.", "warning")
+    for stack in _with_own_pin(backends):
+        pinned = backends.pinned(stack)
+        if pinned and not pinned.runs and stack.pin and stack.pin.route:
+            may_ignore = stack.checkpoint and stack.checkpoint.architecture in backends.facts.own_attention
+            message = f"{pinned.name} has no kernels for the {subject.hardware.gpu}."
+            remedy = _pin_another(stack, backends) or "Remove it, or name a ROCm backend."
+            yield Fault(stack.pin.route, message, remedy, "warning" if may_ignore else None)
+    if subject.gpu and encoder in known and encoder not in backends.facts.encoder_backends:
+        yield Fault(
+            subject.flag_route(ENCODER_FLAG),
+            f"{encoder} cannot serve an image or audio encoder on ROCm.",
+            f"Choose from: {', '.join(backends.facts.encoder_backends)}.",
+            "warning",
+        )
+
+
+def _with_own_pin(backends: Backends) -> list[Stack]:
+    return [stack for stack in backends.stacks if not (stack.is_drafter and stack.pin == backends.target.pin)]
 
 
 @rule(
     "unfit-backend",
     "error",
-    "The pinned attention backend cannot serve the target or the drafter.",
+    "The pinned attention backend, or every one that vLLM tries, cannot serve the target or the drafter.",
     source=SELECTION,
     by_release=True,
 )
 def unfit_backend(subject: Subject) -> Iterator[Fault]:
-    """A pinned backend has no fallback, and is tested only as the model is built. DFlash and DSpark drafters
-    usually attend in both directions, which some backends cannot. EAGLE drafters inherit the target's backend,
-    even where only one of the two uses MLA.
+    """Each backend declares the heads, cache types, page sizes and kinds of attention that it serves, and vLLM
+    tests that only as it builds the model. A pinned backend has no fallback. DFlash and DSpark drafters usually
+    attend in both directions, which some backends cannot. Other drafters inherit the target's backend, even where
+    only one of the two uses MLA.
     """
-    backends, target, drafter = subject.release.attention_backends, subject.target, subject.drafter
-    if not subject.gpu:
+    backends, blamed = Backends(subject), set()
+    for stack in backends.stacks:
+        refused = next((layer for layer in stack.layers if backends.choice(stack, layer) is None), None)
+        fault = refused and _refusal(stack, refused, backends, subject)
+        if fault and fault.route not in blamed:
+            blamed.add(fault.route)
+            yield fault
+
+
+def _refusal(stack: Stack, layer: Layer, backends: Backends, subject: Subject) -> Fault | None:
+    is_pinned = backends.holds_to_pin(stack, layer)
+    tried = [backends.pinned(stack)] if is_pinned else backends.offered(layer)
+    lacks = [list(backend.lacks(layer)) for backend in tried if backend and backend.runs]
+    if not any(lacks):
+        return None  # `unknown-backend` has it
+    lack = min(filter(None, lacks), key=len)[0]
+    route, remedy = _cause(lack, stack, subject)
+    whom, wanted = f"{stack.name} on the {subject.hardware.gpu}", _in_words(lack, layer)
+    if not (is_pinned and stack.pin):
+        message = f"No backend that vLLM tries can serve {whom} with {wanted}."
+        return Fault(route, message, _pin_another(stack, backends) or remedy)
+    message = f"{stack.pin.name} cannot serve {whom} with {wanted}."
+    if other := _pin_another(stack, backends):
+        return Fault(stack.pin.route or route, message, f"{other} {remedy}" if lack == "images" else other)
+    return Fault(route, message, remedy)
+
+
+def _in_words(lack: str, layer: Layer) -> str:
+    sizes = {
+        KIND: KIND_IN_WORDS[layer.kinds[0]],
+        HEAD: f"heads of {layer.head_size}",
+        CACHE: f"the cache type {layer.cache_type}",
+        PAGE: f"pages of {layer.page_size} tokens",
+    }
+    return sizes.get(lack) or " and ".join(NEED_IN_WORDS.get(need, need) for need in lack.split("+"))
+
+
+def _cause(lack: str, stack: Stack, subject: Subject) -> tuple[Route, str]:
+    """The setting behind what a backend lacks, and what to do about it."""
+    lack = lack.rpartition("+")[2]
+    if lack == CACHE or (lack in (HEAD, "window", "non_causal", "sinks") and _narrows_choice(stack)):
+        return stack.cache_route, "Use the cache type auto or fp8."
+    if lack == PAGE:
+        return subject.flag_route("block-size"), "Remove --block-size, so that the backend chooses it."
+    if lack == "images":
+        return MODEL, "For text alone, --language-model-only also lifts this."
+    if lack == "batch_invariance":
+        return subject.variable_route(BATCH_INVARIANT), f"Remove {BATCH_INVARIANT}."
+    flags = CONNECTOR_FLAGS if lack == "connector" else ["dtype"] if "float" in lack else [FLAG_OF_NEED.get(lack, "")]
+    if flag := next((flag for flag in flags if flag in subject.args), None):
+        return subject.flag_route(flag), f"Remove --{flag}."
+    return (stack.pin and stack.pin.route) or stack.route, "Use another model, or another release."
+
+
+def _narrows_choice(stack: Stack) -> bool:
+    return any(layer.cache_type not in (None, "auto", "fp8") for layer in stack.layers)
+
+
+def _pin_another(stack: Stack, backends: Backends) -> str:
+    """Empty where none of vLLM's usual backends serves every layer. Triton's need no AITER, so they come first."""
+    usual = backends.facts.offered(stack.layers[0], backends.facts.switches) if stack.layers else []
+    fitting = [one.name for one in usual if all(map(one.serves, stack.layers))]
+    if not fitting:
+        return ""
+    name = min(fitting, key=lambda name: not name.startswith("TRITON"))
+    return f"Set `speculation.options.{OPTION}` to {name}." if stack.is_drafter else f"Use --attention-backend {name}."
+
+
+@rule(
+    "cache-layout",
+    "error",
+    "The attention backends cannot read the cache in one layout.",
+    source="resolve_kv_cache_layout in vllm/v1/attention/backends/utils.py; rocm_aiter_fa.py; vllm-project/vllm#54180",
+    by_release=True,
+)
+def cache_layout(subject: Subject) -> Iterator[Fault]:
+    """The target and the drafter share one cache, so their backends must have a layout in common, and
+    `VLLM_KV_CACHE_LAYOUT` must be among those. ROCM_AITER_FA reads its shuffled layout only one token at a time: it
+    starts, and fails on the first step that verifies a draft.
+    """
+    backends = Backends(subject)
+    chosen = [(stack, layer, backend) for stack in backends.stacks for layer, backend in backends.chosen(stack)]
+    yield from _layout_conflicts(chosen, subject)
+    if subject.method is NONE or not subject.variable_on(SHUFFLE):
         return
-    pinned = backends.get(subject.attention_backend or "")
-    if pinned and target and (lack := _lack(pinned, target, subject)):
-        remedy = f"Remove it, or use {_safe_backend(target)}."
-        yield Fault(_target_route(subject), f"{pinned.name} cannot serve {target.model}: {lack}.", remedy)
-    if drafter is None or drafter.is_assistant:
-        return
-    own = _drafter_backend(subject)
-    inherits = subject.method.inherits_backend and subject.has(Feature.EAGLE_INHERITS_BACKEND)
-    backend = backends.get(own) if own else pinned if inherits else None
-    if backend and (lack := _lack(backend, drafter, subject)):
+    if stack := next((stack for stack, _, backend in chosen if backend.name == AITER_FLASH), None):
         yield Fault(
-            subject.option_route(OPTION) if own else _target_route(subject),
-            f"{backend.name} cannot serve the drafter {drafter.model}: {lack}.",
-            f"Set {OPTION}: {_safe_backend(drafter)} in speculation.options.",
+            subject.variable_route(SHUFFLE),
+            f"{AITER_FLASH}, which serves {stack.name}, cannot verify drafts in the shuffled cache layout.",
+            f"Remove {SHUFFLE}.",
         )
 
 
-def _safe_backend(checkpoint: Checkpoint) -> str:
-    return "TRITON_MLA" if checkpoint.uses_mla else "TRITON_ATTN"
+def _layout_conflicts(chosen: list[tuple[Stack, Layer, Backend]], subject: Subject) -> Iterator[Fault]:
+    shared: set[str] = set()
+    narrowest = ""
+    for stack, layer, backend in chosen:
+        layouts = set(backend.layouts_for(layer))
+        if shared and layouts and shared.isdisjoint(layouts):
+            yield Fault(
+                (stack.pin and stack.pin.route) or stack.route,
+                f"{backend.name}, which serves {stack.name}, shares no cache layout with {narrowest}.",
+                "Give both models the same backend and cache type, or one of them TRITON_ATTN, which reads any layout.",
+            )
+            return
+        if layouts and (not shared or not shared <= layouts):
+            shared, narrowest = (shared or layouts) & layouts, backend.name
+    written = subject.env.get(LAYOUT, "")
+    is_a_layout = LAYOUT in subject.release.variables and written in subject.release.variables[LAYOUT].choices
+    if shared and is_a_layout and OLD_LAYOUT_NAMES.get(written, written) not in shared:
+        remedy = f"Remove {LAYOUT}, or set it to {' or '.join(sorted(shared))}."
+        yield Fault(subject.variable_route(LAYOUT), f"{narrowest} cannot read a cache laid out as {written}.", remedy)
 
 
-def _lack(backend: AttentionBackend, checkpoint: Checkpoint, subject: Subject) -> str | None:
-    uses_mla = checkpoint.uses_mla and not subject.variable_on("VLLM_MLA_DISABLE")
-    is_plain = checkpoint.complete and checkpoint.full_layers is not None and not checkpoint.uses_mla
-    if uses_mla and backend.mla is False:
-        return "it has no MLA"
-    if is_plain and backend.mla and not checkpoint.built_in_dspark:
-        return "it is only for MLA"
-    if checkpoint.causal is False and checkpoint.drafter_format:
-        on_gfx942 = subject.gpu and subject.gpu.architecture == "gfx942"
-        if backend.non_causal is False or (backend.name == "ROCM_AITER_MLA" and on_gfx942):
-            return f"it has no non-causal attention on the {subject.hardware.gpu}"
-    for size in (checkpoint.head_dim, checkpoint.global_head_dim) if is_plain else ():
-        if size in backend.refused_head_sizes:
-            return f"it has no kernel for heads of {size}"
-    takes_images = not subject.args.switch("language-model-only") and "limit-mm-per-prompt" not in subject.args
-    if (
-        checkpoint.multimodal
-        and checkpoint.bidirectional_images
-        and takes_images
-        and backend.bidirectional_images is False
-    ):
-        return "it cannot attend within an image, and language-model-only is not set"
-    return "it has no attention sinks" if checkpoint.model_type == "gpt_oss" and backend.sinks is False else None
+@rule(
+    "sparse-without-aiter",
+    "error",
+    "The target's sparse attention needs AITER, which is off.",
+    source="forward_hip in vllm/model_executor/layers/sparse_attn_indexer.py; vllm-project/recipes#853",
+    by_release=True,
+)
+def sparse_without_aiter(subject: Subject) -> Iterator[Fault]:
+    """The indexer that picks each query's tokens runs only through AITER, except on gfx950 from 0.30 on. AITER is
+    off by default, and the server fails in its first step, after the weights have loaded.
+    """
+    target, gpu = subject.target, subject.gpu
+    if not (gpu and target and target.indexed_tokens and subject.has(Feature.INDEXER_NEEDS_AITER)):
+        return
+    is_off = bool(subject.env[AITER]) if AITER in subject.env else subject.image.is_official
+    if subject.variable_on(AITER) or not is_off or target.architecture not in Backends(subject).facts.shared_indexer:
+        return
+    if gpu.architecture != "gfx950" or not subject.has(Feature.INDEXER_ON_GFX950):
+        yield Fault(
+            subject.variable_route(AITER) if AITER in subject.env else MODEL,
+            f"The sparse attention of {target.model} needs AITER on the {gpu.name}.",
+            f"Set {AITER} to 1.",
+        )
 
 
 @rule(
@@ -126,18 +238,18 @@ def aiter_attention_unused(subject: Subject) -> Iterator[Fault]:
     """Without MLA, vLLM puts ROCM_ATTN ahead of AITER's attention even when AITER is on. Users report EAGLE-3 and
     MTP at about half the speed that they reach with the backend pinned.
     """
-    target = subject.target
-    if not (subject.gpu and target and subject.variable_on(AITER)) or subject.method is NONE:
+    if not subject.variable_on(AITER) or subject.method is NONE or subject.attention_backend:
         return
-    if subject.attention_backend or "kv-transfer-config" in subject.args or subject.env.get(f"{AITER}_MHA") == "0":
-        return
-    backends = [subject.release.attention_backends.get(name) for name in ("ROCM_ATTN", "ROCM_AITER_FA")]
-    is_plain = target.full_layers is not None and not target.uses_mla and target.complete
-    if is_plain and not any(backend is None or _lack(backend, target, subject) for backend in backends):
+    backends = Backends(subject)
+    passed_over = [
+        chosen.name == DEFAULT and any(one.name == AITER_FLASH and one.serves(layer) for one in backends.offered(layer))
+        for layer, chosen in backends.chosen(backends.target)
+    ]
+    if passed_over and all(passed_over):
         yield Fault(
             subject.variable_route(AITER),
             "vLLM picks ROCM_ATTN over AITER's attention, which is reported to verify drafts at half the speed.",
-            "Measure with attention-backend: ROCM_AITER_FA in vllm.args, and pin whichever is faster.",
+            f"Measure with --attention-backend {AITER_FLASH}, and pin whichever is faster.",
         )
 
 
@@ -151,12 +263,13 @@ def draft_backend_unpinned(subject: Subject) -> Iterator[Fault]:
     """DFlash and DSpark drafters choose their own backend, whatever the target's, and get ROCM_ATTN. With
     sliding-window layers, acceptance there has been normal for one request and has collapsed in a batch.
     """
-    drafter = subject.drafter
-    if not subject.gpu or not subject.method.in_blocks or _drafter_backend(subject):
+    if not (subject.gpu and subject.method.in_blocks and subject.drafter and subject.drafter.sliding_layers):
         return
-    if drafter and drafter.sliding_layers and not drafter.uses_mla:
+    backends = Backends(subject)
+    stack = backends.drafter
+    if stack and not stack.pin and backends.facts.backends[DEFAULT] in (backends.choice(stack, x) for x in stack.layers):
         yield Fault(
             DRAFTER,
             "Drafters with sliding-window layers, like this one, have lost their acceptance in batches on ROCM_ATTN.",
-            f"Set {OPTION}: TRITON_ATTN in speculation.options, or smoke-test at a concurrency of 4 or more.",
+            f"Set `speculation.options.{OPTION}` to {TRITON}, or smoke-test at a concurrency of 4 or more.",
         )

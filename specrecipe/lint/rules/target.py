@@ -8,6 +8,7 @@ from specrecipe.base.methods import (
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.json_file import stamp
 from specrecipe.facts.features import Feature
+from specrecipe.lint.backends import Backends
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import CONTEXT, DRAFTER, MODEL, Subject
@@ -209,4 +210,7 @@ def _gaps(route: Route, checkpoint: Checkpoint, subject: Subject) -> Iterator[st
             wanted["its trained block"] = checkpoint.block_size or 0
     if method is MTP and checkpoint is subject.drafting_checkpoint and not checkpoint.drafter_format:
         wanted["whether the MTP tensors are present"] = checkpoint.has_mtp_tensors is not None
+    backends = Backends(subject)
+    if stack := backends.target if route == MODEL else backends.drafter:
+        wanted["the fit of its attention backend"] = backends.is_checked(stack)
     yield from (check for check, is_known in wanted.items() if not is_known)

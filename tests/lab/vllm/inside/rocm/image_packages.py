@@ -1,5 +1,6 @@
 """Stand-ins for the kernel libraries of the official ROCm image. vLLM finds them, and no kernel is ever run."""
 
+import contextlib
 import importlib.machinery
 import sys
 from unittest import mock
@@ -31,16 +32,23 @@ def install():
     import transformers.utils  # noqa: F401 (it would look for the packages' metadata)
 
     sys.meta_path.append(StandIns())
+    sys.modules["vllm.vllm_flash_attn"] = None  # The lab's wheel is CUDA's. ROCm's has no such kernels.
 
 
-def pretend_device():
+@contextlib.contextmanager
+def pretended_device():
     """Constructors look up compiled operators, make streams and ask for the GPU's size."""
     import amdsmi
     import torch
+    import vllm._cpu_ops  # These two break on import if the operators seem to exist.
+    import vllm._custom_ops  # noqa: F401
 
-    for namespace in COMPILED_NAMESPACES:
-        setattr(torch.ops, namespace, mock.MagicMock())
     device = mock.Mock(multi_processor_count=256, total_memory=amdsmi.GIB * 2**30, gcnArchName=amdsmi.ARCHITECTURE)
-    torch.cuda.get_device_properties = lambda *_: device
-    torch.cuda.graph_pool_handle = torch.cuda.Stream = torch.cuda.Event = torch.Event = mock.Mock
-    torch.cuda.current_device = torch.accelerator.current_device_index = lambda: 0
+    streams = dict.fromkeys(("graph_pool_handle", "Stream", "Event"), mock.Mock)
+    with (
+        mock.patch.multiple(torch.ops, **{namespace: mock.MagicMock() for namespace in COMPILED_NAMESPACES}),
+        mock.patch.multiple(torch.cuda, get_device_properties=lambda *_: device, current_device=lambda: 0, **streams),
+        mock.patch.object(torch, "Event", mock.Mock),
+        mock.patch.object(torch.accelerator, "current_device_index", lambda: 0),
+    ):
+        yield

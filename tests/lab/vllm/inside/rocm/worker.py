@@ -25,7 +25,7 @@ def load(config):
     from vllm.v1.attention.backends.utils import get_supported_kv_cache_layouts, resolve_kv_cache_layout
 
     selector._cached_get_attn_backend.cache_clear()
-    with set_current_vllm_config(config):
+    with set_current_vllm_config(config), image_packages.pretended_device():
         prepare()
         try:
             models = {"target": layers_of(lambda: get_model(vllm_config=config))}
@@ -87,7 +87,6 @@ def prepare():
     from vllm.distributed import parallel_state
     from vllm.model_executor.model_loader.base_loader import BaseModelLoader
 
-    image_packages.pretend_device()
     for group in ("_WORLD", "_TP", "_PP", "_DP", "_EP", "_DCP", "_PCP", "_EPLB"):
         setattr(parallel_state, group, OneRank())
     BaseModelLoader.load_model = build

@@ -1,0 +1,96 @@
+"""What each release's attention backends serve on ROCm, and which one vLLM picks for a layer."""
+
+import functools
+import json
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ATTENTION_FOLDER = Path(__file__).parent / "data" / "attention"
+PLAIN, MLA, SPARSE = KINDS = ("plain", "mla", "sparse")
+KIND, HEAD, CACHE, PAGE = "kind", "head", "cache", "page"
+
+
+class Layer(NamedTuple):
+    """What an attention layer asks of its backend. None is unknown or left to vLLM, and is never refused."""
+
+    kinds: tuple[str, ...] = KINDS  # all that it may be
+    head_size: int | None = None
+    cache_type: str | None = None
+    page_size: int | None = None
+    needs: frozenset[str] = frozenset()  # named as in NEEDS of scripts/vllm_facts/inside/describe_attention.py
+
+
+class Backend(NamedTuple):
+    """One that could not be asked without a GPU has no kind, and refuses nothing."""
+
+    name: str
+    runs: bool = True  # False where it has no kernels for this GPU
+    kind: str | None = None
+    head_sizes: tuple[int, ...] = ()  # empty for every size from the smallest
+    smallest_head: int = 0
+    page_units: tuple[int, ...] = ()
+    cache_types: tuple[str, ...] = ()
+    refuses: tuple[str, ...] = ()  # needs; two that are refused only together are joined by a plus
+    layouts: tuple[str, ...] = ()  # of the cache; empty for any
+    connector_layouts: tuple[str, ...] = ()  # where a KV connector narrows them
+    full_graphs: str | None = None  # always, uniform_batch, uniform_single_token_decode or never
+    adaptive_verification: bool | None = None
+
+    def lacks(self, layer: Layer) -> Iterator[str]:
+        """KIND, HEAD, CACHE, PAGE and needs, for each that it cannot give the layer."""
+        if self.kind is None:
+            return
+        if self.kind not in layer.kinds:
+            yield KIND
+        head = layer.head_size
+        if head and (head < self.smallest_head or (self.head_sizes and head not in self.head_sizes)):
+            yield HEAD
+        if layer.cache_type and layer.cache_type not in self.cache_types:
+            yield CACHE
+        if layer.page_size and all(layer.page_size % unit for unit in self.page_units):
+            yield PAGE
+        yield from (refused for refused in self.refuses if layer.needs.issuperset(refused.split("+")))
+
+    def serves(self, layer: Layer) -> bool:
+        return self.runs and not any(self.lacks(layer))
+
+    def layouts_for(self, layer: Layer) -> tuple[str, ...]:
+        return self.connector_layouts if self.connector_layouts and "connector" in layer.needs else self.layouts
+
+
+class Attention:
+    def __init__(self, facts: dict[str, Any], architecture: str) -> None:
+        rows = facts["backends"]
+        self.backends = {
+            name: _backend(name, rows.get(f"{name} on {architecture}", row))
+            for name, row in rows.items()
+            if " on " not in name
+        }
+        self._choices: dict[str, list[list[str]]] = facts["choices"]
+        self.switches: dict[str, bool] = facts["switches"]  # the variables that change the choices, with defaults
+        self.cache_types = frozenset[str](facts["cache_types"])
+        # These leave some layers at the model's type, so each layer may fall back from a pinned backend.
+        self.packed_cache_types = frozenset[str](facts["packed_cache_types"])
+        self.encoder_backends: list[str] = facts["encoder_backends"]
+        self.mla_model_types = frozenset[str](facts["mla_model_types"])
+        # Architectures: whose layers name their backend, which pin one by default, and which use the sparse indexer.
+        self.own_attention = frozenset[str](facts["own_attention"])
+        self.own_default = frozenset[str](facts["own_default"])
+        self.shared_indexer = frozenset[str](facts["shared_indexer"])
+
+    def offered(self, layer: Layer, switched_on: Collection[str]) -> list[Backend]:
+        """Those that vLLM tries where none is pinned, in order."""
+        rows = (row for kind in layer.kinds for row in self._choices[kind])
+        return [self.backends[name] for name, *needed in rows if all(switch in switched_on for switch in needed)]
+
+
+@functools.cache
+def attention_of(version: str, architecture: str = "") -> Attention:
+    """`version` is one with facts."""
+    return Attention(json.loads((ATTENTION_FOLDER / f"{version}.json").read_bytes()), architecture)
+
+
+def _backend(name: str, row: dict[str, Any]) -> Backend:
+    fields: dict[str, Any] = {key: tuple(fact) if isinstance(fact, list) else fact for key, fact in row.items()}
+    return Backend(name, **fields)

@@ -1,0 +1,211 @@
+"""The attention layers of the target and the drafter, and the backend that vLLM gives each."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from specrecipe.base.methods import DRAFT_MODEL, MTP
+from specrecipe.facts.attention import CACHE, KINDS, MLA, PLAIN, SPARSE, Backend, Layer, attention_of
+from specrecipe.facts.checkpoints import Checkpoint
+from specrecipe.facts.features import Feature
+from specrecipe.lint.subject import DRAFTER, METHOD, MODEL, Subject
+from specrecipe.plan.speculator import ADAPTIVE
+from specrecipe.recipe.source import Route
+
+OPTION, CACHE_OPTION, CACHE_FLAG = "attention_backend", "kv_cache_dtype", "kv-cache-dtype"
+BATCH_INVARIANT = "VLLM_BATCH_INVARIANT"
+FLAG_OF_NEED = {"prefill_split": "prefill-context-parallel-size", "decode_split": "decode-context-parallel-size"}
+CONNECTOR_FLAGS = ("kv-transfer-config", "kv-offloading-size")
+_DTYPES = {"half": "float16", "float16": "float16", "float": "float32", "float32": "float32"}
+_UNPACKED_LAYERS = 4  # a packed cache leaves out the first two and the last two
+
+
+class Pin(NamedTuple):
+    name: str
+    route: Route | None  # None where vLLM pins it for this model
+
+
+class Stack(NamedTuple):
+    """One model's attention."""
+
+    name: str  # as a message calls it
+    route: Route
+    checkpoint: Checkpoint | None
+    layers: list[Layer]  # one of each sort; none where they are unknown, or do not ask vLLM's selection
+    pin: Pin | None
+    cache_route: Route
+    foreseen: bool  # whether lint can tell which backend vLLM picks without a pin
+
+    @property
+    def is_drafter(self) -> bool:
+        return self.route != MODEL
+
+
+class Backends:
+    """Follows `get_attn_backend_cls` in vLLM's platforms/rocm.py. A CPU has no stacks."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self.facts = attention_of(subject.release.version, subject.gpu.architecture if subject.gpu else "")
+        self._switched_on = [
+            name
+            for name, default in self.facts.switches.items()
+            if (subject.variable_on(name) if name in subject.env else default)
+        ]
+        self.target = self._target()
+        self.drafter = self._drafter()
+        self.stacks = [stack for stack in (self.target, self.drafter) if stack and subject.gpu]
+
+    def pinned(self, stack: Stack) -> Backend | None:
+        return self.facts.backends.get(stack.pin.name) if stack.pin else None
+
+    def offered(self, layer: Layer) -> list[Backend]:
+        return self.facts.offered(layer, self._switched_on)
+
+    def holds_to_pin(self, stack: Stack, layer: Layer) -> bool:
+        """False where vLLM looks for a backend itself."""
+        pinned = self.pinned(stack)
+        if pinned is None:
+            return stack.pin is not None
+        if packed := self._packed(stack):
+            lacks = list(pinned.lacks(layer))
+            return lacks != [CACHE] if lacks else self._shares_layout(pinned, packed)
+        return True
+
+    def choice(self, stack: Stack, layer: Layer) -> Backend | None:
+        """None where vLLM refuses the layer."""
+        tried = [self.pinned(stack)] if self.holds_to_pin(stack, layer) else self.offered(layer)
+        packed = self._packed(stack)
+        return next((one for one in tried if one and one.serves(layer) and self._shares_layout(one, packed)), None)
+
+    def chosen(self, stack: Stack) -> Iterator[tuple[Layer, Backend]]:
+        """Only the choices that are certain."""
+        for layer in stack.layers if stack in self.stacks else ():
+            is_known = len(layer.kinds) == 1 and layer.head_size and layer.cache_type
+            is_certain = self.holds_to_pin(stack, layer) or (stack.foreseen and is_known)
+            if is_certain and (backend := self.choice(stack, layer)):
+                yield layer, backend
+
+    def is_checked(self, stack: Stack) -> bool:
+        """Whether every fact on which the pinned backend could be refused is known."""
+        pinned = self.pinned(stack)
+        if pinned is None or not pinned.runs or stack not in self.stacks:
+            return True
+        if pinned.kind is None or not stack.layers or stack.checkpoint is None:
+            return False
+        may_look_ahead = stack.is_drafter and self._subject.method.in_blocks and stack.checkpoint.causal is None
+        if may_look_ahead and "non_causal" in pinned.refuses:
+            return False
+        return all(layer.kinds != KINDS and (layer.head_size or not pinned.head_sizes) for layer in stack.layers)
+
+    def _packed(self, stack: Stack) -> Backend | None:
+        """The backend of the stack's packed cache, whose layout the other layers must share."""
+        packed = {layer.cache_type for layer in stack.layers} & self.facts.packed_cache_types
+        if not packed:
+            return None
+        return next((one for one in self.facts.backends.values() if packed.intersection(one.cache_types)), None)
+
+    @staticmethod
+    def _shares_layout(backend: Backend, other: Backend | None) -> bool:
+        return not (other and other.layouts and backend.layouts and set(other.layouts).isdisjoint(backend.layouts))
+
+    def _target(self) -> Stack:
+        subject, target = self._subject, self._subject.target
+        pin = None
+        if name := subject.attention_backend:
+            flag = "attention-backend" if "attention-backend" in subject.args else "attention-config"
+            pin = Pin(name, subject.flag_route(flag))
+        elif target and target.global_head_dim not in (None, target.head_dim) and self._has_own_default(target):
+            pin = Pin("TRITON_ATTN", None)  # Gemma 4, whose layers differ in their heads
+        cache = subject.args.text(CACHE_FLAG) or "auto"
+        layers = self._layers(target, cache, self._needs_of_server() | self._needs_of_target())
+        if target and cache in self.facts.packed_cache_types and not target.linear_layers:
+            packed = layers if (target.layers or 0) > _UNPACKED_LAYERS else []
+            layers = [*packed, *(layer._replace(cache_type="auto") for layer in layers)]
+        foreseen = bool(target and target.complete and not self._has_own_default(target))
+        return Stack(subject.plan.target.name, MODEL, target, layers, pin, subject.flag_route(CACHE_FLAG), foreseen)
+
+    def _drafter(self) -> Stack | None:
+        subject, target = self._subject, self.target
+        method, drafter, named = subject.method, subject.drafting_checkpoint, subject.plan.speculator.drafter
+        if not method.loads_weights or (drafter and drafter.is_assistant):
+            return None
+        inherits = method.inherits_backend and subject.has(Feature.DRAFTER_INHERITS_BACKEND)
+        own = str(subject.options.get(OPTION) or "auto").upper()
+        pin = Pin(own, subject.option_route(OPTION)) if own != "AUTO" else target.pin if inherits else None
+        own_cache = subject.options.get(CACHE_OPTION)
+        cache = str(own_cache or subject.args.text(CACHE_FLAG) or "auto")
+        if method is DRAFT_MODEL and cache in self.facts.packed_cache_types:
+            cache = ""  # which of its layers are packed depends on the target's depth
+        needs = self._needs_of_server()
+        if method is not DRAFT_MODEL:
+            needs |= self._needs_of_target() & {"images"}
+        if drafter and drafter.drafter_format and drafter.causal is False:
+            needs |= {"non_causal"}
+        layers = self._layers(drafter, cache, needs)
+        if method is MTP:  # its config is the target's, and its layer may be of any of the target's sorts
+            layers = [layer._replace(needs=layer.needs - {"window"}) for layer in layers[:1]]
+        foreseen = bool(drafter and drafter.complete and (not method.inherits_backend or (inherits and target.foreseen)))
+        return Stack(
+            f"the drafter {named.name}" if named else f"the drafter in {target.name}",
+            DRAFTER if named else METHOD,
+            drafter,
+            layers,
+            pin,
+            subject.option_route(CACHE_OPTION) if own_cache else target.cache_route,
+            foreseen,
+        )
+
+    def _has_own_default(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint.architecture in self.facts.own_default
+
+    def _layers(self, checkpoint: Checkpoint | None, cache: str, needs: set[str]) -> list[Layer]:
+        args = self._subject.args
+        if checkpoint is None or checkpoint.architecture in self.facts.own_attention or checkpoint.built_in_dspark:
+            return []
+        if not checkpoint.attention_heads or args.mapping("attention-config").get("backend_per_kind"):
+            return []
+        is_known = cache in self.facts.cache_types and "kv-cache-dtype-skip-layers" not in args
+        if checkpoint.model_type == "gpt_oss":  # its class has them, and its config does not say so
+            needs = needs | {"sinks"}
+        kinds, head = self._kinds_and_head(checkpoint)
+        layer = Layer(kinds, head, cache if is_known else None, args.count("block-size"), frozenset(needs))
+        full = layer._replace(head_size=head and (checkpoint.global_head_dim or head))
+        if not checkpoint.sliding_layers or kinds != (PLAIN,):
+            return [full]
+        sliding = layer if args.switch("disable-sliding-window") else layer._replace(needs=layer.needs | {"window"})
+        return [full, sliding] if checkpoint.full_layers else [sliding]
+
+    def _kinds_and_head(self, checkpoint: Checkpoint) -> tuple[tuple[str, ...], int | None]:
+        if not checkpoint.uses_mla:
+            is_plain = checkpoint.complete and checkpoint.full_layers is not None
+            return ((PLAIN,), checkpoint.head_dim) if is_plain else (KINDS, None)
+        if self._subject.variable_on("VLLM_MLA_DISABLE"):
+            return (PLAIN,), None
+        if checkpoint.text_model_type not in self.facts.mla_model_types:
+            return KINDS, None
+        if checkpoint.indexed_tokens:
+            return (SPARSE,), checkpoint.mla_width
+        may_be_sparse = checkpoint.origin == "lock" or not checkpoint.complete
+        return (MLA, SPARSE) if may_be_sparse else (MLA,), checkpoint.mla_width
+
+    def _needs_of_server(self) -> set[str]:
+        subject, args = self._subject, self._subject.args
+        dtype = args.text("dtype") or "auto"
+        if dtype == "auto":  # vLLM narrows a float32 checkpoint
+            dtype = "float16" if subject.target and subject.target.dtype == "float16" else ""
+        needs = {
+            "connector": args.mapping("kv-transfer-config").get("kv_connector") or "kv-offloading-size" in args,
+            "batch_invariance": subject.variable_on(BATCH_INVARIANT),
+            _DTYPES.get(dtype, ""): dtype in _DTYPES,
+        }
+        return {need for need, is_needed in needs.items() if is_needed}
+
+    def _needs_of_target(self) -> set[str]:
+        subject, args, target = self._subject, self._subject.args, self._subject.target
+        takes_images = not args.switch("language-model-only") and "limit-mm-per-prompt" not in args
+        needs = {
+            "images": target and target.multimodal and target.bidirectional_images and takes_images,
+            "adaptive": subject.option_on(ADAPTIVE),
+            **{need: (args.count(flag) or 1) > 1 for need, flag in FLAG_OF_NEED.items()},
+        }
+        return {need for need, is_needed in needs.items() if is_needed}
