@@ -16,7 +16,7 @@ BATCH_INVARIANT = "VLLM_BATCH_INVARIANT"
 FLAG_OF_NEED = {"prefill_split": "prefill-context-parallel-size", "decode_split": "decode-context-parallel-size"}
 CONNECTOR_FLAGS = ("kv-transfer-config", "kv-offloading-size")
 _DTYPES = {"half": "float16", "float16": "float16", "float": "float32", "float32": "float32"}
-_UNPACKED_LAYERS = 4  # a packed cache leaves out the first two and the last two
+_BOUNDARY = 2  # a packed cache leaves this many layers at each end of the target unpacked
 
 
 class Pin(NamedTuple):
@@ -32,6 +32,7 @@ class Stack(NamedTuple):
     checkpoint: Checkpoint | None
     layers: list[Layer]  # one of each sort; none where they are unknown, or do not ask vLLM's selection
     pin: Pin | None
+    cache_type: str
     cache_route: Route
     foreseen: bool  # whether lint can tell which backend vLLM picks without a pin
 
@@ -54,6 +55,10 @@ class Backends:
         self.target = self._target()
         self.drafter = self._drafter()
         self.stacks = [stack for stack in (self.target, self.drafter) if stack and subject.gpu]
+
+    @property
+    def with_own_pin(self) -> list[Stack]:
+        return [stack for stack in self.stacks if stack.pin and not (stack.is_drafter and stack.pin == self.target.pin)]
 
     def pinned(self, stack: Stack) -> Backend | None:
         return self.facts.backends.get(stack.pin.name) if stack.pin else None
@@ -85,24 +90,28 @@ class Backends:
             if is_certain and (backend := self.choice(stack, layer)):
                 yield layer, backend
 
-    def is_checked(self, stack: Stack) -> bool:
-        """Whether every fact on which the pinned backend could be refused is known."""
+    def is_out_of_reach(self, stack: Stack) -> bool:
+        """Whether no fact about the checkpoint would let lint check the pinned backend."""
         pinned = self.pinned(stack)
-        if pinned is None or not pinned.runs or stack not in self.stacks:
-            return True
-        if pinned.kind is None or not stack.layers or stack.checkpoint is None:
+        if not (pinned and pinned.runs and stack.checkpoint and stack in self.stacks):
+            return False
+        return pinned.kind is None or not self._asks_selection(stack.checkpoint)
+
+    def lacks_facts(self, stack: Stack) -> bool:
+        """Whether the pinned backend could be refused on a fact that is unknown."""
+        pinned = self.pinned(stack)
+        if not (pinned and pinned.runs and stack.checkpoint and stack in self.stacks) or self.is_out_of_reach(stack):
             return False
         may_look_ahead = stack.is_drafter and self._subject.method.in_blocks and stack.checkpoint.causal is None
-        if may_look_ahead and "non_causal" in pinned.refuses:
-            return False
-        return all(layer.kinds != KINDS and (layer.head_size or not pinned.head_sizes) for layer in stack.layers)
+        if not stack.layers or (may_look_ahead and "non_causal" in pinned.refuses):
+            return True
+        return any(layer.kinds == KINDS or (pinned.head_sizes and not layer.head_size) for layer in stack.layers)
 
     def _packed(self, stack: Stack) -> Backend | None:
         """The backend of the stack's packed cache, whose layout the other layers must share."""
-        packed = {layer.cache_type for layer in stack.layers} & self.facts.packed_cache_types
-        if not packed:
+        if stack.cache_type not in self.facts.packed_cache_types:
             return None
-        return next((one for one in self.facts.backends.values() if packed.intersection(one.cache_types)), None)
+        return next((one for one in self.facts.backends.values() if stack.cache_type in one.cache_types), None)
 
     @staticmethod
     def _shares_layout(backend: Backend, other: Backend | None) -> bool:
@@ -118,11 +127,10 @@ class Backends:
             pin = Pin("TRITON_ATTN", None)  # Gemma 4, whose layers differ in their heads
         cache = subject.args.text(CACHE_FLAG) or "auto"
         layers = self._layers(target, cache, self._needs_of_server() | self._needs_of_target())
-        if target and cache in self.facts.packed_cache_types and not target.linear_layers:
-            packed = layers if (target.layers or 0) > _UNPACKED_LAYERS else []
-            layers = [*packed, *(layer._replace(cache_type="auto") for layer in layers)]
+        layers = self._with_unpacked(layers, target, 2 * _BOUNDARY)
         foreseen = bool(target and target.complete and not self._has_own_default(target))
-        return Stack(subject.plan.target.name, MODEL, target, layers, pin, subject.flag_route(CACHE_FLAG), foreseen)
+        cache_route = subject.flag_route(CACHE_FLAG)
+        return Stack(subject.plan.target.name, MODEL, target, layers, pin, cache, cache_route, foreseen)
 
     def _drafter(self) -> Stack | None:
         subject, target = self._subject, self.target
@@ -134,14 +142,14 @@ class Backends:
         pin = Pin(own, subject.option_route(OPTION)) if own != "AUTO" else target.pin if inherits else None
         own_cache = subject.options.get(CACHE_OPTION)
         cache = str(own_cache or subject.args.text(CACHE_FLAG) or "auto")
-        if method is DRAFT_MODEL and cache in self.facts.packed_cache_types:
-            cache = ""  # which of its layers are packed depends on the target's depth
         needs = self._needs_of_server()
         if method is not DRAFT_MODEL:
             needs |= self._needs_of_target() & {"images"}
         if drafter and drafter.drafter_format and drafter.causal is False:
             needs |= {"non_causal"}
         layers = self._layers(drafter, cache, needs)
+        if method is DRAFT_MODEL:  # other drafters number their layers on from the target's
+            layers = self._with_unpacked(layers, drafter, _BOUNDARY)
         if method is MTP:  # its config is the target's, and its layer may be of any of the target's sorts
             layers = [layer._replace(needs=layer.needs - {"window"}) for layer in layers[:1]]
         foreseen = bool(drafter and drafter.complete and (not method.inherits_backend or (inherits and target.foreseen)))
@@ -151,18 +159,30 @@ class Backends:
             drafter,
             layers,
             pin,
+            cache,
             subject.option_route(CACHE_OPTION) if own_cache else target.cache_route,
             foreseen,
         )
+
+    def _with_unpacked(self, layers: list[Layer], checkpoint: Checkpoint | None, count: int) -> list[Layer]:
+        """The layers, where a packed cache leaves `count` of them at the model's own type."""
+        target = self._subject.target
+        if self._subject.args.text(CACHE_FLAG) not in self.facts.packed_cache_types or (target and target.linear_layers):
+            return layers
+        packed = layers if checkpoint and (checkpoint.layers or 0) > count else []
+        return [*packed, *(layer._replace(cache_type="auto") for layer in layers)]
+
+    def _asks_selection(self, checkpoint: Checkpoint) -> bool:
+        """In the one way that is followed here."""
+        by_kind = self._subject.args.mapping("attention-config").get("backend_per_kind")
+        return not (by_kind or checkpoint.built_in_dspark or checkpoint.architecture in self.facts.own_attention)
 
     def _has_own_default(self, checkpoint: Checkpoint) -> bool:
         return checkpoint.architecture in self.facts.own_default
 
     def _layers(self, checkpoint: Checkpoint | None, cache: str, needs: set[str]) -> list[Layer]:
         args = self._subject.args
-        if checkpoint is None or checkpoint.architecture in self.facts.own_attention or checkpoint.built_in_dspark:
-            return []
-        if not checkpoint.attention_heads or args.mapping("attention-config").get("backend_per_kind"):
+        if not (checkpoint and checkpoint.attention_heads and self._asks_selection(checkpoint)):
             return []
         is_known = cache in self.facts.cache_types and "kv-cache-dtype-skip-layers" not in args
         if checkpoint.model_type == "gpt_oss":  # its class has them, and its config does not say so

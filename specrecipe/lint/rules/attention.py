@@ -56,7 +56,7 @@ def unknown_backend(subject: Subject) -> Iterator[Fault]:
             remedy = other_releases(name, subject.release, lambda other: other.attention_backends)
             remedy = remedy or did_you_mean(name, known, "Try TRITON_ATTN, or TRITON_MLA for an MLA model.")
             yield Fault(route, f"{subject.vllm} has no attention backend {name}.", remedy)
-    for stack in _with_own_pin(backends):
+    for stack in backends.with_own_pin:
         pinned = backends.pinned(stack)
         if pinned and not pinned.runs and stack.pin and stack.pin.route:
             may_ignore = stack.checkpoint and stack.checkpoint.architecture in backends.facts.own_attention
@@ -70,10 +70,6 @@ def unknown_backend(subject: Subject) -> Iterator[Fault]:
             f"Choose from: {', '.join(backends.facts.encoder_backends)}.",
             "warning",
         )
-
-
-def _with_own_pin(backends: Backends) -> list[Stack]:
-    return [stack for stack in backends.stacks if not (stack.is_drafter and stack.pin == backends.target.pin)]
 
 
 @rule(
@@ -174,11 +170,15 @@ def cache_layout(subject: Subject) -> Iterator[Fault]:
     yield from _layout_conflicts(chosen, subject)
     if subject.method is NONE or not subject.variable_on(SHUFFLE):
         return
-    if stack := next((stack for stack, _, backend in chosen if backend.name == AITER_FLASH), None):
+    served = [stack for stack, _, backend in chosen if backend.name == AITER_FLASH]
+    # An unknown model may have attention of its own, which ignores the pin.
+    unknown = [one for one in backends.stacks if one.checkpoint is None and one.pin and one.pin.name == AITER_FLASH]
+    for stack in (served or unknown)[:1]:
         yield Fault(
             subject.variable_route(SHUFFLE),
             f"{AITER_FLASH}, which serves {stack.name}, cannot verify drafts in the shuffled cache layout.",
             f"Remove {SHUFFLE}.",
+            None if served else "warning",
         )
 
 

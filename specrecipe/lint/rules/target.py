@@ -177,6 +177,10 @@ def not_checked(subject: Subject) -> Iterator[Fault]:
         elif checkpoint and (gaps := list(_gaps(route, checkpoint, subject))):
             remedy = "" if checkpoint.origin == "folder" or is_folder(model) else LOCK
             yield Fault(route, f"Not checked for {model}: {', '.join(gaps)}.", remedy)
+    backends = Backends(subject)
+    for stack in backends.with_own_pin:
+        if stack.pin and stack.pin.route and backends.is_out_of_reach(stack):
+            yield Fault(stack.pin.route, f"Not checked: whether {stack.pin.name} can serve {stack.name}.")
     if "subfolder" in subject.options:
         message = "Not checked: the drafter in this subfolder, and its fit to the target."
         yield Fault(subject.option_route("subfolder"), message)
@@ -212,5 +216,5 @@ def _gaps(route: Route, checkpoint: Checkpoint, subject: Subject) -> Iterator[st
         wanted["whether the MTP tensors are present"] = checkpoint.has_mtp_tensors is not None
     backends = Backends(subject)
     if stack := backends.target if route == MODEL else backends.drafter:
-        wanted["the fit of its attention backend"] = backends.is_checked(stack)
+        wanted["the fit of its attention backend"] = not backends.lacks_facts(stack)
     yield from (check for check, is_known in wanted.items() if not is_known)
