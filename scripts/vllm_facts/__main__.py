@@ -69,7 +69,9 @@ def attention_facts(package: Path, scratch: Path) -> dict[str, Any]:
     backends = dict(first["backends"])
     for architecture, other in found.items():
         assert other | {"backends": first["backends"]} == first, f"{architecture} differs in more than its backends"
-        backends |= {f"{name} on {architecture}": row for name, row in other["backends"].items() if row != backends[name]}
+        backends |= {
+            f"{name} on {architecture}": row for name, row in other["backends"].items() if row != backends[name]
+        }
     return first | {"backends": backends}
 
 

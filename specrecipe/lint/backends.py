@@ -152,7 +152,9 @@ class Backends:
             layers = self._with_unpacked(layers, drafter, _BOUNDARY)
         if method is MTP:  # its config is the target's, and its layer may be of any of the target's sorts
             layers = [layer._replace(needs=layer.needs - {"window"}) for layer in layers[:1]]
-        foreseen = bool(drafter and drafter.complete and (not method.inherits_backend or (inherits and target.foreseen)))
+        foreseen = bool(
+            drafter and drafter.complete and (not method.inherits_backend or (inherits and target.foreseen))
+        )
         return Stack(
             f"the drafter {named.name}" if named else f"the drafter in {target.name}",
             DRAFTER if named else METHOD,
@@ -167,7 +169,9 @@ class Backends:
     def _with_unpacked(self, layers: list[Layer], checkpoint: Checkpoint | None, count: int) -> list[Layer]:
         """The layers, where a packed cache leaves `count` of them at the model's own type."""
         target = self._subject.target
-        if self._subject.args.text(CACHE_FLAG) not in self.facts.packed_cache_types or (target and target.linear_layers):
+        if self._subject.args.text(CACHE_FLAG) not in self.facts.packed_cache_types or (
+            target and target.linear_layers
+        ):
             return layers
         packed = layers if checkpoint and (checkpoint.layers or 0) > count else []
         return [*packed, *(layer._replace(cache_type="auto") for layer in layers)]

@@ -117,6 +117,16 @@ class Graphs:
                 return Tier(first, last, tier.tokens)
         return None
 
+    def may_match_shared_table(self) -> bool:
+        """vLLM takes both kinds of setting where they happen to give the same sizes. The smallest few are compared."""
+        settings, budget = self.settings, self._budget
+        if MIXED_SIZES in settings or MIXED_MOST in settings:
+            return False
+        counts = settings.sizes(DECODE_SIZES, budget.sequences) or range(1, min(settings.most(DECODE_MOST) or 0, 6) + 1)
+        sizes = (count * tier.tokens for count in counts for tier in self.tiers if count <= tier.last)
+        most = min(budget.tokens, settings.most(DECODE_TOKENS) or budget.tokens)
+        return all(self._shared_size(size) == size for size in sizes if size <= most)
+
     def _tiers(self) -> Iterator[Tier]:
         length, most = self._subject.length, self._budget.sequences
         rows = sorted(self._subject.plan.speculator.schedule) or [(1, most, length)]

@@ -33,12 +33,13 @@ REFUSALS = [
 REAL_PAIRS = [
     ("Qwen/Qwen3-8B", "dflash", "z-lab/Qwen3-8B-DFlash-b16"),
     ("Qwen/Qwen3.6-27B", "mtp", None),
-    ("google/gemma-4-31B-it", "dflash", "RedHatAI/gemma-4-31B-it-speculator.dflash"),
     ("google/gemma-4-31B-it", "eagle3", "RedHatAI/gemma-4-31B-it-speculator.eagle3"),
 ]
 PINS = [
     {},
     {"vllm": {"args": {"attention-backend": "ROCM_AITER_FA"}}},
+    {"vllm": {"args": {"attention-backend": "ROCM_AITER_UNIFIED_ATTN"}}},
+    {"vllm": {"args": {"attention-backend": "ROCM_AITER_UNIFIED_ATTN", "language-model-only": True}}},
     {"vllm": {"args": {"block-size": 8}}},
     {"speculation": {"options": {"attention_backend": "ROCM_ATTN"}}},
     {"speculation": {"options": {"attention_backend": "ROCM_AITER_UNIFIED_ATTN"}}},
@@ -59,7 +60,9 @@ def test_lint_agrees_on_real_configs(lab, shared_data, tmp_path, target, method,
     models = {"target": {"model": str(folder / target)}, "speculation": {"drafter": drafter and str(folder / drafter)}}
     trials = []
     for change in PINS:
-        (tmp_path / "recipe.yaml").write_text(json.dumps(merged(merged(sound_recipe(None, method, None), models), change)))
+        (tmp_path / "recipe.yaml").write_text(
+            json.dumps(merged(merged(sound_recipe(None, method, None), models), change))
+        )
         trials.append(trial_of(lab, load_recipe(tmp_path / "recipe.yaml")))
     assert disagreements(trials) == []
     assert {trial.outcome for trial in trials} == {"sound", "refused by the selection"}

@@ -46,6 +46,8 @@ class Trial(NamedTuple):
 
     def disagreements(self):
         verdict, errors = self.verdict, self.errors
+        if "cannot be combined with the prefill" in (verdict.error or ""):  # lint may only doubt such a mixture
+            errors = [finding for finding in self.findings if finding.rule == "graph-sizes"]
         if not verdict.ok:
             if not any(error.rule in SELECTION_RULES or verdict.stage != "selection" for error in errors):
                 yield f"lint misses {verdict.error}"

@@ -138,7 +138,9 @@ def layouts(implementation: Any) -> dict[str, list[str]]:
     def declared(connector: bool) -> list[str]:
         config = mock.Mock(**{"kv_transfer_config.is_kv_transfer_instance": connector})
         with mock.patch("vllm.config.vllm._current_vllm_config", config):
-            return sorted(layout.name for layout in getattr(implementation, "supported_kv_cache_layouts", tuple)() or ())
+            return sorted(
+                layout.name for layout in getattr(implementation, "supported_kv_cache_layouts", tuple)() or ()
+            )
 
     found = {"layouts": declared(False), "connector_layouts": declared(True)}
     if found["layouts"] == found["connector_layouts"]:

@@ -267,7 +267,11 @@ def draft_backend_unpinned(subject: Subject) -> Iterator[Fault]:
         return
     backends = Backends(subject)
     stack = backends.drafter
-    if stack and not stack.pin and backends.facts.backends[DEFAULT] in (backends.choice(stack, x) for x in stack.layers):
+    if (
+        stack
+        and not stack.pin
+        and backends.facts.backends[DEFAULT] in (backends.choice(stack, x) for x in stack.layers)
+    ):
         yield Fault(
             DRAFTER,
             "Drafters with sliding-window layers, like this one, have lost their acceptance in batches on ROCM_ATTN.",

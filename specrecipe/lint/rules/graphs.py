@@ -24,6 +24,14 @@ def graph_sizes(subject: Subject) -> Iterator[Fault]:
         return
     for key, message, remedy in _refusals(settings, budget):
         yield Fault(settings.route(key), f"{settings.name(key)} {message}.", remedy)
+    shared, split = ([key for key in group if key in settings] for group in (keys.SHARED, keys.SPLIT))
+    if shared and split and settings.can_be_split:
+        yield Fault(
+            settings.route(shared[0]),
+            f"{settings.name(shared[0])} cannot go with {split[0]}, unless both give the same sizes.",
+            f"Remove it, and size prefill graphs with {keys.MIXED_MOST}.",
+            "warning" if Graphs(subject, budget).may_match_shared_table() else None,
+        )
 
 
 def _refusals(settings: GraphSettings, budget: Budget) -> Iterator[tuple[str, str, str]]:
@@ -41,9 +49,6 @@ def _refusals(settings: GraphSettings, budget: Budget) -> Iterator[tuple[str, st
         most, largest = settings.most(most_key), max(settings.sizes(sizes_key, limit) or [0])
         if most is not None and 0 <= most < largest:
             yield most_key, f"is {most}, and {sizes_key} holds {largest}", "Remove it."
-    shared, split = ([key for key in group if key in settings] for group in (keys.SHARED, keys.SPLIT))
-    if shared and split:
-        yield shared[0], f"cannot go with {split[0]}", f"Remove it, and size prefill graphs with {keys.MIXED_MOST}."
 
 
 @rule(

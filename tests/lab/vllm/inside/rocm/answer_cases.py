@@ -59,7 +59,8 @@ def configure(args, load):
     from vllm.usage.usage_lib import UsageContext
 
     rocm_aiter_ops.refresh_env_variables()
-    config = AsyncEngineArgs.from_cli_args(args).create_engine_config(UsageContext.OPENAI_API_SERVER)
+    with worker.taking_images() if load else contextlib.nullcontext():
+        config = AsyncEngineArgs.from_cli_args(args).create_engine_config(UsageContext.OPENAI_API_SERVER)
     resolved = {"max_model_len": config.model_config.max_model_len}
     if speculation := config.speculative_config:
         resolved["method"] = speculation.method

@@ -40,14 +40,13 @@ def pretended_device():
     """Constructors look up compiled operators, make streams and ask for the GPU's size."""
     import amdsmi
     import torch
-    import vllm._cpu_ops  # These two break on import if the operators seem to exist.
-    import vllm._custom_ops  # noqa: F401
 
     device = mock.Mock(multi_processor_count=256, total_memory=amdsmi.GIB * 2**30, gcnArchName=amdsmi.ARCHITECTURE)
     streams = dict.fromkeys(("graph_pool_handle", "Stream", "Event"), mock.Mock)
     with (
         mock.patch.multiple(torch.ops, **{namespace: mock.MagicMock() for namespace in COMPILED_NAMESPACES}),
         mock.patch.multiple(torch.cuda, get_device_properties=lambda *_: device, current_device=lambda: 0, **streams),
+        mock.patch.object(torch.library, "register_fake", mock.Mock()),  # of operators that only seem to exist
         mock.patch.object(torch, "Event", mock.Mock),
         mock.patch.object(torch.accelerator, "current_device_index", lambda: 0),
     ):

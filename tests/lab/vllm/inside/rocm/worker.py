@@ -42,6 +42,14 @@ def load(config):
         return {"backends": backends, "ungraphed": ungraphed_batches(config, models["target"])}
 
 
+def taking_images():
+    """Without a tokenizer to build its processor from, vLLM would serve a multimodal model as text alone."""
+    from vllm.multimodal import MULTIMODAL_REGISTRY
+
+    processing = mock.Mock(supported_mm_limits={"image": None})
+    return mock.patch.object(MULTIMODAL_REGISTRY, "get_processing_info", lambda _: processing)
+
+
 def name_of(layer):
     """The name that a user pins, which `get_name` does not always give."""
     from vllm.v1.attention.backends.registry import AttentionBackendEnum
