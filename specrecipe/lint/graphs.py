@@ -4,6 +4,7 @@ Follows `_set_cudagraph_sizes` in vLLM's config/vllm.py, and `dispatch` in its v
 A batch is padded to the next size up, so only the largest size of each table matters.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from specrecipe.lint.backends import Backends
 from specrecipe.lint.subject import Subject
 from specrecipe.plan.context import Budget
 from specrecipe.plan.speculator import ADAPTIVE
+from specrecipe.recipe.sections.speculation import ScheduleRow
 from specrecipe.recipe.source import Route
 
 CONFIG = "compilation-config"
@@ -129,7 +131,7 @@ class Graphs:
 
     def _tiers(self) -> Iterator[Tier]:
         length, most = self._subject.length, self._budget.sequences
-        rows = sorted(self._subject.plan.speculator.schedule) or [(1, most, length)]
+        rows = sorted(self._subject.plan.speculator.schedule) or [ScheduleRow(1, most, length)]
         ends = [*(first - 1 for first, _, _ in rows[1:]), most]
         for (first, _, drafts), last in zip(rows, ends, strict=True):
             if first <= min(last, most) or first == rows[0][0]:
@@ -187,5 +189,8 @@ def _on_grid(limit: int) -> int:
     return limit - limit % (16 if limit >= 256 else 8 if limit >= 8 else 4 if limit >= 4 else 2 if limit >= 2 else 1)
 
 
-def next_on_grid(tokens: int) -> int:
-    return tokens + -tokens % (16 if tokens > 256 else 8)
+def size_to_hold(requests: int, tokens_each: int) -> int:
+    """A size on the grid that is also a whole batch, as a decode graph must be."""
+    tokens = requests * tokens_each
+    fine, coarse = (tokens + -tokens % math.lcm(step, tokens_each) for step in (8, 16))
+    return fine if fine <= 256 else coarse

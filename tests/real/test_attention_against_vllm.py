@@ -23,6 +23,7 @@ def test_lint_agrees_with_the_selection_and_the_graph_tables(lab, tmp_path, seed
     [
         {},
         {"max-cudagraph-capture-size": 16},
+        {"max-cudagraph-capture-size": 16, "compilation-config": {"cudagraph_mode": "FULL_DECODE_ONLY"}},
         {"cudagraph-capture-sizes": [1, 2]},
         {"compilation-config": {"cudagraph_mode": "PIECEWISE"}},
         {"compilation-config": {"max_decode_cudagraph_capture_tokens": 64, "cudagraph_mode": "FULL_DECODE_ONLY"}},
@@ -31,7 +32,7 @@ def test_lint_agrees_with_the_selection_and_the_graph_tables(lab, tmp_path, seed
 )
 def test_the_remedy_gives_every_batch_a_graph(lab, tmp_path, limits):
     def trial(args):
-        recipe = merged(sound_recipe("dense", "ngram", None), {"vllm": {"args": {"max-num-seqs": 111} | args}})
+        recipe = merged(sound_recipe("dense", "ngram", None), {"vllm": {"args": {"max-num-seqs": 110} | args}})
         return next(trials_of(lab, tmp_path, [recipe]))
 
     remedy = next(finding.remedy for finding in trial(limits).findings if finding.rule == "batch-without-graph")

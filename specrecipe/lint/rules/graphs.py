@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from specrecipe.base.methods import NONE
 from specrecipe.lint import graphs as keys
-from specrecipe.lint.graphs import CONFIG, Graphs, GraphSettings, next_on_grid
+from specrecipe.lint.graphs import CONFIG, Graphs, GraphSettings, size_to_hold
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import LENGTH, Subject
 from specrecipe.plan.context import SEQUENCES, Budget
@@ -108,7 +108,7 @@ def _remedy(graphs: Graphs, load: int | None, largest: int) -> str:
     lower = f"--{SEQUENCES} to {largest}"
     if load is None:
         return f"If the load can be higher, set --{SEQUENCES}, and lint will say which graph limit it needs."
-    tokens = next_on_grid(max(min(tier.last, load) * tier.tokens for tier in graphs.tiers if tier.first <= load))
+    tokens = max(size_to_hold(min(tier.last, load), tier.tokens) for tier in graphs.tiers if tier.first <= load)
     written = [key for key in LIMITS if key in settings]
     if written == [keys.SHARED_MOST]:
         raised = f"{settings.name(keys.SHARED_MOST)} to {tokens}"
@@ -116,6 +116,6 @@ def _remedy(graphs: Graphs, load: int | None, largest: int) -> str:
         raised = f"{keys.DECODE_MOST} in --{CONFIG} to {load}"
     else:
         raised = f"--max-cudagraph-capture-size to {tokens}"
-    if written and not raised.startswith(settings.name(written[0])) or written[1:]:
+    if any(not raised.startswith(settings.name(key)) for key in written):
         raised += " in place of the other graph limits"
     return f"Set {raised}, or {lower}." if largest else f"Set {raised}."

@@ -121,4 +121,4 @@ def test_a_batch_without_a_graph_is_a_warning_where_a_declared_load_reaches_it(f
 
 def test_the_remedy_names_a_limit_that_the_release_has(found):
     (finding,) = found("batch-without-graph", vllm={"version": "0.33.0", "args": {"max-num-seqs": 200}})
-    assert finding.remedy.startswith("Set --max-cudagraph-capture-size to 1008,")
+    assert finding.remedy.startswith("Set --max-cudagraph-capture-size to 1040,")
