@@ -111,6 +111,15 @@ class Graphs:
             apart = {MIXED_MOST: GPT_OSS_TOKENS, DECODE_MOST: GPT_OSS_TOKENS // min(one.tokens for one in self.tiers)}
             self._defaults = apart if self.settings.can_be_split else {SHARED_MOST: GPT_OSS_TOKENS}
 
+    @property
+    def decode_requests(self) -> int:
+        """The largest size in the table of decode graphs."""
+        budget, widths = self._budget, {tier.tokens for tier in self.tiers}
+        if (written := self._top(DECODE_SIZES, DECODE_MOST, budget.sequences)) is not None:
+            return written
+        top = self._shared_size(budget.tokens)
+        return min(budget.sequences, max(-(-self._shared_size(top - top % each) // each) for each in widths))
+
     def first_without(self) -> Tier | None:
         """The first run of batches that the scheduler can form, and that have no graph."""
         for tier in self.tiers:
@@ -153,11 +162,7 @@ class Graphs:
         return {"PIECEWISE": mixed, "FULL": mixed, "FULL_DECODE_ONLY": decode}.get(mode, max(mixed, decode))
 
     def _largest_decode(self, tokens_each: int) -> int:
-        budget, widths = self._budget, {tier.tokens for tier in self.tiers}
-        requests = self._top(DECODE_SIZES, DECODE_MOST, budget.sequences)
-        if requests is None:
-            top = self._shared_size(budget.tokens)
-            requests = min(budget.sequences, max(-(-self._shared_size(top - top % each) // each) for each in widths))
+        budget, requests = self._budget, self.decode_requests
         tokens = min(budget.tokens, self.settings.most(DECODE_TOKENS) or budget.tokens)
         if self._subject.option_on(ADAPTIVE):  # its graphs are by tokens, whatever the requests
             return min(tokens, requests * (self._subject.length + 1)) // tokens_each
