@@ -571,7 +571,7 @@ data:
     _HEAD = "draft_lm_head_quantization"
 
     # fmt: off
-    MTP = _row(Method("mtp", "last layer", common=True, built_in=True, default_length=1,
+    MTP = _row(Method("mtp", "last layer", common=True, built_in=True, default_length=1, inherits_backend=True,
                       own_options=(_HEAD, "index_share_for_mtp_iteration")))
     EAGLE = _row(Method("eagle", "last layer", class_prefix="Eagle", name_hint="eagle-", inherits_backend=True,
                         own_options=(_HEAD,)))
@@ -582,7 +582,7 @@ data:
     DSPARK = _row(Method("dspark", "inner layers", common=True, in_blocks=True, built_in=True, name_hint="dspark",
                          may_stay_on_one_gpu=True, own_options=(_HEAD, "dspark_draft_topk")))
     DFLY = _row(Method("dfly", "inner layers", in_blocks=True, built_in=True))
-    DRAFT_MODEL = _row(Method("draft_model", "tokens", common=True, may_stay_on_one_gpu=True))
+    DRAFT_MODEL = _row(Method("draft_model", "tokens", common=True, inherits_backend=True, may_stay_on_one_gpu=True))
     NGRAM = _row(Method("ngram", "text", common=True, matches_ngrams=True))
     _row(Method("ngram_gpu", "text", matches_ngrams=True))
     SUFFIX = _row(Method("suffix", "text", common=True, remembers_answers=True, default_length=8))

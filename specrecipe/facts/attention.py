@@ -11,7 +11,7 @@ PLAIN, MLA, SPARSE = KINDS = ("plain", "mla", "sparse")
 KIND, HEAD, CACHE, PAGE = "kind", "head", "cache", "page"
 
 
-class Layer(NamedTuple):
+class AttentionLayer(NamedTuple):
     """What an attention layer asks of its backend. None is unknown or left to vLLM, and is never refused."""
 
     kinds: tuple[str, ...] = KINDS  # all that it may be
@@ -37,7 +37,7 @@ class Backend(NamedTuple):
     full_graphs: str | None = None  # always, uniform_batch, uniform_single_token_decode or never
     adaptive_verification: bool | None = None
 
-    def lacks(self, layer: Layer) -> Iterator[str]:
+    def lacks(self, layer: AttentionLayer) -> Iterator[str]:
         """KIND, HEAD, CACHE, PAGE and needs, for each that it cannot give the layer."""
         if self.kind is None:
             return
@@ -52,10 +52,10 @@ class Backend(NamedTuple):
             yield PAGE
         yield from (refused for refused in self.refuses if layer.needs.issuperset(refused.split("+")))
 
-    def serves(self, layer: Layer) -> bool:
+    def serves(self, layer: AttentionLayer) -> bool:
         return self.runs and not any(self.lacks(layer))
 
-    def layouts_for(self, layer: Layer) -> tuple[str, ...]:
+    def layouts_for(self, layer: AttentionLayer) -> tuple[str, ...]:
         return self.connector_layouts if self.connector_layouts and "connector" in layer.needs else self.layouts
 
 
@@ -72,6 +72,7 @@ class Attention:
         self.cache_types = frozenset[str](facts["cache_types"])
         # These leave some layers at the model's type, so each layer may fall back from a pinned backend.
         self.packed_cache_types = frozenset[str](facts["packed_cache_types"])
+        self.default_layouts = frozenset[str](facts["default_layouts"])  # where no backend declares any
         self.encoder_backends: list[str] = facts["encoder_backends"]
         self.mla_model_types = frozenset[str](facts["mla_model_types"])
         # Architectures: whose layers name their backend, which pin one by default, and which use the sparse indexer.
@@ -79,7 +80,7 @@ class Attention:
         self.own_default = frozenset[str](facts["own_default"])
         self.shared_indexer = frozenset[str](facts["shared_indexer"])
 
-    def offered(self, layer: Layer, switched_on: Collection[str]) -> list[Backend]:
+    def offered(self, layer: AttentionLayer, switched_on: Collection[str]) -> list[Backend]:
         """Those that vLLM tries where none is pinned, in order."""
         rows = (row for kind in layer.kinds for row in self._choices[kind])
         return [self.backends[name] for name, *needed in rows if all(switch in switched_on for switch in needed)]

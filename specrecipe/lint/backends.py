@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from specrecipe.base.methods import DRAFT_MODEL, MTP
-from specrecipe.facts.attention import CACHE, KINDS, MLA, PLAIN, SPARSE, Backend, Layer, attention_of
+from specrecipe.facts.attention import CACHE, KINDS, MLA, PLAIN, SPARSE, Backend, AttentionLayer, attention_of
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.features import Feature
 from specrecipe.lint.subject import DRAFTER, METHOD, MODEL, Subject
@@ -19,7 +19,7 @@ _DTYPES = {"half": "float16", "float16": "float16", "float": "float32", "float32
 _BOUNDARY = 2  # a packed cache leaves this many layers at each end of the target unpacked
 
 
-class Pin(NamedTuple):
+class BackendPin(NamedTuple):
     name: str
     route: Route | None  # None where vLLM pins it for this model
 
@@ -30,8 +30,8 @@ class Stack(NamedTuple):
     name: str  # as a message calls it
     route: Route
     checkpoint: Checkpoint | None
-    layers: list[Layer]  # one of each sort; none where they are unknown, or do not ask vLLM's selection
-    pin: Pin | None
+    layers: list[AttentionLayer]  # one of each sort; none where they are unknown, or do not ask vLLM's selection
+    pin: BackendPin | None
     cache_type: str
     cache_route: Route
     foreseen: bool  # whether lint can tell which backend vLLM picks without a pin
@@ -63,10 +63,10 @@ class Backends:
     def pinned(self, stack: Stack) -> Backend | None:
         return self.facts.backends.get(stack.pin.name) if stack.pin else None
 
-    def offered(self, layer: Layer) -> list[Backend]:
+    def offered(self, layer: AttentionLayer) -> list[Backend]:
         return self.facts.offered(layer, self._switched_on)
 
-    def holds_to_pin(self, stack: Stack, layer: Layer) -> bool:
+    def holds_to_pin(self, stack: Stack, layer: AttentionLayer) -> bool:
         """False where vLLM looks for a backend itself."""
         pinned = self.pinned(stack)
         if pinned is None:
@@ -76,13 +76,13 @@ class Backends:
             return lacks != [CACHE] if lacks else self._shares_layout(pinned, packed)
         return True
 
-    def choice(self, stack: Stack, layer: Layer) -> Backend | None:
+    def choice(self, stack: Stack, layer: AttentionLayer) -> Backend | None:
         """None where vLLM refuses the layer."""
         tried = [self.pinned(stack)] if self.holds_to_pin(stack, layer) else self.offered(layer)
         packed = self._packed(stack)
         return next((one for one in tried if one and one.serves(layer) and self._shares_layout(one, packed)), None)
 
-    def chosen(self, stack: Stack) -> Iterator[tuple[Layer, Backend]]:
+    def chosen(self, stack: Stack) -> Iterator[tuple[AttentionLayer, Backend]]:
         """Only the choices that are certain."""
         for layer in stack.layers if stack in self.stacks else ():
             is_known = len(layer.kinds) == 1 and layer.head_size and layer.cache_type
@@ -122,9 +122,9 @@ class Backends:
         pin = None
         if name := subject.attention_backend:
             flag = "attention-backend" if "attention-backend" in subject.args else "attention-config"
-            pin = Pin(name, subject.flag_route(flag))
+            pin = BackendPin(name, subject.flag_route(flag))
         elif target and target.global_head_dim not in (None, target.head_dim) and self._has_own_default(target):
-            pin = Pin("TRITON_ATTN", None)  # Gemma 4, whose layers differ in their heads
+            pin = BackendPin("TRITON_ATTN", None)  # Gemma 4, whose layers differ in their heads
         cache = subject.args.text(CACHE_FLAG) or "auto"
         layers = self._layers(target, cache, self._needs_of_server() | self._needs_of_target())
         layers = self._with_unpacked(layers, target, 2 * _BOUNDARY)
@@ -139,7 +139,7 @@ class Backends:
             return None
         inherits = method.inherits_backend and subject.has(Feature.DRAFTER_INHERITS_BACKEND)
         own = str(subject.options.get(OPTION) or "auto").upper()
-        pin = Pin(own, subject.option_route(OPTION)) if own != "AUTO" else target.pin if inherits else None
+        pin = BackendPin(own, subject.option_route(OPTION)) if own != "AUTO" else target.pin if inherits else None
         own_cache = subject.options.get(CACHE_OPTION)
         cache = str(own_cache or subject.args.text(CACHE_FLAG) or "auto")
         needs = self._needs_of_server()
@@ -166,7 +166,9 @@ class Backends:
             foreseen,
         )
 
-    def _with_unpacked(self, layers: list[Layer], checkpoint: Checkpoint | None, count: int) -> list[Layer]:
+    def _with_unpacked(
+        self, layers: list[AttentionLayer], checkpoint: Checkpoint | None, count: int
+    ) -> list[AttentionLayer]:
         """The layers, where a packed cache leaves `count` of them at the model's own type."""
         target = self._subject.target
         if self._subject.args.text(CACHE_FLAG) not in self.facts.packed_cache_types or (
@@ -184,7 +186,7 @@ class Backends:
     def _has_own_default(self, checkpoint: Checkpoint) -> bool:
         return checkpoint.architecture in self.facts.own_default
 
-    def _layers(self, checkpoint: Checkpoint | None, cache: str, needs: set[str]) -> list[Layer]:
+    def _layers(self, checkpoint: Checkpoint | None, cache: str, needs: set[str]) -> list[AttentionLayer]:
         args = self._subject.args
         if not (checkpoint and checkpoint.attention_heads and self._asks_selection(checkpoint)):
             return []
@@ -192,7 +194,7 @@ class Backends:
         if checkpoint.model_type == "gpt_oss":  # its class has them, and its config does not say so
             needs = needs | {"sinks"}
         kinds, head = self._kinds_and_head(checkpoint)
-        layer = Layer(kinds, head, cache if is_known else None, args.count("block-size"), frozenset(needs))
+        layer = AttentionLayer(kinds, head, cache if is_known else None, args.count("block-size"), frozenset(needs))
         full = layer._replace(head_size=head and (checkpoint.global_head_dim or head))
         if not checkpoint.sliding_layers or kinds != (PLAIN,):
             return [full]

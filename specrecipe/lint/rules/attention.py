@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from specrecipe.base.methods import NONE
-from specrecipe.facts.attention import CACHE, HEAD, KIND, MLA, PAGE, PLAIN, SPARSE, Backend, Layer
+from specrecipe.facts.attention import CACHE, HEAD, KIND, MLA, PAGE, PLAIN, SPARSE, Backend, AttentionLayer
 from specrecipe.facts.features import Feature
 from specrecipe.lint.backends import BATCH_INVARIANT, CONNECTOR_FLAGS, FLAG_OF_NEED, OPTION, Backends, Stack
 from specrecipe.lint.rule import Fault, rule
@@ -94,7 +94,7 @@ def unfit_backend(subject: Subject) -> Iterator[Fault]:
             yield fault
 
 
-def _refusal(stack: Stack, layer: Layer, backends: Backends, subject: Subject) -> Fault | None:
+def _refusal(stack: Stack, layer: AttentionLayer, backends: Backends, subject: Subject) -> Fault | None:
     is_pinned = backends.holds_to_pin(stack, layer)
     tried = [backends.pinned(stack)] if is_pinned else backends.offered(layer)
     lacks = [list(backend.lacks(layer)) for backend in tried if backend and backend.runs]
@@ -112,7 +112,7 @@ def _refusal(stack: Stack, layer: Layer, backends: Backends, subject: Subject) -
     return Fault(route, message, remedy)
 
 
-def _in_words(lack: str, layer: Layer) -> str:
+def _in_words(lack: str, layer: AttentionLayer) -> str:
     sizes = {
         KIND: KIND_IN_WORDS[layer.kinds[0]],
         HEAD: f"heads of {layer.head_size}",
@@ -167,7 +167,7 @@ def cache_layout(subject: Subject) -> Iterator[Fault]:
     """
     backends = Backends(subject)
     chosen = [(stack, layer, backend) for stack in backends.stacks for layer, backend in backends.chosen(stack)]
-    yield from _layout_conflicts(chosen, subject)
+    yield from _layout_conflicts(chosen, backends, subject)
     if subject.method is NONE or not subject.variable_on(SHUFFLE):
         return
     served = [stack for stack, _, backend in chosen if backend.name == AITER_FLASH]
@@ -182,7 +182,9 @@ def cache_layout(subject: Subject) -> Iterator[Fault]:
         )
 
 
-def _layout_conflicts(chosen: list[tuple[Stack, Layer, Backend]], subject: Subject) -> Iterator[Fault]:
+def _layout_conflicts(
+    chosen: list[tuple[Stack, AttentionLayer, Backend]], backends: Backends, subject: Subject
+) -> Iterator[Fault]:
     shared: set[str] = set()
     narrowest = ""
     for stack, layer, backend in chosen:
@@ -191,11 +193,14 @@ def _layout_conflicts(chosen: list[tuple[Stack, Layer, Backend]], subject: Subje
             yield Fault(
                 (stack.pin and stack.pin.route) or stack.route,
                 f"{backend.name}, which serves {stack.name}, shares no cache layout with {narrowest}.",
-                "Give both models the same backend and cache type, or one of them TRITON_ATTN, which reads any layout.",
+                "Give both models the same backend and cache type, or one of them TRITON_ATTN, which suits any other.",
             )
             return
         if layouts and (not shared or not shared <= layouts):
             shared, narrowest = (shared or layouts) & layouts, backend.name
+    sees_all = all(stack.layers and len(list(backends.chosen(stack))) == len(stack.layers) for stack in backends.stacks)
+    if chosen and sees_all and not shared:
+        shared, narrowest = set(backends.facts.default_layouts), chosen[0][2].name
     written = subject.env.get(LAYOUT, "")
     is_a_layout = LAYOUT in subject.release.variables and written in subject.release.variables[LAYOUT].choices
     if shared and is_a_layout and OLD_LAYOUT_NAMES.get(written, written) not in shared:

@@ -98,7 +98,7 @@ def batch_without_graph(subject: Subject) -> Iterator[Fault]:
 
 def _declared_load(subject: Subject) -> tuple[int, str]:
     """The most requests that one engine is said to decode at once."""
-    autoscale, engines = subject.plan.kubernetes.autoscale, subject.hardware.data_parallel
+    autoscale, engines = subject.plan.kubernetes.keda, subject.hardware.data_parallel
     shared_out = " for each engine" if engines > 1 else ""
     loads = {
         f"--{SEQUENCES}": subject.args.count(SEQUENCES) or 0,

@@ -42,7 +42,7 @@ def marked(text):
 
     findings = lint_loaded(read_as_recipe(Source(Path("input"), text), "MI300X").loaded())
     spans = {one.rule: text[offset(one.line, one.column) : offset(one.end_line, one.end_column)] for one in findings}
-    return {rule: span for rule, span in spans.items() if rule != "no-floor"}
+    return {rule: span for rule, span in spans.items() if rule not in ("no-floor", "batch-without-graph")}
 
 
 def test_findings_point_into_a_script():

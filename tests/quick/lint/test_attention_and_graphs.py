@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from specrecipe.facts.attention import PLAIN, Layer, attention_of
+from specrecipe.facts.attention import PLAIN, AttentionLayer, attention_of
 from specrecipe.facts.releases import known_versions
 from specrecipe.lint import lint_loaded
 from specrecipe.recipe import load_recipe
@@ -34,10 +34,10 @@ def severities(findings):
 @pytest.mark.parametrize("version", known_versions())
 def test_every_backend_that_a_release_tries_was_asked(version, architecture):
     facts = attention_of(version, architecture)
-    tried = facts.offered(Layer(), facts.switches)
+    tried = facts.offered(AttentionLayer(), facts.switches)
     assert [backend.name for backend in tried if backend.runs and not backend.kind] == []
     assert {backend.name for backend in tried if backend.runs} >= {"TRITON_ATTN", "ROCM_AITER_FA", "ROCM_AITER_MLA"}
-    assert facts.backends["TRITON_ATTN"].serves(Layer((PLAIN,), 128, "fp8", 16))
+    assert facts.backends["TRITON_ATTN"].serves(AttentionLayer((PLAIN,), 128, "fp8", 16))
     assert not facts.backends["FLASH_ATTN"].runs
     assert "deepseek_v3" in facts.mla_model_types
 

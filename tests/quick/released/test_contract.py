@@ -43,7 +43,8 @@ def test_a_program_written_for_the_released_python_api_runs(write_recipe):
 
     fields = ("a.yaml", 1, 2, "note", "no-floor", "A message.", "A remedy.", "")
     assert len({specrecipe.Finding(*fields), specrecipe.Finding(*fields)}) == 1
-    assert [finding.rule for finding in specrecipe.lint_paths(path, site=site)] == ["not-checked", "no-floor"]
+    rules = [finding.rule for finding in specrecipe.lint_paths(path, site=site)]
+    assert rules == ["not-checked", "batch-without-graph", "no-floor"]
 
     with pytest.raises(specrecipe.RecipeError) as raised:
         specrecipe.load_recipe(write_recipe("recipe: 1"))
