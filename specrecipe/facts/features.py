@@ -7,6 +7,7 @@ from specrecipe.facts.releases import version_number
 
 class Feature(Enum):
     DRAINS = "0.18", "lets running requests finish when it is told to stop"
+    INDEXER_NEEDS_AITER = "0.22", "runs the indexer of sparse attention only through AITER"
     CHECKS_EAGLE3_LAYERS = "0.24", "builds EAGLE-3 speculators of llama and qwen3 layers only"
     DROPS_SCHEDULE_FOR_RANKS = "0.26", "drops a schedule that could deadlock data-parallel ranks"
     STRETCHES_EAGLE = "0.27", "sizes an EAGLE drafter's rotary cache for the target's context"
@@ -16,6 +17,7 @@ class Feature(Enum):
     STREAMS_MTP = "0.29", "streams an MTP head from the target's object store"
     ADAPTIVE_FOR_ANY_METHOD = "0.30", "verifies adaptively with methods other than DSpark"
     DRAFTER_ON_ONE_STAGE = "0.30", "no longer splits the drafter into pipeline stages"
+    INDEXER_ON_GFX950 = "0.30", "runs the indexer of sparse attention on gfx950 without AITER"
     PRESERVES_DRAFTER = "0.32", "can keep the drafter's weights through level 2 sleep"
     STRETCHES_ANY_DRAFTER = "0.33", "sizes the rotary cache of any drafter but a draft model for the target's context"
     BUDGET_HOLDS_DRAFTS = "0.33", "refuses a token budget too small for one request's drafts"
@@ -24,7 +26,7 @@ class Feature(Enum):
     SCHEDULE_KEEPS_GRAPHS = "0.34", "has no runner that gives up full graphs for a schedule"
     NO_PARALLEL_EAGLE = "0.34", "no longer runs P-EAGLE"
     IGNORES_OLD_OPTIONS = "0.34", "ignores several speculative keys that it still accepts"
-    EAGLE_INHERITS_BACKEND = "0.35", "gives an EAGLE drafter the target's attention backend"
+    DRAFTER_INHERITS_BACKEND = "0.34", "always gives a sequential drafter the target's attention backend"
     KEEPS_DENSE_SCHEDULE = "0.35", "keeps the schedule of a dense model under data parallelism"
     SHARES_ROPE_OVERRIDES = "0.35", "hands the RoPE settings of hf-overrides to the drafter"
     CACHES_STATES_UNCHUNKED = "0.35", "caches a linear-attention model's prefixes without chunked prefill"

@@ -2,13 +2,27 @@
 
 from specrecipe.facts.flags import Arguments
 
+_MODE_OF_NUMBER = {"0": "NONE", "1": "PIECEWISE", "2": "FULL"}
+_MODE_OF_LEVEL = {"0": "NONE", "1": "PIECEWISE"}
+
+
+def graph_mode(args: Arguments) -> str:
+    """The `cudagraph_mode` that is asked for, by itself or through the optimization level."""
+    if written := _written_mode(args):
+        return _MODE_OF_NUMBER.get(written, written)
+    return _MODE_OF_LEVEL.get(args.text("optimization-level") or "", "FULL_AND_PIECEWISE")
+
 
 def against_full_graphs(args: Arguments) -> str | None:
     """The setting that rules them out, if one does."""
-    mode = str(args.mapping("compilation-config").get("cudagraph_mode", "")).upper()
-    level = args.text("optimization-level")
     if args.switch("enforce-eager"):
         return "--enforce-eager"
-    if mode in ("NONE", "PIECEWISE", "0", "1"):
-        return f"cudagraph_mode {mode}"
-    return f"--optimization-level {level}" if not mode and level in ("0", "1") else None
+    if graph_mode(args) not in ("NONE", "PIECEWISE"):
+        return None
+    written = _written_mode(args)
+    return f"cudagraph_mode {written}" if written else f"--optimization-level {args.text('optimization-level')}"
+
+
+def _written_mode(args: Arguments) -> str:
+    mode = args.mapping("compilation-config").get("cudagraph_mode")
+    return "" if mode is None else str(mode).upper()
