@@ -1180,13 +1180,14 @@ data:
 
     from typing import Any
 
-    # Recipes, and what import reads.
+    # Recipes, and the other files that lint and import read.
     MAX_FILE_BYTES = 2**20
     MAX_VALUES = 20_000
     MAX_DEPTH = 32
     MAX_EXTENDS_DEPTH = 16
     MAX_EXPANDED_BYTES = 4 * MAX_FILE_BYTES
     MAX_NESTED_SHELLS = 8
+    MAX_SERVERS = 100
 
     MAX_WORKLOAD_BYTES = 64 * 2**20
     MAX_ROWS = 200_000

@@ -72,7 +72,6 @@ class Attention:
         self.cache_types = frozenset[str](facts["cache_types"])
         # These leave some layers at the model's type, so each layer may fall back from a pinned backend.
         self.packed_cache_types = frozenset[str](facts["packed_cache_types"])
-        self.default_layouts = frozenset[str](facts["default_layouts"])  # where no backend declares any
         self.encoder_backends: list[str] = facts["encoder_backends"]
         self.mla_model_types = frozenset[str](facts["mla_model_types"])
         # Architectures: whose layers name their backend, which pin one by default, and which use the sparse indexer.

@@ -45,7 +45,6 @@ OTHER_PLATFORMS = re.compile(r"FLASH(_ATTN|INFER|MLA)|CUTLASS|TOKENSPEED|HPC_|B1
 def describe() -> dict[str, Any]:
     from vllm import envs
     from vllm.platforms import current_platform
-    from vllm.v1.attention.backends import utils
     from vllm.v1.attention.backends.registry import AttentionBackendEnum
 
     return {
@@ -54,7 +53,6 @@ def describe() -> dict[str, Any]:
         "switches": {name: bool(getattr(envs, name)) for name in SWITCHES},
         "cache_types": cache_types(),
         "packed_cache_types": list(filter(overrides_a_pin, cache_types())),
-        "default_layouts": sorted(layout.name for layout in getattr(utils, "_DEFAULT_LAYOUT_PREFERENCE", ())),
         "encoder_backends": sorted(member.name for member in current_platform.get_supported_vit_attn_backends()),
         **attention_in_models.describe(),
     }

@@ -198,9 +198,6 @@ def _layout_conflicts(
             return
         if layouts and (not shared or not shared <= layouts):
             shared, narrowest = (shared or layouts) & layouts, backend.name
-    sees_all = all(stack.layers and len(list(backends.chosen(stack))) == len(stack.layers) for stack in backends.stacks)
-    if chosen and sees_all and not shared:
-        shared, narrowest = set(backends.facts.default_layouts), chosen[0][2].name
     written = subject.env.get(LAYOUT, "")
     is_a_layout = LAYOUT in subject.release.variables and written in subject.release.variables[LAYOUT].choices
     if shared and is_a_layout and OLD_LAYOUT_NAMES.get(written, written) not in shared:

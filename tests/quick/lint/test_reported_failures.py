@@ -24,16 +24,14 @@ OUTCOMES = {
     "adaptive-0.30": {"known-defect": "error"},
     "yarn-0.30": {"unshared-rope": "warning"},
     "object-store-0.23": {"object-store": "error"},
-}
-NOT_YET_JUDGED = {
-    "flash-attn-drafter",
-    "graph-cap",
-    "graph-default-limit",
-    "misspelt-drafter",
-    "partial-drafter-causality",
-    "shuffled-kv",
-    "sparse-without-aiter",
-    "unknown-checkpoint",
+    "flash-attn-drafter": {"unknown-backend": "error"},
+    "shuffled-kv": {"cache-layout": "error"},
+    "sparse-without-aiter": {"sparse-without-aiter": "error"},
+    "graph-cap": {"batch-without-graph": "warning"},
+    "graph-default-limit": {"batch-without-graph": "warning"},
+    "partial-drafter-causality": {"not-checked": "note"},
+    "unknown-checkpoint": {"drafter-vocabulary": "error", "drafter-width": "error"},
+    "misspelt-drafter": {"misspelt-checkpoint": "warning"},
 }
 RELEASE_IN_NAME = re.compile(r"-(0\.\d+)$")
 
@@ -65,9 +63,11 @@ def drawn(path, rules=()):
     return {one.rule: one.severity for one in lint_paths(path) if one.rule in rules or one.severity == "error"}
 
 
-@pytest.mark.parametrize(
-    "name", [*OUTCOMES, *(pytest.param(name, marks=pytest.mark.skip) for name in sorted(NOT_YET_JUDGED))]
-)
+def test_every_case_has_an_outcome(cases):
+    assert {path.stem for path in cases.iterdir() if path.is_file()} == OUTCOMES.keys()
+
+
+@pytest.mark.parametrize("name", OUTCOMES)
 def test_a_case_draws_its_outcome(name, recipe_of):
     outcome, release = OUTCOMES[name], RELEASE_IN_NAME.search(name)
     assert drawn(recipe_of(name, release and f"{release[1]}.0"), outcome) == outcome
@@ -85,3 +85,15 @@ def test_a_speculator_that_is_served_as_the_model_speculates(recipe_of):
     assert "model: Qwen/Qwen3-32B\n" in recipe
     assert "method: eagle3\n" in recipe
     assert "drafter: RedHatAI/Qwen3-32B-speculator.eagle3\n" in recipe
+
+
+def test_a_drafter_of_unknown_causality_leaves_its_backend_unchecked(recipe_of):
+    said = [finding.message for finding in lint_paths(recipe_of("partial-drafter-causality"))]
+    assert "Not checked for z-lab/Qwen3.5-27B-DFlash: its context, the fit of its attention backend." in said
+
+
+@pytest.mark.parametrize(("flag", "rule"), [("--online", "unreadable-checkpoint"), ("--locked", "unlocked-checkpoint")])
+def test_a_misspelt_drafter_fails_online_and_locked(flag, rule, recipe_of, cli, hub):
+    result = cli("lint", recipe_of("misspelt-drafter"), flag)
+    assert result.exit_code == 1
+    assert f":3:31: error[{rule}]" in result.stdout

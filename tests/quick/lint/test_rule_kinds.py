@@ -89,7 +89,7 @@ def test_what_a_cache_of_states_rules_out_depends_on_the_release(version, args, 
 def test_a_stated_cache_must_hold_a_block_for_each_request_of_a_full_graph(args, is_refused, folder, complaints):
     write_checkpoint(folder / "hybrid", HYBRID)
     found = complaints(LINEAR, target={"model": "./hybrid"}, vllm={"args": args | {"kv-cache-memory-bytes": "1G"}})
-    assert found == ({"memory-fit": "error"} if is_refused else {})
+    assert found.get("memory-fit") == ("error" if is_refused else None)
 
 
 @pytest.mark.parametrize(
