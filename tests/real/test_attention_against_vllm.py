@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.attention_mutations import attention_recipes
+from tests.support.attention_mutations import CONNECTOR, PAIRS, attention_recipes
 from tests.support.attention_trials import LATER_HARM, disagreements, trials_of
 from tests.support.mutations import merged, sound_recipe
 
@@ -16,6 +16,20 @@ def test_lint_agrees_with_the_selection_and_the_graph_tables(lab, tmp_path, seed
     trials = list(trials_of(lab, tmp_path, attention_recipes(COUNT, seed, "MI300X")))
     assert disagreements(trials) == []
     assert {trial.outcome for trial in trials} >= {"refused by the selection", "without a graph", "sound"}
+
+
+@pytest.mark.parametrize("connector", [{}, {"kv-transfer-config": CONNECTOR}], ids=["alone", "with a connector"])
+def test_lint_agrees_on_a_layout_that_scatters_pages(lab, tmp_path, connector):
+    def scattered(target, method, drafter):
+        pin = {"attention-backend": "TRITON_MLA" if target == "mla" else "TRITON_ATTN"}
+        change = {"vllm": {"args": pin | connector, "env": {"VLLM_KV_CACHE_LAYOUT": "LHBNC"}}}
+        if drafter:
+            change["speculation"] = {"options": {"attention_backend": "TRITON_ATTN"}}
+        return merged(sound_recipe(target, method, drafter), change)
+
+    trials = list(trials_of(lab, tmp_path, [scattered(*pair) for pair in PAIRS]))
+    assert disagreements(trials) == []
+    assert "refused by the selection" in {trial.outcome for trial in trials}
 
 
 @pytest.mark.parametrize(

@@ -49,10 +49,11 @@ VARIABLES = [
     {"VLLM_KV_CACHE_LAYOUT": "LHBNC"},
     {"VLLM_BATCH_INVARIANT": 1},
 ]
+CONNECTOR = {"kv_connector": "ExampleConnector", "kv_role": "kv_both"}
 OTHER_NEEDS = [
     {"dtype": "float32"},
     {"dtype": "half"},
-    {"kv-transfer-config": {"kv_connector": "ExampleConnector", "kv_role": "kv_both"}},
+    {"kv-transfer-config": CONNECTOR},
 ]
 GRAPH_FLAGS = {
     "max-cudagraph-capture-size": [3, 16, 100, 300, 1024, 0],

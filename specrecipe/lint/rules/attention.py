@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from specrecipe.base.methods import NONE
-from specrecipe.facts.attention import CACHE, HEAD, KIND, MLA, PAGE, PLAIN, SPARSE, AttentionLayer, Backend
+from specrecipe.facts.attention import CACHE, HEAD, KIND, MLA, PAGE, PLAIN, SPARSE, AttentionLayer
 from specrecipe.facts.features import Feature
 from specrecipe.lint.backends import BATCH_INVARIANT, CONNECTOR_FLAGS, FLAG_OF_NEED, OPTION, Backends, Stack
 from specrecipe.lint.rule import Fault, rule
@@ -14,8 +14,6 @@ from specrecipe.recipe.source import Route
 
 SELECTION = "get_attn_backend_cls in vllm/platforms/rocm.py"
 ENCODER_FLAG = "mm-encoder-attn-backend"
-LAYOUT, SHUFFLE = "VLLM_KV_CACHE_LAYOUT", "VLLM_ROCM_SHUFFLE_KV_CACHE_LAYOUT"
-OLD_LAYOUT_NAMES = {"NHD": "LBNHC", "HND": "LBHNC"}
 DEFAULT, AITER_FLASH, TRITON = "ROCM_ATTN", "ROCM_AITER_FA", "TRITON_ATTN"
 KIND_IN_WORDS = {PLAIN: "attention without MLA", MLA: "dense MLA", SPARSE: "sparse MLA"}
 NEED_IN_WORDS = {
@@ -151,58 +149,6 @@ def _pin_another(stack: Stack, backends: Backends) -> str:
         return ""
     name = min(fitting, key=lambda name: not name.startswith("TRITON"))
     return f"Set `speculation.options.{OPTION}` to {name}." if stack.is_drafter else f"Use --attention-backend {name}."
-
-
-@rule(
-    "cache-layout",
-    "error",
-    "The attention backends cannot read the cache in one layout.",
-    source="resolve_kv_cache_layout in vllm/v1/attention/backends/utils.py; rocm_aiter_fa.py; vllm-project/vllm#54180",
-    by_release=True,
-)
-def cache_layout(subject: Subject) -> Iterator[Fault]:
-    """The target and the drafter share one cache, so their backends must have a layout in common, and
-    `VLLM_KV_CACHE_LAYOUT` must be among those. ROCM_AITER_FA reads its shuffled layout only one token at a time: it
-    starts, and fails on the first step that verifies a draft.
-    """
-    backends = Backends(subject)
-    chosen = [(stack, layer, backend) for stack in backends.stacks for layer, backend in backends.chosen(stack)]
-    yield from _layout_conflicts(chosen, backends, subject)
-    if subject.method is NONE or not subject.variable_on(SHUFFLE):
-        return
-    served = [stack for stack, _, backend in chosen if backend.name == AITER_FLASH]
-    # An unknown model may have attention of its own, which ignores the pin.
-    unknown = [one for one in backends.stacks if one.checkpoint is None and one.pin and one.pin.name == AITER_FLASH]
-    for stack in (served or unknown)[:1]:
-        yield Fault(
-            subject.variable_route(SHUFFLE),
-            f"{AITER_FLASH}, which serves {stack.name}, cannot verify drafts in the shuffled cache layout.",
-            f"Remove {SHUFFLE}.",
-            None if served else "warning",
-        )
-
-
-def _layout_conflicts(
-    chosen: list[tuple[Stack, AttentionLayer, Backend]], backends: Backends, subject: Subject
-) -> Iterator[Fault]:
-    shared: set[str] = set()
-    narrowest = ""
-    for stack, layer, backend in chosen:
-        layouts = set(backend.layouts_for(layer))
-        if shared and layouts and shared.isdisjoint(layouts):
-            yield Fault(
-                (stack.pin and stack.pin.route) or stack.route,
-                f"{backend.name}, which serves {stack.name}, shares no cache layout with {narrowest}.",
-                "Give both models the same backend and cache type, or one of them TRITON_ATTN, which suits any other.",
-            )
-            return
-        if layouts and (not shared or not shared <= layouts):
-            shared, narrowest = (shared or layouts) & layouts, backend.name
-    written = subject.env.get(LAYOUT, "")
-    is_a_layout = LAYOUT in subject.release.variables and written in subject.release.variables[LAYOUT].choices
-    if shared and is_a_layout and OLD_LAYOUT_NAMES.get(written, written) not in shared:
-        remedy = f"Remove {LAYOUT}, or set it to {' or '.join(sorted(shared))}."
-        yield Fault(subject.variable_route(LAYOUT), f"{narrowest} cannot read a cache laid out as {written}.", remedy)
 
 
 @rule(

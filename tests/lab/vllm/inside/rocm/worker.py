@@ -23,6 +23,7 @@ def load(config):
     from vllm.model_executor.model_loader import get_model
     from vllm.v1.attention import selector
     from vllm.v1.attention.backends.utils import get_supported_kv_cache_layouts, resolve_kv_cache_layout
+    from vllm.v1.worker.gpu.attn_utils import get_kv_cache_layer_configs
 
     selector._cached_get_attn_backend.cache_clear()
     with set_current_vllm_config(config), image_packages.pretended_device():
@@ -32,7 +33,8 @@ def load(config):
             models["drafter"] = layers_of(lambda: load_drafter(config))
             layers = [*models["target"], *models["drafter"]]
             layouts = get_supported_kv_cache_layouts({layer.get_attn_backend() for layer in layers})
-            resolve_kv_cache_layout(config, [[layout.name for layout in layouts]])
+            pages = get_kv_cache_layer_configs(config).values()
+            resolve_kv_cache_layout(config, [[layout.name for layout in layouts]], pages)
         except Exception as error:
             called = {frame.name for frame in traceback.extract_tb(error.__traceback__)}
             if called.isdisjoint(SELECTION):
