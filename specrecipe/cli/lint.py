@@ -11,6 +11,7 @@ from specrecipe.cli.options import (
     SiteOption,
     VersionOption,
     gpu_and_version,
+    hidden_models,
     require_recipes,
     wants_colour,
 )
@@ -59,6 +60,8 @@ def command(
     typer.echo(f"Checked {_checked(run)}: {tally(findings)}.{_passed_over(run)}", err=True)
     if run.sight.unchecked_pairings:
         typer.echo(_blind_spot(run.sight), err=True)
+    if run.sight.hidden_models:
+        typer.echo(f"Not checked: {hidden_models(run)}.", err=True)
     failing = ("error", "warning") if strict else ("error",)
     if any(finding.severity in failing for finding in findings):
         raise typer.Exit(FAILED)

@@ -3,12 +3,12 @@ from typing import Annotated
 import typer
 
 from specrecipe.base.errors import SpecrecipeError
-from specrecipe.cli.options import AllOption, PathsArgument, SiteOption
-from specrecipe.cli.well_formed import well_formed_recipes
+from specrecipe.cli.options import AllOption, PathsArgument, SiteOption, hidden_models
+from specrecipe.cli.well_formed import well_formed_in
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.lock import shown
 from specrecipe.facts.checkpoints.locking import Pin, update_locks
-from specrecipe.lint.engine import InPlace
+from specrecipe.lint.engine import InPlace, LintRun
 
 _SHORT_COMMIT = 12
 
@@ -31,20 +31,25 @@ def command(
       specrecipe lock gemma.yaml --update
       specrecipe lock recipes/ --check
     """
-    recipes = well_formed_recipes(paths, site, InPlace(in_folders=all_))
-    updates = update_locks(recipes, paths, _fetch, refresh=update, write=not check)
+    run = LintRun(paths, site, in_place=InPlace(in_folders=all_))
+    updates = update_locks(well_formed_in(run), paths, _fetch, refresh=update, write=not check)
     for lock in updates:
         typer.echo(shown(lock.path))
         width = max(len(pin.key) for pin in lock.pins)
         for pin in lock.pins:
             typer.echo(f"  {pin.key:{width}}  {(pin.checkpoint.revision or '')[:_SHORT_COMMIT]}  {_change(pin, check)}")
-    if not updates:
+    if run.sight.hidden_models:
+        typer.echo(f"Not locked: {hidden_models(run)}. `specrecipe lint` shows where.", err=True)
+    elif not updates:
         typer.echo("There is nothing to lock: no checkpoint comes from the hub.", err=True)
-    elif check and any(pin.changed for lock in updates for pin in lock.pins):
+    if check and any(pin.changed for lock in updates for pin in lock.pins):
         again = "specrecipe lock --update" if update else "specrecipe lock"
         raise SpecrecipeError("The lock is out of date.", f"Run `{again}` on the same paths, and commit the lock.")
-    elif any(pin.previous != pin.checkpoint.revision for lock in updates for pin in lock.pins):
-        typer.echo("Next: commit the lock, and render again, since the commands now name these commits.", err=True)
+    if any(pin.previous != pin.checkpoint.revision for lock in updates for pin in lock.pins):
+        effect = ", and render again, since the commands now name these commits"
+        typer.echo(
+            f"Next: commit the lock{effect if run.recipes else '. Lint reads it, and it pins nothing'}.", err=True
+        )
 
 
 def _fetch(model: str, revision: str | None) -> Checkpoint:

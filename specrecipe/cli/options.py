@@ -73,6 +73,10 @@ def require_recipes(run: LintRun, *, bases_count: bool = False) -> None:
     raise UsageError(f"There is no recipe in {where}{others}.", "A recipe is a YAML file that starts with 'recipe: 1'.")
 
 
+def hidden_models(run: LintRun) -> str:
+    return f"{counted(run.sight.hidden_models, 'server')} whose target or drafter is out of sight"
+
+
 def checked_recipes(paths: Iterable[Path], site: Sites) -> list[LoadedRecipe]:
     """Lint's errors stop the command and its warnings are shown. Of its notes, only "speculation is off" is."""
     run = LintRun(paths, site)

@@ -5,13 +5,16 @@ from pathlib import Path
 
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.cli.options import complain, require_recipes
-from specrecipe.lint.engine import InPlace, LintRun
+from specrecipe.lint.engine import LintRun
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.loading import Sites
 
 
-def well_formed_recipes(paths: Iterable[Path], site: Sites, in_place: InPlace | None = None) -> list[LoadedRecipe]:
-    run = LintRun(paths, site, in_place=in_place)
+def well_formed_recipes(paths: Iterable[Path], site: Sites) -> list[LoadedRecipe]:
+    return well_formed_in(LintRun(paths, site))
+
+
+def well_formed_in(run: LintRun) -> list[LoadedRecipe]:
     recipes = list(run.loaded_recipes())
     require_recipes(run)
     if run.unreadable:

@@ -29,6 +29,12 @@ def stems_in(model: str, known: Iterable[Stem]) -> set[Stem]:
     return {one for one in found if not any(other != one and _holds(other, one) for other in found)}
 
 
+def sizes_in(model: str) -> list[str]:
+    """Such as 70B. A size under 3B is left out, since a drafter's name may give its own."""
+    sizes = re.findall(r"(?<![A-Z\d.])\d+(?:\.\d+)?B(?![A-Z\d])", model.rstrip("/").rpartition("/")[2].upper())
+    return [size for size in sizes if float(size[:-1]) >= 3]
+
+
 def _holds(words: Stem, part: Stem) -> bool:
     return bool(part) and f" {' '.join(part)} " in f" {' '.join(words)} "
 

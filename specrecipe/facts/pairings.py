@@ -10,6 +10,7 @@ from specrecipe.facts.vllm_recipes import PublishedDrafter, families, family_of
 
 def published_targets(drafter: str) -> list[str]:
     """The one that the drafter is named after comes first: a fine-tune's recipe may borrow its original's."""
+    drafter = known_spelling(drafter)
     offering = sorted(
         (family for family in families() if drafter in family.drafters),
         key=lambda family: not set(stem(family.name)) <= set(stem(drafter)),
@@ -19,6 +20,7 @@ def published_targets(drafter: str) -> list[str]:
 
 
 def published_drafter(drafter: str) -> PublishedDrafter | None:
+    drafter = known_spelling(drafter)
     if sweep := sweep_of_drafter(drafter):
         return PublishedDrafter(sweep.method, sweep.best.length)
     return next((family.drafters[drafter] for family in families() if drafter in family.drafters), None)
@@ -48,3 +50,13 @@ def known_checkpoints() -> tuple[str, ...]:
     measured = (sweep.drafter for sweep in sweeps() if sweep.drafter)
     published = (name for family in families() for name in family.drafters)
     return tuple(dict.fromkeys((*known_targets(), *shipped_records(), *measured, *published)))
+
+
+def known_spelling(model: str) -> str:
+    """The hub ignores case."""
+    return _spellings().get(model.lower(), model)
+
+
+@cache
+def _spellings() -> dict[str, str]:
+    return {name.lower(): name for name in known_checkpoints()}

@@ -203,8 +203,10 @@ class Backends:
 
     def _kinds_and_head(self, checkpoint: Checkpoint) -> tuple[tuple[str, ...], int | None]:
         if not checkpoint.uses_mla:
-            is_plain = checkpoint.complete and checkpoint.full_layers is not None
-            return ((PLAIN,), checkpoint.head_dim) if is_plain else (KINDS, None)
+            if checkpoint.complete and checkpoint.full_layers is not None:
+                return (PLAIN,), checkpoint.head_dim
+            may_hide_mla = checkpoint.text_model_type in (None, *self.facts.mla_model_types)
+            return KINDS if may_hide_mla else (PLAIN,), None
         if self._subject.variable_on("VLLM_MLA_DISABLE"):
             return (PLAIN,), None
         if checkpoint.text_model_type not in self.facts.mla_model_types:

@@ -12,8 +12,9 @@ from specrecipe.lint.finding import Finding
 from specrecipe.lint.rule import Fault, all_rules
 from specrecipe.lint.rules.host import spans_machines
 from specrecipe.lint.rules.parallelism import PCP
+from specrecipe.lint.rules.target import LOCK
 from specrecipe.lint.sight import Sight
-from specrecipe.lint.subject import Subject
+from specrecipe.lint.subject import DRAFTER, MODEL, Subject
 from specrecipe.lint.translation import translated, translated_remedy
 from specrecipe.plan import Plan
 from specrecipe.recipe import LoadedRecipe, RecipeError
@@ -45,23 +46,25 @@ def lint_in_place(source: Source, sight: Sight, gpu: str | None = None, version:
     """`gpu` and `version` supply what the file lacks."""
     problems: list[Problem] = []
     secrets: list[Location] = []
-    recipes: list[LoadedRecipe] = []
+    servers: list[_ServerInPlace] = []
     invocations: list[Invocation] = []
     try:
         invocations = servers_in(source)
         for invocation in invocations:
-            server = _ServerInPlace(invocation, source, version)
+            servers.append(server := _ServerInPlace(invocation, source, version))
             secrets += server.written.secret_places
             problems += server.problems(sight, gpu)
-            recipes += filter(None, [server.loaded])
+            sight.hidden_models += server.hides_a_model
     except RecipeError as error:
         problems += error.problems
+        sight.hidden_models += any(problem.rule == "not-checked" for problem in error.problems)
         secrets += (problem.location for problem in error.problems if _may_show_a_secret(problem.location))
     except NoVerdictError:
         raise
     except SpecrecipeError as error:
         rule = "over-limit" if isinstance(error, OverLimitError) else "unreadable-file"
         problems.append(Problem(Location(source), error.message, error.remedy, rule))
+    recipes = [server.loaded for server in servers if server.loaded]
     return Linted(
         findings_of(_unsuppressed(problems, source if invocations else None), secrets), len(invocations), recipes
     )
@@ -100,6 +103,10 @@ class _ServerInPlace:
         found += [*self.written.gaps.problems, *invocation.faults, *invocation.traps]
         return found + [_unchecked(one.place, one.what, one.remedy) for one in invocation.unseen]
 
+    @property
+    def hides_a_model(self) -> bool:
+        return self.invocation.is_opaque or not self.written.gaps.routes.isdisjoint((MODEL, DRAFTER, ("speculation",)))
+
     def _is_for_nvidia(self, supplied_gpu: str | None) -> bool:
         host, platform = self.invocation.host, self.written.image.platform
         if host.is_amd or platform == "rocm" or self.invocation.gpu:
@@ -125,6 +132,8 @@ class _ServerInPlace:
         if doubtful:
             what = f"{', '.join(sorted(doubtful))}, which only some GPUs fail, since the file names none"
             found.append(_unchecked(invocation.start, what, "Pass --gpu."))
+        if sight.online:
+            found = [one._replace(remedy="") if one.remedy == LOCK else one for one in found]
         if not written.named_version:
             message = f"No vLLM release is named, so this was checked against {plan.runtime.version}."
             place = invocation.image.place if invocation.image else invocation.start
@@ -162,7 +171,8 @@ class _ServerInPlace:
             return problem
         named = set(re.findall(r"\b(?:VLLM|HF)_[A-Z_]+", problem.message + problem.remedy)) - self._visible_variables()
         hides_variables = self.written.gaps.hides("variables") or self.invocation.config is not None
-        if (named and hides_variables) or (subject.hides_flags and problem.severity == "error" and not fault.place):
+        turns_on_flags = problem.rule == "batch-without-graph" or (problem.severity == "error" and not fault.place)
+        if (named and hides_variables) or (subject.hides_flags and turns_on_flags):
             message = f"{problem.message} What is out of sight may change this."
             return problem._replace(message=message, severity=_MILDER[problem.severity])
         return problem

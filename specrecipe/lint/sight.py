@@ -21,6 +21,7 @@ class Sight:
     def __init__(self, *, online: bool = False, locked: bool = False) -> None:
         self.online, self.locked = online, locked
         self.unchecked_pairings = 0
+        self.hidden_models = 0  # servers, and unreadable scripts, whose target or drafter is out of sight
         self._fetched: dict[str, Checkpoint] = {}
         self._refusals: dict[str, Fault] = {}
 
@@ -43,7 +44,7 @@ class Sight:
                 yield "unreadable-checkpoint", refusal._replace(route=route)
 
     def _read(self, wanted: "Wanted") -> None:
-        from specrecipe.facts.checkpoints.hub import NotOnHubError, fetch
+        from specrecipe.facts.checkpoints.hub import HubRefusalError, NotOnHubError, fetch
 
         if wanted.key in self._fetched or wanted.key in self._refusals:
             return
@@ -51,6 +52,8 @@ class Sight:
             self._fetched[wanted.key] = fetch(*wanted)
         except NoVerdictError:
             raise
+        except HubRefusalError as error:
+            raise NoVerdictError(error.message, error.remedy) from error
         except SpecrecipeError as error:
             is_absent = isinstance(error, NotOnHubError)
             self._refusals[wanted.key] = Fault((), error.message, error.remedy, None if is_absent else "warning")

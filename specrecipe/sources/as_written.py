@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from specrecipe.base.secrets import has_secret
+from specrecipe.facts.checkpoints.lookup import holds_config
 from specrecipe.facts.flags import size_of
 from specrecipe.facts.releases import latest_version, release_for
 from specrecipe.recipe.sections.vllm import LAUNCH_FLAGS, TYPED_FLAGS
 from specrecipe.recipe.source import Location, MappingNode, Scalar
-from specrecipe.recipe.values import is_model_name, shown
+from specrecipe.recipe.values import is_folder, is_model_name, shown
 from specrecipe.sources.arguments import flags_in
 from specrecipe.sources.hidden import UNSEEN_MODEL, Gaps, json_with_gaps, stand_in_of
 from specrecipe.sources.host import LOOPBACK, Host, whole
@@ -48,6 +49,8 @@ class AsWritten:
         flags = self.flags.copy()
         for name in LAUNCH_FLAGS:
             flags.pop(name, None)
+        if self._is_folder_beside_the_script(flags.get("model")):
+            flags["model"] = f"./{flags['model']}"
         for name in [name for name in flags if name != SPECULATION]:
             self._settle(flags, name)
         if "model" not in flags:
@@ -56,6 +59,11 @@ class AsWritten:
         speculation = WrittenSpeculation(self.gaps, self._places, self._release).take(flags, self._folder)
         data = recipe_of(flags, speculation, gpu, self._vllm, self._variables())
         return PlacedRecipe(data, self._places, self._places.get(route_of("model"), self.invocation.start))
+
+    def _is_folder_beside_the_script(self, model: Any) -> bool:
+        """vLLM takes `models/mine` for a folder if there is one, and only otherwise for a hub id."""
+        is_bare = isinstance(model, str) and not (is_folder(model) or self.invocation.image)
+        return is_bare and holds_config(self._folder / model)
 
     def _image(self) -> str | None:
         reference = self.invocation.image

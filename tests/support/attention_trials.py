@@ -20,6 +20,7 @@ LATER_HARM = {
     "Adaptive verification cannot": ("v1/worker/gpu/spec_decode/adaptive_verification.py", "query lengths vary up to"),
     "needs AITER": ("model_executor/layers/sparse_attn_indexer.py", "indexer ROCm path requires AITER"),
 }
+BEYOND_SELECTION = "must be a multiple of group_size"  # a 4-bit cache refuses heads that its backend declares
 
 
 class Trial(NamedTuple):
@@ -53,6 +54,8 @@ class Trial(NamedTuple):
                 yield f"lint misses {verdict.error}"
             return
         yield from (f"unfounded: {e.message}" for e in errors if not any(words in e.message for words in LATER_HARM))
+        if BEYOND_SELECTION in (verdict.unbuilt or ""):
+            return
         if verdict.unbuilt and not errors:
             yield f"vLLM could not build it: {verdict.unbuilt}"
         elif not errors:

@@ -7,7 +7,7 @@ from specrecipe.base.errors import NoVerdictError, SpecrecipeError, UsageError
 from specrecipe.base.methods import NGRAM
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.locking import is_hub_id
-from specrecipe.facts.checkpoints.lookup import find
+from specrecipe.facts.checkpoints.lookup import find, holds_config
 from specrecipe.facts.model_names import meant_by
 from specrecipe.facts.pairings import known_checkpoints, published_drafter, published_targets, variants_of
 from specrecipe.facts.vllm_recipes import family_of, has_speculation, setups_of
@@ -20,8 +20,8 @@ def model_name(typed: str, folder: Path) -> str:
     name = name.rstrip("/") or name
     if not name:
         raise UsageError("The model's name is empty.", "Name a hub id, such as Qwen/Qwen3-8B, or a folder.")
-    if is_folder(name) or _holds_config(name):
-        if not name.startswith("/") and not _holds_config(name):
+    if is_folder(name) or holds_config(Path(name)):
+        if not name.startswith("/") and not holds_config(Path(name)):
             raise UsageError(f"{name} holds no config.json.", "Name a checkpoint's folder, or a hub id.")
         return rebase(name, Path(), folder)
     spellings = (known for known in known_checkpoints() if name.lower() in (known.lower(), _unowned(known)))
@@ -101,13 +101,6 @@ def _from_hub(model: str, meant: str | None, other_way: str = "") -> Checkpoint:
     except SpecrecipeError as error:
         hint = f"Or did you mean {meant}?" if meant else other_way
         raise type(error)(error.message, f"{error.remedy} {hint}".strip()) from error
-
-
-def _holds_config(name: str) -> bool:
-    try:
-        return Path(name, "config.json").is_file()
-    except (OSError, ValueError):
-        return False
 
 
 def _unowned(model: str) -> str:

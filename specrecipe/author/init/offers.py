@@ -18,14 +18,14 @@ from specrecipe.recipe import LoadedRecipe, load_recipe
 from specrecipe.recipe.layers import catalogue_names
 
 _STARTING_LENGTH = 3
-_UNPUBLISHED = "Not measured or published for this model:"
+UNPUBLISHED = "Not measured or published for this model:"
 
 
 class Offer(NamedTuple):
     method: str
     length: int
     about: str
-    heading: str = _UNPUBLISHED  # says where it comes from
+    heading: str = UNPUBLISHED  # says where it comes from
     drafter: str | None = None
     options: Mapping[str, Any] = {}
     catalogue: LoadedRecipe | None = None  # the recipe that serves this very target so

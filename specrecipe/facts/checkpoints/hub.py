@@ -21,21 +21,28 @@ class NotOnHubError(SpecrecipeError):
     """The hub shows no such repository or revision, as opposed to one that it will not let us read."""
 
 
+class HubRefusalError(SpecrecipeError):
+    """The endpoint did not even say whether the repository exists."""
+
+
 def fetch(model: str, revision: str | None = None) -> Checkpoint:
     """The facts at the commit that `revision` names now; the default branch's without one."""
     api = HfApi()
+    exists = False
     try:
-        return _fetch(api, model, revision)
+        info = api.model_info(model, revision=revision, timeout=_TIMEOUT_SECONDS)
+        if not info.sha:
+            raise ValueError("the answer names no commit")
+        exists = True
+        return _fetch(api, model, info.sha, [file.rfilename for file in info.siblings or ()])
     except (OSError, ValueError, TypeError, httpx.HTTPError, errors.SafetensorsParsingError) as error:
-        raise _explained(error, model, revision, api.endpoint) from error
+        explained = _explained(error, model, revision, api.endpoint)
+        if type(explained) is SpecrecipeError and not (exists or isinstance(error, errors.GatedRepoError)):
+            explained = HubRefusalError(explained.message, explained.remedy)
+        raise explained from error
 
 
-def _fetch(api: HfApi, model: str, revision: str | None) -> Checkpoint:
-    info = api.model_info(model, revision=revision, timeout=_TIMEOUT_SECONDS)
-    if not info.sha:
-        raise ValueError("the answer names no commit")
-    commit = info.sha
-    names = [file.rfilename for file in info.siblings or ()]
+def _fetch(api: HfApi, model: str, commit: str, names: list[str]) -> Checkpoint:
     config = _read_json(api, model, commit, "config.json")
     index = _read_json(api, model, commit, INDEX) if INDEX in names else {}
 
@@ -89,7 +96,7 @@ def _refusal(error: errors.HfHubHTTPError, model: str, revision: str | None, hub
     if isinstance(error, errors.RevisionNotFoundError):
         return NotOnHubError(
             f"{model} has no revision {revision or 'main'}.",
-            "Name one of its branches, tags or commits as `revision`.",
+            "Name one of its branches, tags or commits as the revision.",
         )
     if isinstance(error, errors.RemoteEntryNotFoundError):
         return SpecrecipeError(

@@ -7,6 +7,7 @@ from specrecipe.facts.checkpoints.checkpoint import Checkpoint
 from specrecipe.facts.checkpoints.copies import published_copy
 from specrecipe.facts.checkpoints.lock import NO_ENTRIES, Lock, lock_for, lock_key
 from specrecipe.facts.checkpoints.shipped import shipped
+from specrecipe.facts.pairings import known_spelling
 from specrecipe.recipe.values import is_folder
 
 
@@ -22,9 +23,16 @@ def find(
     """The model's own facts, or failing those the shapes that it borrows."""
     own = _own_facts(folder, model, revision, fetched)
     if own or not shapes_from:
-        return own or published_copy(model)
+        return own or published_copy(known_spelling(model))
     lender = find(folder, shapes_from, fetched=fetched)
     return lender.lent_to(model) if lender else None
+
+
+def holds_config(folder: Path) -> bool:
+    try:
+        return (folder / "config.json").is_file()
+    except (OSError, ValueError):
+        return False
 
 
 def _own_facts(folder: Path, model: str, revision: str | None, fetched: Lock) -> Checkpoint | None:
@@ -34,4 +42,4 @@ def _own_facts(folder: Path, model: str, revision: str | None, fetched: Lock) ->
 
         return read_folder(model, Path(os.path.realpath(folder / model)))
     key = lock_key(model, revision)
-    return lock_for(folder).get(key) or fetched.get(key) or shipped(model)
+    return lock_for(folder).get(key) or fetched.get(key) or shipped(model) or shipped(known_spelling(model))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from specrecipe.base.methods import NONE
 from specrecipe.facts.attention import CACHE, HEAD, KIND, MLA, PAGE, PLAIN, SPARSE, AttentionLayer
 from specrecipe.facts.features import Feature
+from specrecipe.facts.model_names import stem
 from specrecipe.lint.backends import BATCH_INVARIANT, CONNECTOR_FLAGS, FLAG_OF_NEED, OPTION, Backends, Stack
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.environment import AITER
@@ -15,6 +16,7 @@ from specrecipe.recipe.source import Route
 SELECTION = "get_attn_backend_cls in vllm/platforms/rocm.py"
 ENCODER_FLAG = "mm-encoder-attn-backend"
 DEFAULT, AITER_FLASH, TRITON = "ROCM_ATTN", "ROCM_AITER_FA", "TRITON_ATTN"
+KNOWN_AS_SPARSE = ("DeepSeek-V3.2", "DeepSeek-V3.2-Exp", "DeepSeek-V3.2-Speciale", "GLM-5", "GLM-5.1", "GLM-5.2")
 KIND_IN_WORDS = {PLAIN: "attention without MLA", MLA: "dense MLA", SPARSE: "sparse MLA"}
 NEED_IN_WORDS = {
     "sinks": "attention sinks",
@@ -107,6 +109,9 @@ def _refusal(stack: Stack, layer: AttentionLayer, backends: Backends, subject: S
     message = f"{stack.pin.name} cannot serve {whom} with {wanted}."
     if other := _pin_another(stack, backends):
         return Fault(stack.pin.route or route, message, f"{other} {remedy}" if lack == "images" else other)
+    any_page = stack._replace(layers=[one._replace(page_size=None) for one in stack.layers])
+    if lack != PAGE and (other := _pin_another(any_page, backends)):
+        return Fault(stack.pin.route or route, message, f"Remove --block-size. {other}")
     return Fault(route, message, remedy)
 
 
@@ -144,7 +149,8 @@ def _narrows_choice(stack: Stack) -> bool:
 def _pin_another(stack: Stack, backends: Backends) -> str:
     """Empty where none of vLLM's usual backends serves every layer. Triton's need no AITER, so they come first."""
     usual = backends.facts.offered(stack.layers[0], backends.facts.switches) if stack.layers else []
-    fitting = [one.name for one in usual if all(map(one.serves, stack.layers))]
+    uses_mla = bool(stack.checkpoint and stack.checkpoint.uses_mla)  # the layers may leave their kind open
+    fitting = [one.name for one in usual if all(map(one.serves, stack.layers)) and (uses_mla or one.kind == PLAIN)]
     if not fitting:
         return ""
     name = min(fitting, key=lambda name: not name.startswith("TRITON"))
@@ -160,20 +166,26 @@ def _pin_another(stack: Stack, backends: Backends) -> str:
 )
 def sparse_without_aiter(subject: Subject) -> Iterator[Fault]:
     """The indexer that picks each query's tokens runs only through AITER, except on gfx950 from 0.30 on. AITER is
-    off by default, and the server fails in its first step, after the weights have loaded.
+    off by default, and the server fails in its first step, after the weights have loaded. It is a warning where
+    only the name says that the model is sparse.
     """
-    target, gpu = subject.target, subject.gpu
-    if not (gpu and target and target.indexed_tokens and subject.has(Feature.INDEXER_NEEDS_AITER)):
-        return
+    gpu = subject.gpu
     is_off = bool(subject.env[AITER]) if AITER in subject.env else subject.image.is_official
-    if subject.variable_on(AITER) or not is_off or target.architecture not in Backends(subject).facts.shared_indexer:
+    if not (gpu and subject.has(Feature.INDEXER_NEEDS_AITER) and is_off) or subject.variable_on(AITER):
         return
-    if gpu.architecture != "gfx950" or not subject.has(Feature.INDEXER_ON_GFX950):
+    if (gpu.architecture != "gfx950" or not subject.has(Feature.INDEXER_ON_GFX950)) and _has_indexer(subject):
         yield Fault(
             subject.variable_route(AITER) if AITER in subject.env else MODEL,
-            f"The sparse attention of {target.model} needs AITER on the {gpu.name}.",
+            f"The sparse attention of {subject.plan.target.name} needs AITER on the {gpu.name}.",
             f"Set {AITER} to 1.",
+            None if subject.target else "warning",
         )
+
+
+def _has_indexer(subject: Subject) -> bool:
+    if target := subject.target:
+        return bool(target.indexed_tokens) and target.architecture in Backends(subject).facts.shared_indexer
+    return stem(subject.plan.target.name) in map(stem, KNOWN_AS_SPARSE)
 
 
 @rule(

@@ -7,7 +7,7 @@ from specrecipe.facts.attention import AttentionLayer, Backend
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.lint.backends import Backends, Stack
 from specrecipe.lint.rule import Fault, rule
-from specrecipe.lint.rules.attention import AITER_FLASH
+from specrecipe.lint.rules.attention import AITER_FLASH, DEFAULT
 from specrecipe.lint.subject import Subject
 
 LAYOUT, SHUFFLE = "VLLM_KV_CACHE_LAYOUT", "VLLM_ROCM_SHUFFLE_KV_CACHE_LAYOUT"
@@ -74,11 +74,13 @@ def _layout_conflicts(
 
 def _needs_whole_pages(backends: Backends, subject: Subject) -> str | None:
     """What needs a layout that starts with the layer and the block."""
-    shapes = set()
+    shapes, splits_keys = set(), set()
     for stack in backends.stacks:
         if stack.checkpoint and stack.layers:
             shapes |= _page_shapes(stack.checkpoint, subject.hardware.tensor_parallel)
-    if len(shapes) > 1:
+            # ROCM_ATTN alone keeps keys and values as two heads.
+            splits_keys |= {backend.name == DEFAULT for _, backend in backends.chosen(stack)}
+    if len(shapes) > 1 or len(splits_keys) > 1:
         return "a cache with pages of several shapes"
     args = subject.args
     connector = str(args.mapping("kv-transfer-config").get("kv_connector") or "")

@@ -20,6 +20,7 @@ from specrecipe.facts.vllm_recipes import setups_of
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import DRAFTER, METHOD, MODEL, Subject
+from specrecipe.plan.models import ServedModel
 from specrecipe.recipe.values import is_folder
 
 SPECULATORS = "vllm/v1/worker/gpu/spec_decode/speculator_config.py"
@@ -209,6 +210,11 @@ def unpinned_drafter(subject: Subject) -> Iterator[Fault]:
     """
     drafter = subject.plan.speculator.drafter
     is_loaded = drafter and not drafter.is_folder and subject.method.loads_weights
-    if drafter and is_loaded and subject.plan.target.revision and not drafter.revision:
+    if drafter and is_loaded and _is_pinned(subject.plan.target, subject) and not _is_pinned(drafter, subject):
         remedy = "Run `specrecipe lock`, or set speculation.revision."
         yield Fault(DRAFTER, f"{drafter.name} can change under a target that is pinned.", remedy)
+
+
+def _is_pinned(model: ServedModel, subject: Subject) -> bool:
+    """The lock pins nothing in a file that is linted in place."""
+    return bool(model.asked_revision if subject.host else model.revision)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from specrecipe.facts.checkpoints.lookup import find
-from specrecipe.facts.model_names import meant_by, stem, stems_in
+from specrecipe.facts.model_names import meant_by, sizes_in, stem, stems_in
 from specrecipe.facts.pairings import known_checkpoints, known_targets, published_targets, variants_of
 from specrecipe.facts.vllm_recipes import RECIPES_URL
 from specrecipe.lint.rule import Fault, rule
@@ -24,10 +24,13 @@ def drafter_verifier(subject: Subject) -> Iterator[Fault]:
     """With the right shapes it runs, and vLLM never compares the names. Acceptance falls the further the target
     is from the drafter's own, which its config, the catalogue or vLLM's recipes name. A name that contains that one,
     as a quantized copy's does, passes. A hub model that lint cannot place may be a fine-tune, and gets a note.
+    Where nothing names the drafter's own target, the sizes in the two names, such as 8B and 70B, are compared.
     """
     target, verifiers = subject.recipe.target, _trained_for(subject)
     names = [name for name in (target.model, target.shapes_from) if name]
     own = {stem(name) for verifier in verifiers for name in (verifier, *variants_of(verifier))}
+    if not verifiers:
+        yield from _named_for_another_size(subject)
     if not verifiers or not own.isdisjoint(map(stem, names)):
         return
     known = own | set(map(stem, known_targets()))
@@ -43,6 +46,16 @@ def drafter_verifier(subject: Subject) -> Iterator[Fault]:
     elif hub_ids:
         message = f"Not checked: whether {target.model} derives from {verifiers[0]}, which the drafter was trained for."
         yield Fault(DRAFTER, message, remedy, "note")
+
+
+def _named_for_another_size(subject: Subject) -> Iterator[Fault]:
+    """Where both configs are known, the rules on shapes say more."""
+    target, drafter = subject.recipe.target.model, subject.recipe.speculation.drafter
+    if drafter and subject.method.reads_hidden_states and not (subject.target and subject.drafter):
+        ours, theirs = sizes_in(target), sizes_in(drafter)
+        if ours and theirs and set(ours).isdisjoint(theirs):
+            message = f"By its name the drafter is for a model of {theirs[0]}, and the target has {ours[0]}."
+            yield Fault(DRAFTER, message, "Run `specrecipe lock`. Lint can then compare their shapes.")
 
 
 def _trained_for(subject: Subject) -> list[str]:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.checkpoints import BODY, DENSE, recipe_for
+from tests.support.checkpoints import BODY, DENSE, recipe_for, write_checkpoint
 
 DRAFT = {"method": "draft_model", "drafter": "acme/small", "proposal_length": 2}
 UNCHECKED = "Not checked: 1 pairing of a target and its drafter"
@@ -78,3 +78,45 @@ def test_lock_check_writes_nothing_and_fails_on_a_change(cli, hub, pair, tmp_pat
     assert cli("lock", pair, "--check").exit_code == 0
     moved = cli("lock", pair, "--check", "--update")
     assert (moved.exit_code, "would be moved" in moved.stdout, lock.read_text()) == (1, True, written)
+
+
+@pytest.mark.parametrize("status", [200, 401, 403])
+def test_an_endpoint_that_says_nothing_of_the_checkpoint_gives_no_verdict(cli, hub, pair, status):
+    hub.status = status
+    result = cli("lint", pair, "--online")
+    assert result.exit_code == 3 or (result.exit_code == 1 and "is not on the hub" in result.stdout)
+
+
+@pytest.fixture
+def script(pair, write_recipe):
+    config = json.dumps({"method": "draft_model", "model": "acme/small", "num_speculative_tokens": 2})
+    return write_recipe(f"vllm serve acme/big --speculative-config '{config}'", "serve.sh")
+
+
+def test_a_damaged_lock_stops_lock_for_a_script_too(cli, script, tmp_path):
+    (tmp_path / "specrecipe.lock").write_text("<<<<<<< HEAD")
+    result = cli("lock", script, "--check")
+    assert (result.exit_code, "specrecipe.lock" in result.stderr) == (1, True)
+
+
+def test_the_lock_pins_nothing_in_a_script(cli, script):
+    assert "it pins nothing" in cli("lock", script).stderr
+    assert faults(cli, script) == []
+    script.write_text(f"{script.read_text()} --revision main")
+    cli("lock", script)
+    assert [rule for _, rule, _ in faults(cli, script)] == ["unpinned-drafter"]
+
+
+@pytest.mark.parametrize(
+    "text", ['vllm serve "$MODEL"', 'vllm serve /m --speculative-config "$SPEC"', "for i do echo; done\nvllm serve a/b"]
+)
+def test_a_model_out_of_sight_is_counted(cli, hub, write_recipe, text):
+    path, said = write_recipe(text, "serve.sh"), "1 server whose target or drafter is out of sight"
+    assert said in cli("lint", path, "--locked").stderr
+    assert said in cli("lock", path, "--check").stderr
+
+
+def test_a_folder_beside_a_script_is_no_hub_id(cli, hub, write_recipe, tmp_path):
+    write_checkpoint(tmp_path / "models" / "mine", DENSE)
+    path = write_recipe("vllm serve models/mine -tp 7", "serve.sh")
+    assert [rule for _, rule, _ in faults(cli, path, "--online", "--locked")] == ["head-split"]

@@ -107,3 +107,22 @@ def test_a_name_that_the_lock_holds_is_no_slip(tmp_path, severities):
     lock = {"lock": 1, "checkpoints": {"Qwen/Qwen-3-8B": {"revision": "0" * 40}}}
     (tmp_path / "specrecipe.lock").write_text(json.dumps(lock))
     assert "misspelt-checkpoint" not in severities("Qwen/Qwen-3-8B")
+
+
+def test_a_name_in_another_case_has_the_same_facts(severities):
+    assert severities("qwen/qwen3-8b", tensor_parallel=5)["head-split"] == "error"
+    assert severities(QWEN_COPY.lower(), LLAMA_DRAFTER.lower())["drafter-verifier"] == "warning"
+
+
+@pytest.mark.parametrize(
+    ("target", "drafter", "severity"),
+    [
+        ("meta-llama/Llama-3.3-70B-Instruct", "yuhuili/EAGLE3-LLaMA3.1-Instruct-8B", "warning"),
+        ("acme/chat-70b", "acme/chat-8b-eagle3", "warning"),
+        ("acme/chat-30B-A3B", "acme/chat-30b-eagle3", None),
+        ("acme/chat-70b", "acme/chat-eagle3-0.6B", None),
+        ("acme/chat-70b", "acme/chat-eagle3-b16", None),
+    ],
+)
+def test_the_sizes_in_two_names_are_compared(severities, target, drafter, severity):
+    assert severities(target, drafter, "eagle3").get("drafter-verifier") == severity
