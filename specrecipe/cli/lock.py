@@ -11,6 +11,8 @@ from specrecipe.facts.checkpoints.locking import Pin, update_locks
 from specrecipe.lint.engine import InPlace, LintRun
 
 _SHORT_COMMIT = 12
+_NEXT = "Next: commit the lock, and render again, since the commands now name these commits."
+_NEXT_WITHOUT_RECIPES = "Next: commit the lock. Lint reads it, and it pins nothing."
 
 
 def command(
@@ -46,10 +48,7 @@ def command(
         again = "specrecipe lock --update" if update else "specrecipe lock"
         raise SpecrecipeError("The lock is out of date.", f"Run `{again}` on the same paths, and commit the lock.")
     if any(pin.previous != pin.checkpoint.revision for lock in updates for pin in lock.pins):
-        effect = ", and render again, since the commands now name these commits"
-        typer.echo(
-            f"Next: commit the lock{effect if run.recipes else '. Lint reads it, and it pins nothing'}.", err=True
-        )
+        typer.echo(_NEXT if run.recipes else _NEXT_WITHOUT_RECIPES, err=True)
 
 
 def _fetch(model: str, revision: str | None) -> Checkpoint:

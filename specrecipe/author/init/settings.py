@@ -8,6 +8,7 @@ from specrecipe.author.init.offers import Offer
 from specrecipe.author.init.request import Request
 from specrecipe.facts.releases import release_for
 from specrecipe.facts.vllm_recipes import PublishedSpeculation, Setup, setups_of
+from specrecipe.lint.rules.environment import AITER
 from specrecipe.plan.memory import Layout
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.gpus import CPU
@@ -46,6 +47,11 @@ def settings_for(request: Request, offer: Offer, offers: list[Offer]) -> Startin
             notes=(f"vLLM's recipe is for {request.later_release} or later, so its flags are not used.",)
         )
     return StartingSettings()
+
+
+def with_aiter(settings: StartingSettings) -> StartingSettings:
+    note = f"Set {AITER}, which this model's sparse attention needs."
+    return settings._replace(env={**settings.env, AITER: "1"}, notes=(*settings.notes, note))
 
 
 def _from_catalogue(loaded: LoadedRecipe) -> StartingSettings:

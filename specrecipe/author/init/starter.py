@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 from specrecipe.author.init.model import model_name, read_target
 from specrecipe.author.init.offers import UNPUBLISHED, Offer, catalogue_recipe, offer_of_drafter, offers_for
 from specrecipe.author.init.request import Request
-from specrecipe.author.init.settings import IMAGE_SOURCE, StartingSettings, settings_for
+from specrecipe.author.init.settings import IMAGE_SOURCE, StartingSettings, settings_for, with_aiter
 from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.locking import is_hub_id
 from specrecipe.facts.published import FLOOR_MARGIN
 from specrecipe.lint import Finding, lint_loaded
-from specrecipe.lint.rules.environment import AITER
 from specrecipe.plan import build_plan
 from specrecipe.plan.memory import Layout, estimate, serving_of, smallest_layout
 from specrecipe.recipe import LoadedRecipe, RecipeError
@@ -82,10 +81,7 @@ def _starter(draft: _Draft) -> Starter:
         draft = draft._replace(smallest=smallest_layout(serving), request_cache=estimate(serving).cache)
     findings = lint_loaded(_load(draft))
     if any(finding.rule == "sparse-without-aiter" for finding in findings):
-        settings, note = draft.settings, f"Set {AITER}, which this model's sparse attention needs."
-        draft = draft._replace(
-            settings=settings._replace(env={**settings.env, AITER: "1"}, notes=(*settings.notes, note))
-        )
+        draft = draft._replace(settings=with_aiter(draft.settings))
         findings = lint_loaded(_load(draft))
     notes = draft.settings.notes
     if draft.request.drafter and draft.offer.heading == UNPUBLISHED and not (draft.target and plan.drafting_checkpoint):

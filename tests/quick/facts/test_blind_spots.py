@@ -83,8 +83,7 @@ def test_lock_check_writes_nothing_and_fails_on_a_change(cli, hub, pair, tmp_pat
 @pytest.mark.parametrize("status", [200, 401, 403])
 def test_an_endpoint_that_says_nothing_of_the_checkpoint_gives_no_verdict(cli, hub, pair, status):
     hub.status = status
-    result = cli("lint", pair, "--online")
-    assert result.exit_code == 3 or (result.exit_code == 1 and "is not on the hub" in result.stdout)
+    assert cli("lint", pair, "--online").exit_code == 3
 
 
 @pytest.fixture
