@@ -53,8 +53,12 @@ declare(
 def spans_machines(subject: Subject) -> bool:
     """Through Ray or separate data-parallel ranks, where the flags do not say how many machines there are."""
     args, may_span = subject.args, bool(subject.host and subject.host.may_span)
-    uses_ray = "ray" in (args.text("distributed-executor-backend"), args.text("data-parallel-backend"))
-    return subject.hardware.nodes == 1 and (uses_ray or may_span or any(flag in args for flag in _SPREADING_FLAGS))
+    spreads = _uses_ray(subject) or may_span or any(flag in args for flag in _SPREADING_FLAGS)
+    return subject.hardware.nodes == 1 and spreads
+
+
+def _uses_ray(subject: Subject) -> bool:
+    return "ray" in map(subject.args.text, ("distributed-executor-backend", "data-parallel-backend"))
 
 
 def _gpus_needed(subject: Subject) -> int:
@@ -87,7 +91,10 @@ def _miscounted(subject: Subject) -> Iterator[Fault]:
     if nodes == 1 and any(flag in subject.args for flag in _SPREADING_FLAGS):
         local = subject.args.count(_SPREADING_FLAGS[0]) or 0
         total = total // subject.hardware.data_parallel * local
-        machines = 1 if local and total <= GPUS_PER_NODE else None
+        machines = 1 if local and (total <= GPUS_PER_NODE or not _uses_ray(subject)) else None
+        if machines and total > GPUS_PER_NODE and not host.gpus:
+            message = f"{local} engines need {total} GPUs on this node, and a node has {GPUS_PER_NODE}."
+            yield Fault(subject.flag_route(_SPREADING_FLAGS[0]), message, "Start fewer engines here, or smaller ones.")
     if not machines:
         return
     if nodes > 1 and host.machines not in (None, nodes):

@@ -122,3 +122,8 @@ def test_no_finding_shows_a_secret(linted):
     assert [one.rule for one in found].count("plain-secret") == 2
     assert "swordfish" not in str(found)
     assert "hunter2" not in str(found)
+
+
+@pytest.mark.parametrize(("local", "expected"), [(2, []), (8, ["error gpu-request"])])
+def test_the_local_engines_must_fit_one_node(rules, local, expected):
+    assert rules(f"{SERVE} -tp 4 -dp 16 --data-parallel-size-local {local}", "serve.sh") == expected
