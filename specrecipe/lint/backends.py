@@ -1,6 +1,7 @@
 """The attention layers of the target and the drafter, and the backend that vLLM gives each."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from specrecipe.base.methods import DRAFT_MODEL, MTP
@@ -237,3 +238,9 @@ class Backends:
             **{need: (args.count(flag) or 1) > 1 for need, flag in FLAG_OF_NEED.items()},
         }
         return {need for need, is_needed in needs.items() if is_needed}
+
+
+@lru_cache(maxsize=1)
+def backends_of(subject: Subject) -> Backends:
+    """Several rules ask about the same recipe in turn."""
+    return Backends(subject)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from specrecipe.facts.json_values import integer
-from specrecipe.lint.backends import Backends
+from specrecipe.lint.backends import backends_of
 from specrecipe.lint.subject import Subject
 from specrecipe.plan.context import Budget
 from specrecipe.plan.full_graphs import graph_mode
@@ -151,7 +151,7 @@ class Graphs:
         mixed = self._top(MIXED_SIZES, MIXED_MOST, self._budget.tokens)
         mixed = (self._shared_size(self._budget.tokens) if mixed is None else mixed) // tokens_each
         decode = self._largest_decode(tokens_each)
-        backends = Backends(self._subject)
+        backends = backends_of(self._subject)
         support = {backend.full_graphs for _, backend in backends.chosen(backends.target)}
         mode = self.settings.mode
         if "never" in support or ("uniform_single_token_decode" in support and self._subject.length):

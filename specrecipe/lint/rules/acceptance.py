@@ -8,7 +8,7 @@ from specrecipe.base.methods import (
     SUFFIX,
 )
 from specrecipe.facts.features import Feature
-from specrecipe.lint.backends import Backends
+from specrecipe.lint.backends import backends_of
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import LENGTH, Subject
@@ -117,7 +117,7 @@ def _adaptive_obstacles(subject: Subject) -> Iterator[str]:
         yield f"{subject.method} before vLLM 0.30.0"
     if subject.option_on("use_local_argmax_reduction") and subject.method not in (DSPARK, SUFFIX):
         yield "use_local_argmax_reduction"
-    backends = Backends(subject)
+    backends = backends_of(subject)
     for backend in {backends.pinned(backends.target), *(one for _, one in backends.chosen(backends.target))}:
         if backend and backend.adaptive_verification is False:
             yield f"the {backend.name} backend"

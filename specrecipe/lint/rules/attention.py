@@ -6,7 +6,15 @@ from specrecipe.base.methods import NONE
 from specrecipe.facts.attention import CACHE, HEAD, KIND, MLA, PAGE, PLAIN, SPARSE, AttentionLayer
 from specrecipe.facts.features import Feature
 from specrecipe.facts.model_names import stem
-from specrecipe.lint.backends import BATCH_INVARIANT, CONNECTOR_FLAGS, FLAG_OF_NEED, OPTION, Backends, Stack
+from specrecipe.lint.backends import (
+    BATCH_INVARIANT,
+    CONNECTOR_FLAGS,
+    FLAG_OF_NEED,
+    OPTION,
+    Backends,
+    Stack,
+    backends_of,
+)
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.environment import AITER
 from specrecipe.lint.settings import did_you_mean, other_releases
@@ -43,7 +51,7 @@ def unknown_backend(subject: Subject) -> Iterator[Fault]:
     passes the configuration and fails once the weights have loaded. That is a warning for a model whose layers name
     their own backend, since they may ignore the pin.
     """
-    backends = Backends(subject)
+    backends = backends_of(subject)
     known = backends.facts.backends
     encoder = (subject.args.text(ENCODER_FLAG) or "").upper()
     written = (
@@ -85,7 +93,7 @@ def unfit_backend(subject: Subject) -> Iterator[Fault]:
     attend in both directions, which some backends cannot. Other drafters inherit the target's backend, even where
     only one of the two uses MLA.
     """
-    backends, blamed = Backends(subject), set()
+    backends, blamed = backends_of(subject), set()
     for stack in backends.stacks:
         refused = next((layer for layer in stack.layers if backends.choice(stack, layer) is None), None)
         fault = refused and _refusal(stack, refused, backends, subject)
@@ -184,7 +192,7 @@ def sparse_without_aiter(subject: Subject) -> Iterator[Fault]:
 
 def _has_indexer(subject: Subject) -> bool:
     if target := subject.target:
-        return bool(target.indexed_tokens) and target.architecture in Backends(subject).facts.shared_indexer
+        return bool(target.indexed_tokens) and target.architecture in backends_of(subject).facts.shared_indexer
     return stem(subject.plan.target.name) in map(stem, KNOWN_AS_SPARSE)
 
 
@@ -200,7 +208,7 @@ def aiter_attention_unused(subject: Subject) -> Iterator[Fault]:
     """
     if not subject.variable_on(AITER) or subject.method is NONE or subject.attention_backend:
         return
-    backends = Backends(subject)
+    backends = backends_of(subject)
     passed_over = [
         chosen.name == DEFAULT and any(one.name == AITER_FLASH and one.serves(layer) for one in backends.offered(layer))
         for layer, chosen in backends.chosen(backends.target)
@@ -225,7 +233,7 @@ def draft_backend_unpinned(subject: Subject) -> Iterator[Fault]:
     """
     if not (subject.gpu and subject.method.in_blocks and subject.drafter and subject.drafter.sliding_layers):
         return
-    backends = Backends(subject)
+    backends = backends_of(subject)
     stack = backends.drafter
     if (
         stack

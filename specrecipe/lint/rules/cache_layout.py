@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from specrecipe.base.methods import NONE
 from specrecipe.facts.attention import AttentionLayer, Backend
 from specrecipe.facts.checkpoints import Checkpoint
-from specrecipe.lint.backends import Backends, Stack
+from specrecipe.lint.backends import Backends, Stack, backends_of
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.rules.attention import AITER_FLASH, DEFAULT
 from specrecipe.lint.subject import Subject
@@ -28,7 +28,7 @@ def cache_layout(subject: Subject) -> Iterator[Fault]:
     `VLLM_KV_CACHE_LAYOUT` must be among those. ROCM_AITER_FA reads its shuffled layout only one token at a time: it
     starts, and fails on the first step that verifies a draft.
     """
-    backends = Backends(subject)
+    backends = backends_of(subject)
     chosen = [(stack, layer, backend) for stack in backends.stacks for layer, backend in backends.chosen(stack)]
     yield from _layout_conflicts(chosen, backends, subject)
     if subject.method is NONE or not subject.variable_on(SHUFFLE):

@@ -8,7 +8,7 @@ from specrecipe.base.methods import (
 from specrecipe.facts.checkpoints import Checkpoint
 from specrecipe.facts.checkpoints.json_file import stamp
 from specrecipe.facts.features import Feature
-from specrecipe.lint.backends import Backends
+from specrecipe.lint.backends import backends_of
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.settings import other_releases
 from specrecipe.lint.subject import CONTEXT, DRAFTER, MODEL, Subject
@@ -177,7 +177,7 @@ def not_checked(subject: Subject) -> Iterator[Fault]:
         elif checkpoint and (gaps := list(_gaps(route, checkpoint, subject))):
             remedy = "" if checkpoint.origin == "folder" or is_folder(model) else LOCK
             yield Fault(route, f"Not checked for {model}: {', '.join(gaps)}.", remedy)
-    backends = Backends(subject)
+    backends = backends_of(subject)
     for stack in backends.with_own_pin:
         if stack.pin and stack.pin.route and backends.is_out_of_reach(stack):
             yield Fault(stack.pin.route, f"Not checked: whether {stack.pin.name} can serve {stack.name}.")
@@ -214,7 +214,7 @@ def _gaps(route: Route, checkpoint: Checkpoint, subject: Subject) -> Iterator[st
             wanted["its trained block"] = checkpoint.block_size or 0
     if method is MTP and checkpoint is subject.drafting_checkpoint and not checkpoint.drafter_format:
         wanted["whether the MTP tensors are present"] = checkpoint.has_mtp_tensors is not None
-    backends = Backends(subject)
+    backends = backends_of(subject)
     if stack := backends.target if route == MODEL else backends.drafter:
         wanted["the fit of its attention backend"] = not backends.lacks_facts(stack)
     yield from (check for check, is_known in wanted.items() if not is_known)
