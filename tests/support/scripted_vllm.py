@@ -160,6 +160,8 @@ class ScriptedVllm:
         counts = self.counts[number % script.engines]
         counts.update(prompt_tokens=stream.prompt_tokens, generation_tokens=script.other_traffic)
         self._look_in_cache(counts, answer)
+        if script.spoilt_from_running or script.acceptance_when_batched is not None:
+            await self._let_the_batch_gather(script.spoilt_from_running or 2)
         due = time.monotonic()
         await stream.open()
         while stream.sent < answer.length:
@@ -180,6 +182,14 @@ class ScriptedVllm:
             answer.length = stream.sent + len(step) if answer.stop_string else answer.length
             await stream.step(step, last=stream.sent + len(step) == answer.length, usage=fault != "no-usage")
         return await stream.close(usage=fault != "no-usage")
+
+    async def _let_the_batch_gather(self, size):
+        """A step takes no time here, so on a busy machine one answer could end before the next request arrives."""
+        quiet = 0
+        while self.running < size and quiet < 10:
+            arrived = len(self.bodies)
+            await asyncio.sleep(0.002)
+            quiet = quiet + 1 if len(self.bodies) == arrived else 0
 
     def _length_now(self, sent):
         script = self.script
