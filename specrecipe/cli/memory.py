@@ -37,7 +37,7 @@ def _report(plan: Plan, need: MemoryNeed | None) -> str:
     ]
     if budget := need.serving.cache_budget:
         rows.append(("rest of the cache", gibibytes(max(0, budget - need.cache)), "from kv-cache-memory-bytes"))
-    elif need.state_blocks > need.cache:
+    elif need.blocks_outgrow_a_request:
         basis = f"a block for each of {need.serving.blocks_at_start:,} requests (max-num-seqs)"
         rows.append(("rest of the cache", gibibytes(need.state_blocks - need.cache), basis))
     share = f"{need.needed / need.usable:.0%} of the {gibibytes(need.usable)} that vLLM may use" if need.usable else ""
@@ -57,7 +57,7 @@ def _conclusions(need: MemoryNeed) -> list[str]:
 
 
 def _verdict(need: MemoryNeed) -> str:
-    if need.overflows_cache_budget and need.state_blocks > need.cache:
+    if need.overflows_cache_budget and need.blocks_outgrow_a_request:
         return "A block for each of max-num-seqs does not fit in kv-cache-memory-bytes."
     if need.overflows_cache_budget:
         return "One request does not fit in kv-cache-memory-bytes."

@@ -36,6 +36,10 @@ class Speculator(NamedTuple):
         scheduled = max((row.length for row in self.schedule), default=0)
         return min(scheduled or self.length, self.length)
 
+    @property
+    def verifies_adaptively(self) -> bool:
+        return self.option_on(ADAPTIVE) and not self.option_on("prefill_context_kv_only")
+
     def option_on(self, name: str) -> bool:
         return name in self.options and bool(truth(self.options[name]))
 

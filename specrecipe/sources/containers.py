@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from specrecipe.recipe.sections.kubernetes_names import SHARED_MEMORY_PATH
 from specrecipe.recipe.source import Location, Scalar
 from specrecipe.sources.host import DEFAULT_SHARED_MEMORY, UNLIMITED, Grant, Host, bytes_in
 from specrecipe.sources.invocation import Invocation, Mounts, Unseen, Variables, is_unresolved, unresolved
@@ -14,7 +15,6 @@ _SWITCHES = re.compile(
 )
 _OPTION_OR_IMAGE = re.compile(r"-[a-z]$|--(device|ipc|shm|net|name|rm|env|vol|group|cap|sec|priv)|\S*vllm\S*:")
 _LONG_NAMES = {"-e": "--env", "-v": "--volume"}
-_SHARED_MEMORY = "/dev/shm"
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Container:
 
     def _shared_memory(self) -> Grant | None:
         key = "'ipc: host' or shm_size" if self.is_compose else "--ipc=host or --shm-size"
-        is_mounted = any(_SHARED_MEMORY in value for value in self.values("--volume", "--mount", "--tmpfs"))
+        is_mounted = any(SHARED_MEMORY_PATH in value for value in self.values("--volume", "--mount", "--tmpfs"))
         if is_mounted or any(mode not in ("private", "shareable") for mode in self.values("--ipc")):
             return Grant(UNLIMITED, self.start, key)
         if not (sizes := self.values("--shm-size")):

@@ -32,10 +32,6 @@ def is_unresolved(text: str) -> bool:
     return bool(UNRESOLVED.search(text))
 
 
-def is_placeholder(text: str) -> bool:
-    return bool(PLACEHOLDER.search(text))
-
-
 def first_stand_in(text: str) -> str:
     """What stands for something in this text, as it was written. The text around it may be a secret."""
     match = UNRESOLVED.search(text) or PLACEHOLDER.search(text)

@@ -59,10 +59,12 @@ def speculation_places(arguments: MappingNode, json_keys: dict[str, Location]) -
     whole = arguments.places.get("speculative-config") or next(iter(by_option.values()), None)
     if whole is None:
         return {}
-    return {("speculation",): whole} | {
-        ("speculation", *([TYPED_OPTIONS[option]] if option in TYPED_OPTIONS else ["options", option])): place
-        for option, place in (json_keys | by_option).items()
-    }
+    return {("speculation",): whole} | {route_of_key(key): place for key, place in (json_keys | by_option).items()}
+
+
+def route_of_key(key: str) -> Route:
+    """Where a recipe holds a key of --speculative-config."""
+    return ("speculation", TYPED_OPTIONS[key]) if key in TYPED_OPTIONS else ("speculation", "options", key)
 
 
 def _take_config(arguments: MappingNode, notes: list[str]) -> dict[str, Any]:

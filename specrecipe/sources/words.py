@@ -10,7 +10,7 @@ from specrecipe.facts.releases import Release, Setting
 from specrecipe.recipe.sections.vllm import ArgumentValue
 from specrecipe.recipe.source import Location, Problem, Scalar
 from specrecipe.recipe.values import as_boolean
-from specrecipe.sources.invocation import UNRESOLVED, Invocation, Unseen, first_stand_in, is_placeholder
+from specrecipe.sources.invocation import UNRESOLVED, Invocation, Unseen, first_stand_in
 from specrecipe.sources.places import Finder
 
 _FLAG = re.compile(r"--?[A-Za-z][\w.+-]*(=.*)?", re.DOTALL)
@@ -60,8 +60,8 @@ def _apart(word: Scalar, invocation: Invocation) -> list[Scalar]:
 
 
 def _stray(word: Scalar, previous: str, rest: deque[Scalar], invocation: Invocation) -> None:
-    if UNRESOLVED.search(word) or is_placeholder(word):
-        what = f"the flags that {first_stand_in(word)} stands for"
+    if stand_in := first_stand_in(word):
+        what = f"the flags that {stand_in} stands for"
         invocation.unseen.append(Unseen(word.place, what, "Write them here.", "flags", stops_import=True))
         return
     remedy = "Quote a value that holds spaces, and end each continued line with a backslash."

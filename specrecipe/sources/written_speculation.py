@@ -7,11 +7,11 @@ from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.methods import MTP, NONE, SUFFIX, method_named
 from specrecipe.facts.flags import size_of
 from specrecipe.facts.releases import Release
-from specrecipe.recipe.sections.speculation import TYPED_OPTIONS, method_name
+from specrecipe.recipe.sections.speculation import method_name
 from specrecipe.recipe.source import Location, MappingNode, Route, Severity
 from specrecipe.recipe.values import is_model_name, shown
 from specrecipe.sources.hidden import UNSEEN_MODEL, Gaps, json_with_gaps, stand_in_of
-from specrecipe.sources.speculation import KEY_OF_FLAG, take_speculation
+from specrecipe.sources.speculation import KEY_OF_FLAG, route_of_key, take_speculation
 
 SPECULATION = "speculative-config"
 _LENGTH = "num_speculative_tokens"
@@ -77,7 +77,7 @@ class WrittenSpeculation:
                 self._gaps.report(flags.places[flag], message, "Keep one of them.", "flag-conflict", severity)
             config[key] = size_of(value) or value if isinstance(value, str) else value
         for key, value in list(config.items()):
-            route = ("speculation", *([TYPED_OPTIONS[key]] if key in TYPED_OPTIONS else ["options", key]))
+            route = route_of_key(key)
             if stand_in_of(value):
                 self._gaps.hide_value(route, self._places.get(route, place), key, value)
             elif key == "model" and not is_model_name(value) and value != "[ngram]":

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
+from image_packages import COMPILED_NAMESPACES
+
 LAYER_COUNT_KEYS = (
     "num_nextn_predict_layers",
     "mtp_num_hidden_layers",
     "num_mtp_modules",
 )
 PROBED_LAYER_COUNT = 7
-COMPILED_NAMESPACES = ("_C", "_C_cache_ops", "_moe_C", "_rocm_C")
 
 
 def describe() -> dict[str, Any]:

@@ -42,4 +42,4 @@ def _own_facts(folder: Path, model: str, revision: str | None, fetched: Lock) ->
 
         return read_folder(model, Path(os.path.realpath(folder / model)))
     key = lock_key(model, revision)
-    return lock_for(folder).get(key) or fetched.get(key) or shipped(model) or shipped(known_spelling(model))
+    return lock_for(folder).get(key) or fetched.get(key) or shipped(known_spelling(model))

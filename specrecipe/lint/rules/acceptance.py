@@ -97,7 +97,7 @@ def adaptive_verification(subject: Subject) -> Iterator[Fault]:
     """It replays full graphs of varying length, which rules out eager mode, LoRA, pipeline stages and some
     attention backends. An unfit backend shows only after the weights have loaded.
     """
-    if subject.option_on(ADAPTIVE) and not subject.option_on("prefill_context_kv_only"):
+    if subject.plan.speculator.verifies_adaptively:
         for obstacle in _adaptive_obstacles(subject):
             message = f"Adaptive verification cannot run with {obstacle}."
             yield Fault(subject.option_route(ADAPTIVE), message, "Remove one of the two.")

@@ -8,7 +8,6 @@ from specrecipe.lint.graphs import CONFIG, Graphs, GraphSettings, size_to_hold
 from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import LENGTH, Subject
 from specrecipe.plan.context import SEQUENCES, Budget
-from specrecipe.plan.speculator import ADAPTIVE
 
 SIZING = "_set_cudagraph_sizes in vllm/config/vllm.py"
 # Where several are set, the first is taken to be what limits a decoding batch.
@@ -33,8 +32,7 @@ def graph_sizes(subject: Subject) -> Iterator[Fault]:
             f"Remove it, and size prefill graphs with {keys.MIXED_MOST}.",
             "warning" if Graphs(subject, budget).may_match_shared_table() else None,
         )
-    verifies_adaptively = subject.option_on(ADAPTIVE) and not subject.option_on("prefill_context_kv_only")
-    if verifies_adaptively and not Graphs(subject, budget).decode_requests:
+    if subject.plan.speculator.verifies_adaptively and not Graphs(subject, budget).decode_requests:
         for key in [key for key in (keys.DECODE_SIZES, keys.DECODE_MOST, *keys.SHARED) if key in settings][:1]:
             message = f"{settings.name(key)} leaves no decode graph, and adaptive verification needs one."
             yield Fault(settings.route(key), message, "Raise it, or remove it.")

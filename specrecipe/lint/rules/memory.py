@@ -37,7 +37,7 @@ def memory_fit(subject: Subject) -> Iterator[Fault]:
 def _over_budget(need: MemoryNeed, route: Route) -> Fault:
     serving = need.serving
     what, setting = f"One request of {serving.context or 1:,} tokens", "target.max_model_len"
-    if need.state_blocks > need.cache:
+    if need.blocks_outgrow_a_request:
         what, setting = f"A block for each of {serving.blocks_at_start:,} requests", f"--{SEQUENCES}"
     message = (
         f"{what} needs at least {gibibytes(need.least_cache)} of cache, "

@@ -48,6 +48,10 @@ class MemoryNeed(NamedTuple):
         return self.serving.blocks_at_start and self.serving.blocks_at_start * block_bytes(self.serving)
 
     @property
+    def blocks_outgrow_a_request(self) -> bool:
+        return self.state_blocks > self.cache
+
+    @property
     def least_cache(self) -> int:
         return max(self.cache, self.state_blocks)
 
@@ -99,14 +103,12 @@ class MemoryNeed(NamedTuple):
         return max(0, room // self.cache) if room and self.cache and self.serving.context else None
 
     def breakdown(self) -> str:
-        budget, blocks = self.serving.cache_budget, self.state_blocks
-        sizes = [
-            (part.name, part.size) for part in self.parts if not (part.is_cache and (budget or blocks > self.cache))
-        ]
+        budget, by_blocks = self.serving.cache_budget, self.blocks_outgrow_a_request
+        sizes = [(part.name, part.size) for part in self.parts if not (part.is_cache and (budget or by_blocks))]
         if budget:
             sizes.append(("kv-cache-memory-bytes", budget))
-        elif blocks > self.cache:
-            sizes.append((f"a cache block for each of {self.serving.blocks_at_start:,} requests", blocks))
+        elif by_blocks:
+            sizes.append((f"a cache block for each of {self.serving.blocks_at_start:,} requests", self.state_blocks))
         return ", ".join(f"{name} {gibibytes(size)}" for name, size in sizes if size)
 
 
