@@ -58,5 +58,4 @@ def test_the_remedy_gives_every_batch_a_graph(lab, tmp_path, limits):
 
 
 def test_the_later_harm_is_in_vllms_source(lab):
-    source = next(lab.root.glob("venv/lib/*/site-packages/vllm"))
-    assert [(file, words) for file, words in LATER_HARM.values() if words not in (source / file).read_text()] == []
+    assert [(file, words) for file, words in LATER_HARM.values() if words not in (lab.source / file).read_text()] == []

@@ -154,9 +154,8 @@ def test_what_only_lint_refuses_does_harm_later(trials):
 
 
 def test_the_harm_is_in_vllms_source(lab):
-    source = next(lab.root.glob("venv/lib/*/site-packages/vllm"))
     cited = {*LATER_HARM.values(), *LATER_HARM_OF_FINDING.values()}
-    assert [(file, words) for file, words in cited if words not in (source / file).read_text()] == []
+    assert [(file, words) for file, words in cited if words not in (lab.source / file).read_text()] == []
 
 
 def test_lint_foresees_every_context_that_a_drafter_cuts(trials):

@@ -90,7 +90,7 @@ def _refusal(lab, folder, config, words):
 
 def _source(lab, module):
     """For what vLLM refuses only after loading the weights."""
-    return (next(lab.root.glob("venv/lib/*/site-packages/vllm")) / f"{module}.py").read_text()
+    return (lab.source / f"{module}.py").read_text()
 
 
 def _flash_attention_stops_on_rocm(lab):

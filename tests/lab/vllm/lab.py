@@ -34,6 +34,11 @@ class Lab:
         """PATH, with the lab's `vllm` first."""
         return f"{self.bin}{os.pathsep}{os.environ['PATH']}"
 
+    @property
+    def source(self):
+        """The folder of the installed `vllm` package."""
+        return next(self.root.glob("venv/lib/*/site-packages/vllm"))
+
     def judge(self, cases, gpu="MI300X"):
         """vLLM's verdict on each named case: a `Case`, or just the words after `vllm serve`.
 

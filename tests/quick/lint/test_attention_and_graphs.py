@@ -1,27 +1,19 @@
 """What the differential test cannot reach: other releases, unknown facts, and loads that are declared elsewhere."""
 
-import json
-
 import pytest
 
 from specrecipe.facts.attention import PLAIN, AttentionLayer, attention_of
 from specrecipe.facts.releases import known_versions
-from specrecipe.lint import lint_loaded
-from specrecipe.recipe import load_recipe
 from tests.support.mutations import merged, sound_recipe
-from tests.support.tiny_models import write_model
 
 AITER = {"VLLM_ROCM_USE_AITER": 1}
 SHUFFLED = AITER | {"VLLM_ROCM_SHUFFLE_KV_CACHE_LAYOUT": 1}
 
 
 @pytest.fixture
-def found(tmp_path):
+def found(findings):
     def lint(rule, pair=("dense", "ngram", None), **change):
-        for name in filter(None, pair[::2]):
-            write_model(tmp_path / "models", name)
-        (tmp_path / "recipe.yaml").write_text(json.dumps(merged(sound_recipe(*pair), change)))
-        return [one for one in lint_loaded(load_recipe(tmp_path / "recipe.yaml")) if one.rule == rule]
+        return [one for one in findings(sound_recipe(*pair), **change) if one.rule == rule]
 
     return lint
 

@@ -77,19 +77,19 @@ def test_what_a_cache_of_states_rules_out_depends_on_the_release(version, args, 
 
 
 @pytest.mark.parametrize(
-    ("args", "is_refused"),
+    ("args", "expected"),
     [
-        ({}, True),
-        ({"max-num-seqs": 64}, False),
-        ({"enforce-eager": True}, False),
-        ({"compilation-config": {"cudagraph_mode": "PIECEWISE"}}, False),
+        ({}, {"memory-fit": "error"}),
+        ({"max-num-seqs": 64}, {}),
+        ({"enforce-eager": True}, {"batch-without-graph": "warning"}),
+        ({"compilation-config": {"cudagraph_mode": "PIECEWISE"}}, {}),
     ],
     ids=str,
 )
-def test_a_stated_cache_must_hold_a_block_for_each_request_of_a_full_graph(args, is_refused, folder, complaints):
+def test_a_stated_cache_must_hold_a_block_for_each_request_of_a_full_graph(args, expected, folder, complaints):
     write_checkpoint(folder / "hybrid", HYBRID)
     found = complaints(LINEAR, target={"model": "./hybrid"}, vllm={"args": args | {"kv-cache-memory-bytes": "1G"}})
-    assert found.get("memory-fit") == ("error" if is_refused else None)
+    assert found == expected
 
 
 @pytest.mark.parametrize(
