@@ -20,12 +20,20 @@ from specrecipe.recipe.sections.hardware import gpu_name
 from specrecipe.recipe.sections.vllm import release_name
 from specrecipe.recipe.values import Invalid
 
+_IGNORED_SETTINGS = ("speculation-off", "site-override")
+
 RecipeArgument = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe.", exists=True, dir_okay=False)]
 PathsArgument = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Recipes, or folders of them.")]
 SiteOption = Annotated[
     list[Path] | None,
     typer.Option(
         metavar="FILE", help="A partial recipe, merged last. Several merge in order.", exists=True, dir_okay=False
+    ),
+]
+WriteToOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Write under recipes.NAME of this site file, and leave the recipe alone.", dir_okay=False
     ),
 ]
 GpuOption = Annotated[str | None, typer.Option(metavar="NAME", help="The GPU, where a deployment file does not say.")]
@@ -78,11 +86,11 @@ def hidden_models(run: LintRun) -> str:
 
 
 def checked_recipes(paths: Iterable[Path], site: Sites) -> list[LoadedRecipe]:
-    """Lint's errors stop the command and its warnings are shown. Of its notes, only "speculation is off" is."""
+    """Lint's errors stop the command and its warnings are shown. Notes are shown only if a setting is ignored."""
     run = LintRun(paths, site)
     recipes = list(run.loaded_recipes())
     require_recipes(run)
-    shown = [finding for finding in run.findings if finding.severity != "note" or finding.rule == "speculation-off"]
+    shown = [finding for finding in run.findings if finding.severity != "note" or finding.rule in _IGNORED_SETTINGS]
     complain(shown)
     if has_errors(shown):
         raise SpecrecipeError(f"Lint found {tally(shown)}, so nothing was written or started.")

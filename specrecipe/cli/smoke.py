@@ -12,14 +12,14 @@ from specrecipe.base.signals import interruptible
 from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, NamespaceOption
 from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
 from specrecipe.cli.named_baseline import plan_without_named_baseline
-from specrecipe.cli.options import RecipeArgument, SiteOption, checked_plan
+from specrecipe.cli.options import RecipeArgument, SiteOption, WriteToOption, checked_plan
 from specrecipe.cli.progress import progress_display
 from specrecipe.cli.verdict import print_verdict
 from specrecipe.files import check_outputs, write_atomically
 from specrecipe.plan import Plan
 from specrecipe.plan.inputs import baseline_files, input_files
 from specrecipe.plan.smoke import baseline_plan, saved_baseline
-from specrecipe.recipe.loading import Sites
+from specrecipe.verify.recipe_update import Destination, destination_of
 
 
 def _file(help_text: str, exists: bool = False) -> typer.models.OptionInfo:
@@ -43,6 +43,7 @@ def command(
     write_floors: Annotated[
         bool, typer.Option("--write-floors", help="Set the recipe's floors a little under what is measured.")
     ] = False,
+    write_to: WriteToOption = None,
     strict: Annotated[bool, typer.Option("--strict", help="Give no verdict if anything was not judged.")] = False,
     wait: Annotated[
         float | None,
@@ -62,15 +63,20 @@ def command(
       specrecipe smoke gemma.yaml --url http://127.0.0.1:8000
       specrecipe smoke gemma.yaml --launch local --save-baseline off.json --write-floors
       specrecipe smoke gemma.yaml --launch kubernetes --out result.json --junit smoke.xml
+      specrecipe smoke gemma.yaml --launch kubernetes --site prod.yaml --write-to prod.yaml
     """
     from specrecipe.verify.trial import measure_running, measure_with_baseline
 
+    write_floors = write_floors or write_to is not None
     _check_usage(url, launch, baseline, no_baseline, baseline_only, save_baseline, write_floors)
+    destination = destination_of(recipe, site, write_to)
+    site = destination.sites_to_measure
     uses_named_baseline = bool(url) and not (baseline or no_baseline or baseline_only)
     plan = checked_plan(recipe, site) if uses_named_baseline else plan_without_named_baseline(recipe, site)
     check_outputs([*input_files(plan), baseline, kubeconfig], [out, junit, save_baseline])
     check_outputs(baseline_files(plan), [out, junit])
-    check_outputs(site or (), [recipe if write_floors else None])
+    if write_floors:
+        destination.check(plan, [baseline, kubeconfig, out, junit, save_baseline])
     plan = baseline_plan(plan) if baseline_only else plan
     saved = saved_baseline(plan, baseline)
 
@@ -95,7 +101,7 @@ def command(
     judged = result.strictly() if strict else result
     with ExitStack() as steps:  # each of them runs, last to first, though another has failed
         if write_floors:
-            steps.callback(_write_floors, plan, site, judged)
+            steps.callback(_write_floors, plan, destination, judged)
         steps.callback(keep_baseline, result)
         _publish(judged, out, junit)
     raise typer.Exit(judged.exit_code)
@@ -131,9 +137,8 @@ def _publish(result: Result, out: Path | None, junit: Path | None) -> None:
             write_atomically(out, result.to_json())
 
 
-def _write_floors(plan: Plan, sites: Sites, result: Result) -> None:
+def _write_floors(plan: Plan, destination: Destination, result: Result) -> None:
     from specrecipe.verify.floors import floors_from, lowered_after_a_miss
-    from specrecipe.verify.recipe_update import update_recipe
 
     unsound = [check.name for check in result.faults]
     floors = floors_from(result)
@@ -142,10 +147,9 @@ def _write_floors(plan: Plan, sites: Sites, result: Result) -> None:
         return
     kept = lowered_after_a_miss(floors, result, plan.smoke.limits())
     floors = {route: value for route, value in floors.items() if route[-1] not in kept}
-    if floors:
-        update_recipe(plan.loaded.path, sites, floors)
-    for route, value in floors.items():
-        print(f"Wrote {route[-1]}: {value} to {plan.loaded.path}.", file=sys.stderr)
+    cautions = destination.write(floors) if floors else []
+    for line in [*(f"Wrote {route[-1]}: {value} to {destination.path}." for route, value in floors.items()), *cautions]:
+        print(line, file=sys.stderr)
     if kept:
         remedy = "To set one from this server all the same, remove it from the recipe and run again."
         print(f"A run that misses a limit lowers no floor, so these stay: {', '.join(kept)}. {remedy}", file=sys.stderr)

@@ -10,15 +10,15 @@ from specrecipe.base.signals import interruptible
 from specrecipe.cli.cluster_options import ContextOption, KubeconfigOption, NamespaceOption
 from specrecipe.cli.launchers import Launch, open_launcher, refuse_cluster_options
 from specrecipe.cli.named_baseline import plan_without_named_baseline
-from specrecipe.cli.options import RecipeArgument, SiteOption
+from specrecipe.cli.options import RecipeArgument, SiteOption, WriteToOption
 from specrecipe.cli.progress import progress_display
 from specrecipe.cli.report import Format, print_report, rendered
 from specrecipe.files import check_outputs, write_atomically
 from specrecipe.plan import Plan
 from specrecipe.plan.inputs import baseline_files, input_files
-from specrecipe.recipe.loading import Sites
 from specrecipe.report.comparison import Comparison
 from specrecipe.report.tuning_run import RUN_FILE, TuningRun
+from specrecipe.verify.recipe_update import Destination, destination_of
 
 if TYPE_CHECKING:
     from specrecipe.tune.contenders import Contender
@@ -35,6 +35,7 @@ def command(
         typer.Option(metavar="DIR", file_okay=False, help="For the trials and the report. Default: tuning/<name>."),
     ] = None,
     write: Annotated[bool, typer.Option("--write", help="Put the winner and its floors into the recipe.")] = False,
+    write_to: WriteToOption = None,
     grid: Annotated[bool, typer.Option("--grid", help="Measure every length, not only the promising ones.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be launched, and stop.")] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Discard this recipe's saved trials.")] = False,
@@ -61,10 +62,13 @@ def command(
     from specrecipe.tune.session import Session
     from specrecipe.tune.store import Store
 
-    plan = plan_without_named_baseline(recipe, site)
+    destination = destination_of(recipe, site, write_to)
+    write = write or write_to is not None
+    plan = plan_without_named_baseline(recipe, destination.sites_to_measure)
     folder = out or Path("tuning") / plan.name
     check_outputs([*input_files(plan), *baseline_files(plan), kubeconfig], [folder / RUN_FILE, folder / _REPORT_FILE])
-    check_outputs(site or (), [recipe if write else None])
+    if write:
+        destination.check(plan, [kubeconfig, folder / RUN_FILE, folder / _REPORT_FILE])
     side_by_side = _side_by_side(plan, launch, max_gpus)
     contenders = _contenders(plan)
     store = Store(folder, _place(launch, kubeconfig, context, namespace))
@@ -85,7 +89,7 @@ def command(
     if all(trial.failure for trial in run.trials):
         error = SpecrecipeError if any(trial.result.verdict == "fail" for trial in run.trials) else NoVerdictError
         raise error("Every speculative launch failed.", "Mend the cause, and run again with --retry-failed.")
-    print(*_next_steps(run, contenders, recipe, site, write), sep="\n", file=sys.stderr)
+    print(*_next_steps(run, contenders, destination if write else None), sep="\n", file=sys.stderr)
 
 
 def _side_by_side(plan: Plan, launch: Launch, max_gpus: int | None) -> int:
@@ -129,7 +133,7 @@ def _publish(run: TuningRun, folder: Path) -> None:
     print(f"Saved {folder / RUN_FILE} and {folder / _REPORT_FILE}.", file=sys.stderr)
 
 
-def _next_steps(run: TuningRun, contenders: "list[Contender]", recipe: Path, site: Sites, write: bool) -> list[str]:
+def _next_steps(run: TuningRun, contenders: "list[Contender]", destination: Destination | None) -> list[str]:
     from specrecipe.tune.writing import winning_setting, write_winner
 
     winner, lines = None, []
@@ -138,6 +142,6 @@ def _next_steps(run: TuningRun, contenders: "list[Contender]", recipe: Path, sit
         winner = contender.loaded(lengths).recipe.speculation
         if winner.proposal_length == contender.lengths[-1]:
             lines.append("The winner has the longest length allowed. To look further, raise tune.proposal_lengths.")
-    if write:
-        return [*lines, *write_winner(recipe, site, winner, run.result_of(run.recommendation.winner))]
+    if destination:
+        return [*lines, *write_winner(destination, winner, run.result_of(run.recommendation.winner))]
     return [*lines, "To put the winner into the recipe, run again with --write: no trial is repeated."]

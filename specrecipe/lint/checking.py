@@ -7,14 +7,14 @@ from specrecipe.lint.finding import Finding, finding_of
 from specrecipe.lint.rule import Fault, all_rules
 from specrecipe.lint.sight import Sight
 from specrecipe.lint.subject import Subject
-from specrecipe.lint.suppression import Suppression, suppressions_in
+from specrecipe.lint.suppression import is_suppressed, suppressions_for
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.recipe.source import Location, Problem, Source
 
 
 def lint_loaded(loaded: LoadedRecipe, sight: Sight | None = None) -> list[Finding]:
     """What every rule says about one recipe, less what its comments suppress."""
-    comments = [comment for layer in loaded.layers for comment in suppressions_in(layer)]
+    comments = list(suppressions_for(loaded))
     problems = [*loaded.remarks, *(comment for comment in comments if isinstance(comment, Problem))]
     secrets, sight = [], sight or Sight()
     try:
@@ -27,7 +27,7 @@ def lint_loaded(loaded: LoadedRecipe, sight: Sight | None = None) -> list[Findin
         for fault, problem in applied_rules(subject, sight):
             if fault.hide_source:
                 secrets.append(problem.location)
-            if not any(isinstance(one, Suppression) and one.covers(problem.rule, fault.route) for one in comments):
+            if not is_suppressed(problem.rule, fault.route, comments):
                 problems.append(problem)
     return findings_of(problems, secrets)
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.lint.checking import has_errors, lint_loaded
 from specrecipe.lint.finding import Finding, display_path, finding_of
+from specrecipe.lint.fleet import Fleet
 from specrecipe.lint.sight import Sight
 from specrecipe.recipe import LoadedRecipe, RecipeError
 from specrecipe.recipe.discovery import RecipeFiles, is_recipe
 from specrecipe.recipe.loading import PathName, Sites, load_source, site_layers, site_paths
 from specrecipe.recipe.sections.hardware import gpu_name
 from specrecipe.recipe.sections.vllm import release_name
-from specrecipe.recipe.source import Problem, Source
+from specrecipe.recipe.source import Source
 
 
 def lint_paths(
@@ -49,7 +50,7 @@ class LintRun:
         self.servers = 0  # in files that are no recipes
         self.deployment_files = 0
         self.unreadable = 0
-        self._file_by_name: dict[str, Path] = {}
+        self._fleet = Fleet(self.files)
 
     def loaded_recipes(self) -> Iterator[LoadedRecipe]:
         """Lints each file as it goes, and yields the recipes whose form is sound."""
@@ -68,8 +69,9 @@ class LintRun:
                 self.bases += 1
                 continue
             self.recipes += 1
-            self.findings.update(lint_loaded(loaded, self.sight), self._collisions(loaded))
+            self.findings.update(lint_loaded(loaded, self.sight), self._fleet.add(loaded))
             yield loaded
+        self.findings.update(self._fleet.findings(is_whole=not self.unreadable))
 
     def finish(self) -> "LintRun":
         for _ in self.loaded_recipes():
@@ -101,11 +103,3 @@ class LintRun:
         if isinstance(source, RecipeError):
             raise source
         return load_source(source, site_layers(self.files.sites))
-
-    def _collisions(self, loaded: LoadedRecipe) -> Iterator[Finding]:
-        name = loaded.recipe.name
-        first = self._file_by_name.setdefault(name, loaded.path)
-        if first != loaded.path:
-            message = f"{display_path(first)} is named {name} too, so one would replace the other."
-            remedy = "Give one of them another 'name:'. Recipes for different clusters can be linted apart."
-            yield finding_of(Problem(loaded.locate(("name",)), message, remedy, "name-collision"))

@@ -60,6 +60,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def some_of(names: Sequence[str], most: int = 4) -> str:
+    """As in "a, b and c", or "a, b, c and 9 others"."""
+    parts = list(names) if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
 def as_github(findings: Sequence[Finding]) -> str:
     return "".join(map(_annotation, findings))
 

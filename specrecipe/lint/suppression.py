@@ -2,11 +2,12 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from specrecipe.lint.rule import all_rules
-from specrecipe.recipe.layers import Layer
+from specrecipe.recipe import LoadedRecipe
+from specrecipe.recipe.layers import ENTRIES, Layer
 from specrecipe.recipe.source import Location, Problem, Route
 from specrecipe.recipe.values import closest
 
@@ -22,6 +23,20 @@ class Suppression(NamedTuple):
 
     def covers(self, rule: str, route: Route) -> bool:
         return rule == self.rule and tuple(map(str, route[: len(self.route)])) == self.route
+
+
+def suppressions_for(loaded: LoadedRecipe) -> Iterator[Suppression | Problem]:
+    """A comment in a site's entry covers that recipe alone."""
+    entry = (ENTRIES, loaded.recipe.name)
+    for comment in (comment for layer in loaded.layers for comment in suppressions_in(layer)):
+        if isinstance(comment, Suppression) and comment.route[:2] == entry:
+            yield Suppression(comment.rule, comment.route[2:])
+        else:
+            yield comment
+
+
+def is_suppressed(rule: str, route: Route, comments: Iterable[Suppression | Problem]) -> bool:
+    return any(isinstance(comment, Suppression) and comment.covers(rule, route) for comment in comments)
 
 
 def suppressions_in(layer: Layer) -> Iterator[Suppression | Problem]:

@@ -54,5 +54,5 @@ def baseline_files(plan: Plan) -> list[Path]:
 
 def _named_by(plan: Plan, route: tuple[str, ...]) -> list[Path]:
     """In any of the recipe's files, since one that a site overrides still serves another site."""
-    named = ((layer.start.file.parent, value_at(layer.tree, route)) for layer in plan.loaded.layers)
+    named = ((layer.start.file.parent, value_at(layer.tree, route)) for layer in plan.loaded.parts)
     return [folder / name for folder, name in named if isinstance(name, str) and "\0" not in name]

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from functools import reduce
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.text import encoding_of
-from specrecipe.recipe.layers import layers_of
-from specrecipe.recipe.merge import merge_recipes
+from specrecipe.recipe.layers import ENTRIES, Layer, layers_of
+from specrecipe.recipe.leaves import Keys
+from specrecipe.recipe.loading import LoadedRecipe
+from specrecipe.recipe.merge import merge_recipes, nested
 from specrecipe.recipe.reader import parse, read_source
 from specrecipe.recipe.source import MappingNode, RecipeError, Source, value_at
 from specrecipe.recipe.splice import ABSENT, is_own_mapping, spliced
+from specrecipe.recipe.values import is_folder, rebase
 
-Keys = tuple[str, ...]
 Edits = Mapping[Keys, Any]
 """A value for each route. None removes a key, an inherited one too."""
 
@@ -22,8 +25,25 @@ _CODECS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
 def edited(path: Path, edits: Edits) -> bytes:
     """The file's bytes with these values in it. Nothing is written."""
-    inherited = reduce(merge_recipes, (layer.tree for layer in layers_of(read_source(path))[:-1]), MappingNode())
-    data = path.read_bytes()
+    return _edited(path, path.read_bytes(), _merged(layers_of(read_source(path))[:-1]), edits)
+
+
+def edited_entry(site: Path, data: bytes, loaded: LoadedRecipe, edits: Edits) -> bytes:
+    """A site file's bytes with these values in its entry for a recipe, which was loaded with that site."""
+    own = next(layer for layer in reversed(loaded.layers) if layer.start.file == site)
+    under = _merged([*takewhile(lambda part: part is not own, loaded.parts), own])
+    entry, moved = (ENTRIES, loaded.recipe.name), {}
+    for route, value in edits.items():
+        is_path = isinstance(value, str) and is_folder(value)
+        moved[*entry, *route] = rebase(value, loaded.folder, site.parent) if is_path else value
+    return _edited(site, data, nested(entry, under), moved)
+
+
+def _merged(layers: list[Layer]) -> MappingNode:
+    return reduce(merge_recipes, (layer.tree for layer in layers), MappingNode())
+
+
+def _edited(path: Path, data: bytes, inherited: Mapping[str, Any], edits: Edits) -> bytes:
     text = data.decode(encoding_of(data))
     # The file's own byte order and its mark are kept.
     codec = next(codec for codec in _CODECS if data.endswith(text.encode(codec)))
@@ -50,7 +70,7 @@ def _root(path: Path, text: str) -> MappingNode:
     return root
 
 
-def _steps(root: MappingNode, inherited: MappingNode, edits: Edits) -> Iterator[tuple[Keys, Any]]:
+def _steps(root: MappingNode, inherited: Mapping[str, Any], edits: Edits) -> Iterator[tuple[Keys, Any]]:
     for route, value in edits.items():
         parent, under = value_at(root, route[:-1]), value_at(inherited, route)
         if value is None and under is None:
@@ -69,12 +89,13 @@ def _steps(root: MappingNode, inherited: MappingNode, edits: Edits) -> Iterator[
                 yield route, wanted
 
 
-def _kept_removed(root: MappingNode, inherited: MappingNode, edits: Edits) -> Iterator[tuple[Keys, None]]:
+def _kept_removed(root: MappingNode, inherited: Mapping[str, Any], edits: Edits) -> Iterator[tuple[Keys, None]]:
     """Writing into a section that null removes would bring back all that the bases have in it."""
     on_the_way = {route[:depth] for route in edits for depth in range(1, len(route) + 1)}
     for route, value in edits.items():
         is_removed = False
-        for depth in range(1, len(route) if value is not None else 0):
+        first = 3 if route[0] == ENTRIES else 1  # an empty entry removes nothing
+        for depth in range(first, len(route) if value is not None else 0):
             parent, under = value_at(root, route[: depth - 1]), value_at(inherited, route[:depth])
             is_removed = is_removed or (isinstance(parent, dict) and parent.get(route[depth - 1], ABSENT) is None)
             others = [(*route[:depth], key) for key in under] if is_removed and isinstance(under, dict) else []

@@ -1,7 +1,7 @@
 """The files that make up one recipe: its bases, itself and a site file."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -13,10 +13,12 @@ from specrecipe.recipe.nulls import Null, nulls_in
 from specrecipe.recipe.reader import duplicate_key, parse, read_source
 from specrecipe.recipe.sections.kubernetes_values import secret_names
 from specrecipe.recipe.sections.vllm import flag_name
-from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Source, value_at
+from specrecipe.recipe.source import Location, MappingNode, Problem, RecipeError, Source, dotted, value_at
 from specrecipe.recipe.values import Invalid, closest, shown
 
 CATALOGUE_PREFIX = "catalogue:"
+ENTRIES = "recipes"
+NOT_IN_AN_ENTRY = ("recipe", "name", "extends", "base", ENTRIES)
 
 # vLLM reads hyphens and underscores alike, so files that spell a key differently must still merge.
 _SPELLINGS: tuple[tuple[str, str, Callable[[str], str]], ...] = (
@@ -31,6 +33,11 @@ class Layer(NamedTuple):
     problems: tuple[Problem, ...]
     nulls: tuple[Null, ...]
     quoted: tuple[Location, ...]
+    entries: Mapping[str, "Layer"] = {}  # of a site file: the values for one recipe, by its name
+
+    def parts_for(self, name: str) -> list["Layer"]:
+        """What this file merges into the recipe of that name, in order."""
+        return [self, self.entries[name]] if name in self.entries else [self]
 
 
 def layers_of(source: Source) -> list[Layer]:
@@ -97,9 +104,42 @@ def _layer(path: Path, text: str) -> Layer:
         remedy = "Start with 'recipe: 1'. To convert a `vllm serve` command, use `specrecipe import`."
         _refuse(start, "A recipe is a mapping of keys, and this file is not.", remedy, "yaml-syntax")
     _check_format_version(tree)
-    problems += _respell(tree)
-    source.secret_names.update(secret_names(value_at(tree, ("kubernetes", "secrets"))))
-    return Layer(tree, start, problems, tuple(nulls_in(tree)), quoted)
+    entries = {}
+    if isinstance(written := tree.get(ENTRIES), MappingNode):
+        mappings = {name: entry for name, entry in written.items() if isinstance(entry, MappingNode)}
+        entries = {name: _values(entry.copy(), written.places[name]) for name, entry in mappings.items()}
+    whole = _values(tree, start)
+    return Layer(tree, start, (*problems, *whole.problems, *_faulty_entries(tree)), whole.nulls, quoted, entries)
+
+
+def _values(tree: MappingNode, start: Location) -> Layer:
+    problems = _respell(tree)
+    start.source.secret_names.update(secret_names(value_at(tree, ("kubernetes", "secrets"))))
+    return Layer(tree, start, problems, tuple(null for null in nulls_in(tree) if null.route[0] != ENTRIES), ())
+
+
+def _faulty_entries(tree: MappingNode) -> Iterator[Problem]:
+    written, remedy = (
+        tree.get(ENTRIES),
+        "Write values under each recipe's name, as in 'chat: {kubernetes: {replicas: 5}}'.",
+    )
+    if not isinstance(written, MappingNode):
+        if written is not None and not misspells_the_version(tree):
+            yield Problem(tree.places[ENTRIES], f"{ENTRIES} must be a mapping, not {shown(written)}.", remedy)
+        return
+    for name, entry in written.items():
+        if isinstance(entry, MappingNode):
+            for key in (key for key in NOT_IN_AN_ENTRY if key in entry):
+                message = f"{key} cannot be set for one recipe of a site."
+                yield Problem(entry.places[key], message, "Remove it here, and set it in the recipe's own file.")
+        elif entry is not None:
+            message = f"{dotted((ENTRIES, name))} must be a mapping, not {shown(entry)}."
+            yield Problem(written.places[name], message, remedy)
+
+
+def misspells_the_version(tree: MappingNode) -> bool:
+    """Whether the file has `recipes: 1` where it means `recipe: 1`."""
+    return isinstance(value := tree.get(ENTRIES), str) and value.isdecimal()
 
 
 def _check_format_version(tree: MappingNode) -> None:

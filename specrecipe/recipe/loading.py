@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from specrecipe.base.limits import LIMITS
 from specrecipe.base.methods import NONE
-from specrecipe.recipe.layers import Layer, layers_of
+from specrecipe.recipe.layers import ENTRIES, Layer, layers_of, misspells_the_version
 from specrecipe.recipe.merge import merge_recipes, removed
 from specrecipe.recipe.model import Recipe
 from specrecipe.recipe.nulls import doubtful_nulls
@@ -35,7 +35,7 @@ from specrecipe.recipe.wording import problems_of
 PathName = str | os.PathLike[str]
 Sites = PathName | Sequence[PathName] | None
 
-_NEVER_INHERITED = ("name", "base", "extends")
+_NEVER_INHERITED = ("name", "base", "extends", ENTRIES)
 _ONLY_WITH_SPECULATION = (
     ("smoke", "baseline"),
     *(("smoke", "expect", key) for key, limit in LIMITS.items() if limit.needs_speculation),
@@ -60,6 +60,11 @@ class LoadedRecipe:
         """Where the recipe's relative paths start."""
         return self.path.parent
 
+    @property
+    def parts(self) -> list[Layer]:
+        """Its files and their entries for it, in the order in which they merge."""
+        return [part for layer in self.layers for part in layer.parts_for(self.recipe.name)]
+
     def locate(self, route: Route) -> Location:
         return locate(self.tree, route, self.start)
 
@@ -76,8 +81,9 @@ def load_recipe(path: PathName, site: Sites = None) -> LoadedRecipe:
     return load_whole(read_source(Path(path)), site)
 
 
-def load_whole(source: Source, sites: Sites = None) -> LoadedRecipe:
-    loaded = load_source(source, site_layers(sites))
+def load_whole(source: Source, sites: Sites = None, unsaved: Source | None = None) -> LoadedRecipe:
+    """`unsaved` takes the place of the site file at its path."""
+    loaded = load_source(source, site_layers(sites, unsaved))
     if loaded is None:
         remedy = "Name a recipe that extends it."
         raise RecipeError(Problem(Location(source), "This is a base, not a whole recipe.", remedy))
@@ -88,39 +94,65 @@ def site_paths(sites: Sites) -> list[Path]:
     return [Path(site) for site in ([sites] if isinstance(sites, str | os.PathLike) else sites or ()) if site]
 
 
-def site_layers(sites: Sites) -> list[Layer]:
+def site_layers(sites: Sites, unsaved: Source | None = None) -> list[Layer]:
     """In order. A base that two site files share counts once, or it would undo what the first of them set."""
     layers: list[Layer] = []
     for path in site_paths(sites):
-        *bases, own = layers_of(read_source(path))
+        *bases, own = layers_of(unsaved if unsaved and unsaved.path == path else read_source(path))
         merged = {layer.start.file.resolve() for layer in layers}
         layers += [*(base for base in bases if base.start.file.resolve() not in merged), own]
     return layers
 
 
 def load_source(source: Source, site: list[Layer]) -> LoadedRecipe | None:
-    """None for a sound base, which may be incomplete."""
-    *bases, own = layers_of(source)
-    layers = [*bases, own, *site]
-    problems = [problem for layer in layers for problem in layer.problems]
-    tree = MappingNode()
-    for layer in layers:
-        problems += doubtful_nulls(layer.nulls, tree)
-        tree = merge_recipes(tree, layer.tree if layer is own else _inheritable(layer.tree))
-    for named in (layer.tree for layer in site if layer.tree.get("name") is not None):
-        message, remedy = "A site file cannot name a recipe, so this has no effect.", "Set the name in the recipe."
-        problems.append(Problem(named.places["name"], message, remedy, severity="warning"))
-    is_base = as_boolean(tree.get("base"))
-    tree.setdefault("name", "base" if is_base else re.sub(r"[._ ]", "-", source.path.stem.lower()))
-    try:
-        loaded = _validated(tree, own.start, tuple(layers), problems)
-    except RecipeError as error:
-        if not is_base:
-            raise
-        if faults := [one for one in error.problems if one.rule != "missing-key" and one.severity == "error"]:
-            raise RecipeError(*faults) from None
+    """None for a sound base or site file, which may be incomplete."""
+    *bases, own = chain = layers_of(source)
+    is_site = ENTRIES in own.tree and not any("target" in layer.tree for layer in chain)
+    if as_boolean(own.tree.get("base")) or (is_site and not misspells_the_version(own.tree)):
+        _check_partial(bases, own, site)
         return None
-    return None if is_base else loaded
+    name = name_of(own)
+    tree, problems = _merged([*chain, *(part for layer in site for part in layer.parts_for(name))], own)
+    tree.setdefault("name", name)
+    return _validated(tree, own.start, (*chain, *site), [*problems, *_out_of_place(chain, site)])
+
+
+def name_of(own: Layer) -> str:
+    name = own.tree.get("name")
+    return str(name) if name is not None else re.sub(r"[._ ]", "-", own.start.file.stem.lower())
+
+
+def _merged(parts: Sequence[Layer], own: Layer) -> tuple[MappingNode, list[Problem]]:
+    """The values of all these, with the mistakes that each file has alone or makes in the merge."""
+    tree, problems = MappingNode(), []
+    for part in parts:
+        problems += [*part.problems, *doubtful_nulls(part.nulls, tree)]
+        dropped = _NEVER_INHERITED if part is not own else () if misspells_the_version(own.tree) else (ENTRIES,)
+        tree = merge_recipes(tree, _without(part.tree, dropped))
+    return tree, problems
+
+
+def _check_partial(bases: list[Layer], own: Layer, site: list[Layer]) -> None:
+    """Each entry is checked too, so that a mistake in it shows before any recipe is merged with it."""
+    faults: list[Problem] = []
+    for entry in ([], *([each] for each in own.entries.values())):
+        tree, problems = _merged([*bases, own, *entry, *site], own)
+        tree.setdefault("name", "base")
+        try:
+            _validated(tree, own.start, (), problems)
+        except RecipeError as error:
+            faults += [one for one in error.problems if one.rule != "missing-key" and one.severity == "error"]
+    if faults:
+        raise RecipeError(*dict.fromkeys(faults))
+
+
+def _out_of_place(chain: list[Layer], site: list[Layer]) -> Iterator[Problem]:
+    for tree in (layer.tree for layer in chain if isinstance(layer.tree.get(ENTRIES), MappingNode)):
+        remedy = "Move it to a file that you pass with --site, or write these values in the recipe itself."
+        yield Problem(tree.places[ENTRIES], f"{ENTRIES} belongs in a site file, not in a recipe or its base.", remedy)
+    for tree in (layer.tree for layer in site if layer.tree.get("name") is not None):
+        message, remedy = "A site file cannot name a recipe, so this has no effect.", "Set the name in the recipe."
+        yield Problem(tree.places["name"], message, remedy, severity="warning")
 
 
 def load_tree(tree: MappingNode, start: Location) -> LoadedRecipe:
@@ -128,9 +160,9 @@ def load_tree(tree: MappingNode, start: Location) -> LoadedRecipe:
     return _validated(tree, start, (), [])
 
 
-def _inheritable(tree: MappingNode) -> MappingNode:
+def _without(tree: MappingNode, keys: tuple[str, ...]) -> MappingNode:
     rest = tree.copy()
-    for key in _NEVER_INHERITED:
+    for key in keys:
         rest.pop(key, None)
     return rest
 

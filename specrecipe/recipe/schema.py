@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from specrecipe.recipe.layers import ENTRIES, NOT_IN_AN_ENTRY
 from specrecipe.recipe.model import Recipe
 
 _NEEDED_WITHOUT_A_BASE = {"target": "model", "speculation": "method", "hardware": "gpu", "vllm": "version"}
@@ -14,11 +15,17 @@ def json_schema() -> dict[str, Any]:
         if "properties" in section:
             section["properties"] = {key: _removable(value) for key, value in section["properties"].items()}
     schema["$defs"]["Speculation"]["properties"]["proposal_length"].pop("default")
+    sections = {key: {"$ref": f"#/properties/{key}"} for key in schema["properties"] if key not in NOT_IN_AN_ENTRY}
+    schema["properties"][ENTRIES] = {
+        "description": "In a site file: values for one recipe, by its name. They merge after the rest of the file.",
+        "type": ["object", "null"],
+        "additionalProperties": {"type": ["object", "null"], "properties": sections, "additionalProperties": False},
+    }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,
         "title": "specrecipe recipe",
-        "if": {"anyOf": [{"required": ["extends"]}, {"required": ["base"]}]},
+        "if": {"anyOf": [{"required": [key]} for key in ("extends", "base", ENTRIES)]},
         "else": {
             "required": ["recipe", *_NEEDED_WITHOUT_A_BASE],
             "properties": {section: {"required": [key]} for section, key in _NEEDED_WITHOUT_A_BASE.items()},

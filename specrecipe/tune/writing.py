@@ -1,22 +1,21 @@
-"""Put the winner and its floors into the recipe's own file."""
+"""Put the winner and its floors into the recipe's own file, or into its entry in a site file."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from specrecipe.base.limits import LIMITS
 from specrecipe.base.methods import NONE
 from specrecipe.base.result import Result
-from specrecipe.recipe import Recipe, load_recipe
-from specrecipe.recipe.edit import Keys, described
-from specrecipe.recipe.loading import Sites
+from specrecipe.recipe import Recipe
+from specrecipe.recipe.edit import described
+from specrecipe.recipe.leaves import Keys
 from specrecipe.recipe.sections.speculation import Speculation
 from specrecipe.report.names import drafter_name
 from specrecipe.report.tuning_run import TuningRun
 from specrecipe.tune.contenders import Contender
 from specrecipe.tune.sweep import Lengths
 from specrecipe.verify.floors import floors_from
-from specrecipe.verify.recipe_update import update_recipe
+from specrecipe.verify.recipe_update import Destination
 
 
 def winning_setting(run: TuningRun, contenders: list[Contender]) -> tuple[Contender, Lengths] | None:
@@ -27,18 +26,25 @@ def winning_setting(run: TuningRun, contenders: list[Contender]) -> tuple[Conten
     return contender, tuple(level.proposal_length for level in trial.result.levels)
 
 
-def write_winner(path: Path, site: Sites, winner: Speculation | None, result: Result) -> list[str]:
+def write_winner(destination: Destination, winner: Speculation | None, result: Result) -> list[str]:
     """Returns what it did, for the user."""
-    old = load_recipe(path, site).recipe
+    old = destination.load().recipe
     declared = [key for key, limit in old.smoke.expect if limit is not None]
     changes = _speculation_changes(old, winner)
+    if winner and destination.site_file:  # the site's floors are for this length, whatever the recipe says later
+        changes["speculation", "proposal_length"] = winner.proposal_length
     # Acceptance depends on the setting, but a speed that was required of one setting is required of the next.
     is_same = winner == old.speculation if winner else not old.speculation.enabled
     kept = {key for key, *_ in _misses(old, result) if is_same or LIMITS[key].depends_on_load}
     changes |= {route: floor for route, floor in floors_from(result, declared).items() if route[-1] not in kept}
-    update_recipe(path, site, changes)
+    cautions = destination.write(changes)
     lines = described({route: value for route, value in changes.items() if value is not None})
-    return [f"Wrote to {path}:", *lines, *_cautions(old, load_recipe(path, site).recipe, winner, result)]
+    return [
+        f"Wrote to {destination.path}:",
+        *lines,
+        *cautions,
+        *_cautions(old, destination.load().recipe, winner, result),
+    ]
 
 
 def _speculation_changes(old: Recipe, winner: Speculation | None) -> dict[Keys, Any]:

@@ -10,7 +10,7 @@ Floors = dict[tuple[str, ...], float | dict[int, float]]
 
 
 def floors_from(result: Result, declared: Iterable[str] = ()) -> Floors:
-    """Routes and values for `update_recipe`.
+    """Routes and values for `Destination.write`.
 
     Some limits get a floor only if `declared` or judged in the run. Speed that other traffic or the client held back
     gives none, and nor does acceptance that includes other traffic.

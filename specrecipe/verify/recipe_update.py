@@ -1,28 +1,103 @@
-"""Writing what a run measured into its recipe, unless lint would refuse the result."""
+"""Writing what a run measured into its recipe or a site file, unless lint would refuse the result."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from specrecipe.base.errors import SpecrecipeError
-from specrecipe.files import write_atomically
+from specrecipe.base.errors import SpecrecipeError, UsageError
+from specrecipe.files import check_outputs, write_atomically
 from specrecipe.lint import lint_loaded
-from specrecipe.recipe import RecipeError
-from specrecipe.recipe.edit import Edits, described, edited
-from specrecipe.recipe.loading import Sites, load_whole
-from specrecipe.recipe.reader import source_of
+from specrecipe.plan import Plan
+from specrecipe.plan.inputs import baseline_files, input_files
+from specrecipe.recipe import LoadedRecipe, RecipeError
+from specrecipe.recipe.edit import Edits, described, edited, edited_entry
+from specrecipe.recipe.layers import NOT_IN_AN_ENTRY, layers_of
+from specrecipe.recipe.loading import Sites, load_whole, site_paths
+from specrecipe.recipe.reader import read_source, source_of
+from specrecipe.recipe.source import dotted, value_at
+
+_NEW_SITE = b"recipe: 1\nbase: true\n"
 
 
-def update_recipe(path: Path, sites: Sites, edits: Edits) -> None:
-    """An error that the recipe had before, such as a stale baseline, does not stand in the way."""
-    new = edited(path, edits)
-    if errors := sorted(_errors(new, path, sites) - _errors(path.read_bytes(), path, sites)):
-        message = f"{path} was left as it is, because the edit would give it an error. {errors[0]}"
-        raise SpecrecipeError(message, "\n".join(["Fix that and run again, or set these by hand:", *described(edits)]))
-    write_atomically(path, new)
+@dataclass(frozen=True)
+class Destination:
+    """`site_file` is one of `sites`, and may not exist yet. Without it, the recipe's own file is changed."""
+
+    recipe: Path
+    sites: list[Path]
+    site_file: Path | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.site_file or self.recipe
+
+    @property
+    def sites_to_measure(self) -> list[Path]:
+        return [site for site in self.sites if site != self.site_file or not _is_new(site)]
+
+    def check(self, plan: Plan, others: Iterable[Path | None]) -> None:
+        """Refuse now what could not be written after the run. `others` are the run's further inputs and outputs."""
+        inputs = [*input_files(plan), *baseline_files(plan)]
+        inputs = [path for path in inputs if path != self.path] + [self.recipe] * bool(self.site_file)
+        check_outputs([*inputs, *(site for site in self.sites if site != self.site_file), *others], [self.path])
+
+    def load(self, data: bytes | None = None) -> LoadedRecipe:
+        """The recipe as it would be with `data` in the destination's file."""
+        source = source_of(data or self._data(), self.path)
+        return load_whole(read_source(self.recipe) if self.site_file else source, self.sites, source)
+
+    def write(self, edits: Edits) -> list[str]:
+        """Returns cautions. An error that the recipe had before, such as a stale baseline, is no obstacle."""
+        old = self._data()
+        new = edited_entry(self.path, old, self.load(), edits) if self.site_file else edited(self.path, edits)
+        if errors := sorted(self._errors(new) - self._errors(old)):
+            message = f"{self.path} was left as it is, because the edit would give it an error. {errors[0]}"
+            remedy = "\n".join(["Fix that and run again, or set these by hand:", *described(edits)])
+            raise SpecrecipeError(message, remedy)
+        write_atomically(self.path, new)
+        return self._cautions(edits, was_new=old == _NEW_SITE)
+
+    def _data(self) -> bytes:
+        return _NEW_SITE if self.site_file and _is_new(self.site_file) else self.path.read_bytes()
+
+    def _errors(self, data: bytes) -> set[str]:
+        try:
+            findings = lint_loaded(self.load(data))
+        except RecipeError as error:
+            return {error.message}
+        return {finding.message for finding in findings if finding.severity == "error"}
+
+    def _cautions(self, edits: Edits, was_new: bool) -> list[str]:
+        parts = self.load().parts
+        last = max(index for index, part in enumerate(parts) if part.start.file == self.path)
+        cautions = [
+            f"The site file {part.start.file} sets {dotted(route)} too, and so overrides the new value."
+            for part in parts[last + 1 :]
+            for route in edits
+            if value_at(part.tree, route) is not None
+        ]
+        if was_new:
+            cautions.append(f"{self.path} is new. Pass it with --site from now on.")
+        if self.sites and not self.site_file:
+            cautions.append("These values hold for every site. To keep them to one, use --write-to with its site file.")
+        return cautions
 
 
-def _errors(data: bytes, path: Path, sites: Sites) -> set[str]:
-    try:
-        findings = lint_loaded(load_whole(source_of(data, path), sites))
-    except RecipeError as error:
-        return {error.message}
-    return {finding.message for finding in findings if finding.severity == "error"}
+def destination_of(recipe: Path, sites: Sites, site_file: Path | None = None) -> Destination:
+    """The file that is written to counts as a site file, so that the run is judged by the floors that it replaces."""
+    paths = site_paths(sites)
+    if site_file is None:
+        return Destination(recipe, paths)
+    if site_file.resolve() == recipe.resolve():
+        raise UsageError("--write-to takes a site file, and this is the recipe.", "Name the site file of your cluster.")
+    if given := [path for path in paths if path.resolve() == site_file.resolve()]:
+        return Destination(recipe, paths, given[-1])
+    layers = [] if _is_new(site_file) else layers_of(read_source(site_file))
+    if paths and any(key not in NOT_IN_AN_ENTRY for layer in layers for key in layer.tree):
+        message = f"{site_file} has settings of its own, and this run would measure without them."
+        raise UsageError(message, f"Add --site {site_file}, or write to one of the site files that you gave.")
+    return Destination(recipe, [*paths, site_file], site_file)
+
+
+def _is_new(path: Path) -> bool:
+    return not path.exists() or not read_source(path).text.strip()

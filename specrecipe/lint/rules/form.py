@@ -47,6 +47,20 @@ declare(
         "They would render to the same folder, and replace each other's objects in a namespace.",
     ),
     Rule(
+        "unknown-recipe",
+        "warning",
+        "An entry under `recipes` in a site file names no recipe.",
+        "Its values reach no server. After a typing mistake or a rename, the recipe would run without its replicas and "
+        "floors. Lint looks beside the recipes that it was given, and in the rest of their git repository.",
+    ),
+    Rule(
+        "site-override",
+        "note",
+        "A site's value for every recipe replaces one that a recipe sets itself.",
+        "A site file merges last, so the recipe's own line has no effect on that site. A value under the recipe's name "
+        "in `recipes` is taken as meant, unless it undoes `method: none`. So is one that replaces what a base gives.",
+    ),
+    Rule(
         "unlocked-checkpoint",
         "error",
         "With `--locked`: no lock holds a hub checkpoint.",
