@@ -15,7 +15,7 @@ def json_schema() -> dict[str, Any]:
         if "properties" in section:
             section["properties"] = {key: _removable(value) for key, value in section["properties"].items()}
     schema["$defs"]["Speculation"]["properties"]["proposal_length"].pop("default")
-    sections = {key: {"$ref": f"#/properties/{key}"} for key in schema["properties"] if key not in NOT_IN_AN_ENTRY}
+    sections = {key: value for key, value in schema["properties"].items() if key not in NOT_IN_AN_ENTRY}
     schema["properties"][ENTRIES] = {
         "description": "In a site file: values for one recipe, by its name. They merge after the rest of the file.",
         "type": ["object", "null"],
