@@ -1,5 +1,6 @@
 import shlex
 import sys
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,15 +9,19 @@ import typer
 
 from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.cli.options import PathsArgument, SiteOption, checked_recipes
-from specrecipe.lint.formats import counted
+from specrecipe.lint.formats import counted, some_of
 from specrecipe.plan import Plan, build_plan
+from specrecipe.recipe import LoadedRecipe
 from specrecipe.render import shell
+from specrecipe.render.fleet import Leftover, has_kustomization, kustomization_changes, leftovers_in
 from specrecipe.render.folder import Changes, changes_for
 from specrecipe.render.forms import FORMS, MANIFESTS
 from specrecipe.render.kubernetes import notes, smoke_job_name, workload_file
 from specrecipe.render.kubernetes.probe_container import CODE_FILE
 
 Form = StrEnum("Form", list(FORMS))  # type: ignore[misc]
+_PRUNE = "To remove the output of recipes that are gone, pass --prune."
+_STILL_SERVED = "It is served until Argo CD or Flux prunes it, or you run:"
 _CODE_IS_GONE = (
     "A gated pod cannot start without the gate's code. If such pods run and your tool prunes, keep smoke_job: true "
     "until they have all been replaced."
@@ -30,53 +35,105 @@ def command(
         "k8s"
     ),
     check: Annotated[bool, typer.Option("--check", help="Write nothing, and fail if the output is stale.")] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="The folders hold the whole fleet: remove the output of other recipes.")
+    ] = False,
     form: Annotated[Form | None, typer.Option("--as", help="Print one form and write nothing.")] = None,
 ) -> None:
     """Compile recipes into manifests, serve.sh and a smoke test.
 
+    With --prune, the output also gets one Kustomization over all recipes, for Argo CD or Flux.
+
     Examples:
       specrecipe render recipes/gemma4-mtp.yaml
-      specrecipe render recipes/ --site prod.yaml --out deploy/prod --check
+      specrecipe render recipes/ --site prod.yaml --out deploy/prod --prune
+      specrecipe render recipes/ --site prod.yaml --out deploy/prod --prune --check
       specrecipe render recipes/gemma4-mtp.yaml --as docker
     """
-    if form and check:
-        raise UsageError("--as prints and --check compares files, so they do not go together.", "Drop one of them.")
-    printed = [build_plan(loaded) for loaded in checked_recipes(paths, site)]
+    _check_usage(paths, form, check, prune)
+    printed = [build_plan(loaded) for loaded in _recipes(paths, site, prune)]
     stored = [plan.beside_its_recipe() for plan in printed]
     if form:
-        _print_notes(stored if form == MANIFESTS else [])
+        _print_notes((plan.name, note) for plan in stored for note in notes(plan) if form == MANIFESTS)
         sys.stdout.write(FORMS[form](printed) + "\n")
         return
-    changes = [changes_for(plan, out) for plan in stored]
+    changes = {plan.name: changes_for(plan, out) for plan in stored}
+    is_listed = prune or has_kustomization(out)
+    are_folders = all(path.is_dir() for path in paths)
+    leftovers = leftovers_in(out, changes) if is_listed or are_folders else []
+    gone, kept = (leftovers, []) if prune else ([], [each.folder.name for each in leftovers])
+    listing = kustomization_changes(out, [*changes, *kept]) if is_listed else Changes({}, [])
+    if kept and are_folders:
+        typer.echo(f"note: {out} also holds the output of {some_of(kept)}. {_PRUNE}", err=True)
     if check:
-        _check(changes)
+        _check([*changes.values(), listing], gone, len(stored))
         return
-    _print_notes(stored)
-    for plan in stored:
-        if plan.kubernetes.autoscale:
-            typer.echo(f"note: {plan.name}: {_handing_over(plan, out)}", err=True)
-    for plan, change in zip(stored, changes, strict=True):
-        change.apply()
-        if any(path.name == CODE_FILE for path in change.removals):
-            typer.echo(f"note: {plan.name}: {_CODE_IS_GONE}", err=True)
-        typer.echo(f"{out / plan.name}: {_summary(change)}", err=True)
-    if len(stored) == 1:
+    _print_notes(_notes_on_writing(stored, changes, out))
+    _write(changes, listing, gone, out)
+    if is_listed:
+        typer.echo(f"Next, commit {out}, or deploy it all: kubectl apply -k {shlex.quote(str(out))}")
+    elif len(stored) == 1:
         sys.stdout.write(f"\n{shell.command(printed[0])}\n\n{_next_steps(stored[0], out)}\n")
     else:
         typer.echo(f"Next, for the one that you want: kubectl apply -f {shlex.quote(str(out))}/NAME")
 
 
-def _print_notes(plans: list[Plan]) -> None:
+def _check_usage(paths: list[Path], form: Form | None, check: bool, prune: bool) -> None:
+    if form and check:
+        raise UsageError("--as prints and --check compares files, so they do not go together.", "Drop one of them.")
+    if form and prune:
+        raise UsageError("--as prints and --prune removes files, so they do not go together.", "Drop one of them.")
+    for path in paths if prune else ():
+        if path.exists() and not path.is_dir():
+            message = f"--prune takes only folders, and {path} is a file. It would remove every other recipe's output."
+            raise UsageError(message, "Name the folders that hold all of your recipes.")
+
+
+def _recipes(paths: list[Path], site: list[Path] | None, prune: bool) -> list[LoadedRecipe]:
+    try:
+        return checked_recipes(paths, site)
+    except UsageError as error:
+        raise UsageError(f"{error.message} Nothing was removed." if prune else error.message, error.remedy) from None
+
+
+def _notes_on_writing(plans: list[Plan], changes: dict[str, Changes], out: Path) -> Iterator[tuple[str, str]]:
+    autoscaled = [plan for plan in plans if plan.kubernetes.autoscale]
     for plan in plans:
-        for note in notes(plan):
-            typer.echo(f"note: {plan.name}: {note}", err=True)
+        yield from ((plan.name, note) for note in notes(plan))
+        if plan.kubernetes.autoscale:
+            yield plan.name, _handing_over(plan, out / (plan.name if len(autoscaled) == 1 else "NAME"))
+        if any(path.name == CODE_FILE for path in changes[plan.name].removals):
+            yield plan.name, _CODE_IS_GONE
 
 
-def _check(changes: list[Changes]) -> None:
-    if stale := [path for change in changes for path in change.paths]:
-        listing = "".join(f"\n  {path}" for path in stale)
+def _print_notes(named_notes: Iterable[tuple[str, str]]) -> None:
+    """A note that holds for many recipes is said once."""
+    names_by_note: dict[str, list[str]] = {}
+    for name, note in named_notes:
+        names_by_note.setdefault(note, []).append(name)
+    for note, names in names_by_note.items():
+        typer.echo(f"note: {some_of(names)}: {note}", err=True)
+
+
+def _check(changes: list[Changes], gone: list[Leftover], count: int) -> None:
+    stale = [str(path) for change in changes for path in change.paths]
+    if stale := stale + [f"{each.folder} (its recipe is gone)" for each in gone]:
+        listing = "".join(f"\n  {line}" for line in stale)
         raise SpecrecipeError(f"The rendered output is stale:{listing}", "Run the same command without --check.")
-    typer.echo(f"The output of {counted(len(changes), 'recipe')} is up to date.", err=True)
+    typer.echo(f"The output of {counted(count, 'recipe')} is up to date.", err=True)
+
+
+def _write(changes: dict[str, Changes], listing: Changes, gone: list[Leftover], out: Path) -> None:
+    for name, change in changes.items():
+        change.apply()
+        typer.echo(f"{out / name}: {_summary(change)}", err=True)
+    listing.apply()
+    if listing.writes:
+        typer.echo(f"{out}: {_summary(listing)}", err=True)
+    for leftover in gone:
+        leftover.remove()
+        left = f", except for your {some_of([path.name for path in leftover.others])}" if leftover.others else ""
+        typer.echo(f"{leftover.folder}: removed{left}. {_STILL_SERVED}\n  {leftover.delete_command}", err=True)
 
 
 def _summary(change: Changes) -> str:
@@ -95,9 +152,9 @@ def _next_steps(plan: Plan, out: Path) -> str:
     return "\n  ".join([f"Next, deploy it{' and follow its smoke test' * plan.kubernetes.smoke_job}:", *steps])
 
 
-def _handing_over(plan: Plan, out: Path) -> str:
+def _handing_over(plan: Plan, folder: Path) -> str:
     """No manifest can prevent this: kubectl removes a field that the last apply had, and the default is 1."""
-    kubectl, file = _kubectl(plan), shlex.quote(str(out / plan.name / workload_file(plan)))
+    kubectl, file = _kubectl(plan), shlex.quote(str(folder / workload_file(plan)))
     return (
         "If this runs with a fixed number of replicas today, applying it would cut them to one. Before that first "
         f"apply, run:\n  {kubectl} apply view-last-applied -f {file} | grep -v '^  replicas:' | "

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from specrecipe.base.errors import SpecrecipeError, UsageError
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.files import is_executable, write_atomically
 from specrecipe.plan import Plan
-from specrecipe.recipe.discovery import GENERATED
 from specrecipe.render.kubernetes import manifests
 from specrecipe.render.kubernetes.kustomization import NAMES_FILE, name_references
 from specrecipe.render.kubernetes.probe_container import CODE_FILE
 from specrecipe.render.shell import serve_script
+from specrecipe.render.signature import contents_of, is_script, refuse_foreign, signed
 from specrecipe.templating import render_template
 from specrecipe.yaml_text import yaml_text
 
@@ -29,7 +29,7 @@ class Changes:
 
     def apply(self) -> None:
         for path, text in self.writes.items():
-            write_atomically(path, text, executable=_is_script(text))
+            write_atomically(path, text, executable=is_script(text))
         for path in self.removals:
             path.unlink()
 
@@ -48,7 +48,7 @@ def rendered_files(plan: Plan, folder: Path) -> dict[str, str]:
     if CODE_FILE in files:
         files[CODE_FILE] = _CODE_HEADER + files[CODE_FILE]
         files[_ATTRIBUTES] = f"{CODE_FILE} linguist-generated gitlab-generated\n"
-    return {name: _signed(name, text) for name, text in files.items()}
+    return {name: signed(name, text) for name, text in files.items()}
 
 
 def changes_for(plan: Plan, out: Path) -> Changes:
@@ -57,42 +57,15 @@ def changes_for(plan: Plan, out: Path) -> Changes:
     if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
         raise SpecrecipeError(f"{folder} is a link or a file, not a folder.", "Move it away, or choose another --out.")
     wanted = {folder / name: text for name, text in rendered_files(plan, folder).items()}
-    try:
-        present = {path: _own_text(path) for path in folder.iterdir()} if folder.exists() else {}
-    except OSError as error:
-        raise UsageError(f"Cannot read {error.filename}: {error.strerror}.", "Choose another --out.") from None
+    present = contents_of(folder)
     if present.get(folder / _ATTRIBUTES, "") is None:  # the user's own, which does no harm
         wanted.pop(folder / _ATTRIBUTES, None)
-    if foreign := [str(path) for path in wanted if path in present and present[path] is None]:
-        message = f"specrecipe did not write {', '.join(foreign)}, and will not replace it."
-        raise SpecrecipeError(message, "Move it away, or choose another --out. Nothing was written.")
+    refuse_foreign([path for path in wanted if present.get(path, "") is None])
     return Changes(
         writes={path: text for path, text in wanted.items() if present.get(path) != text or _lost_its_mode(path, text)},
         removals=[path for path, text in present.items() if text is not None and path not in wanted],
     )
 
 
-def _is_script(text: str) -> bool:
-    return text.startswith("#!")
-
-
 def _lost_its_mode(path: Path, text: str) -> bool:
-    return _is_script(text) and not is_executable(path)
-
-
-def _signature(name: str) -> str:
-    """It holds the file's name, so that a copy under another name is its owner's."""
-    return f"# {name} {GENERATED}. Change the recipe, then render again.\n"
-
-
-def _signed(name: str, text: str) -> str:
-    shebang = text[: text.index("\n") + 1] if _is_script(text) else ""
-    return shebang + _signature(name) + text.removeprefix(shebang)
-
-
-def _own_text(path: Path) -> str | None:
-    if path.is_symlink() or not path.is_file():
-        return None
-    with path.open(encoding="utf-8", errors="replace") as stream:
-        head = stream.read(512)
-        return head + stream.read() if _signature(path.name) in head.splitlines(keepends=True)[:2] else None
+    return is_script(text) and not is_executable(path)

@@ -12,13 +12,15 @@ NAMES_FILE = "KustomizeNames"
 _HASH_SUFFIX = "/metadata/annotations/internal.config.kubernetes.io~1needsHashSuffix"
 
 
+def listing(resources: Iterable[str]) -> Object:
+    return {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": list(resources)}
+
+
 def kustomization(files: Iterable[str]) -> Object:
     # Kustomize hashes marked objects after every overlay, so a Job that an overlay changes is a new Job.
     rename_job = json.dumps([{"op": "add", "path": _HASH_SUFFIX, "value": "enabled"}])
     return {
-        "apiVersion": "kustomize.config.k8s.io/v1beta1",
-        "kind": "Kustomization",
-        "resources": list(files),
+        **listing(files),
         "configurations": [NAMES_FILE],
         "patches": [{"target": {"kind": "Job"}, "patch": rename_job}],
     }

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from specrecipe.plan import Plan
-from specrecipe.recipe.sections.kubernetes_names import MANAGED_BY_LABEL, WORKER_INDEX_LABEL
+from specrecipe.recipe.sections.kubernetes_names import INSTANCE_LABEL, MANAGED_BY_LABEL, WORKER_INDEX_LABEL
 
 Object = dict[str, Any]
 
@@ -27,7 +27,7 @@ def derived_name(name: str, suffix: str, limit: int = 63) -> str:
 def selector(instance: str, component: str) -> dict[str, str]:
     return {
         "app.kubernetes.io/name": "vllm",
-        "app.kubernetes.io/instance": instance,
+        INSTANCE_LABEL: instance,
         "app.kubernetes.io/component": component,
     }
 

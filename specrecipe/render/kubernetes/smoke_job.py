@@ -1,7 +1,7 @@
 """The smoke Job, the ConfigMaps with its settings and prompts, and the Services through which it finds each server."""
 
 from specrecipe.plan import Plan
-from specrecipe.recipe.sections.kubernetes_names import GATE_PORT, PORT_NAME, REVISION_LABEL
+from specrecipe.recipe.sections.kubernetes_names import GATE_PORT, INSTANCE_LABEL, PORT_NAME, REVISION_LABEL
 from specrecipe.render.kubernetes.deployment import replacement_seconds
 from specrecipe.render.kubernetes.gate import GATE_PORT_NAME
 from specrecipe.render.kubernetes.metadata import (
@@ -45,7 +45,7 @@ def smoke_job_name(plan: Plan) -> str:
 
 def smoke_selector(plan: Plan) -> str:
     """For `kubectl -l`: the objects of this recipe's smoke Jobs, present and past, and nothing of a trial."""
-    return f"app.kubernetes.io/instance={plan.name},{TEST_LABEL}"
+    return f"{INSTANCE_LABEL}={plan.name},{TEST_LABEL}"
 
 
 def _own_labels(plan: Plan, stamp: str) -> dict[str, str]:
