@@ -32,6 +32,17 @@ inputs:
   lock-check:
     description: Run `lock --check`, which fails if the lock would change.
     default: "false"
+  prune:
+    description: The paths are the whole fleet, so fail on the output of a recipe that is gone.
+    default: "false"
+  base:
+    description: The commit that the job summary compares the recipes with. Default is a pull request's base. `none` skips that.
+    default: ""
+
+outputs:
+  changed:
+    description: The paths of the recipes that are added or changed, as a JSON list for a matrix.
+    value: ${{ steps.check.outputs.changed }}
 
 runs:
   using: composite
@@ -50,7 +61,8 @@ runs:
         "$PYTHON" -m venv "$RUNNER_TEMP/specrecipe"
         "$RUNNER_TEMP/specrecipe/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
 
-    - name: Lint, and check the rendered output
+    - id: check
+      name: Show what changes, lint, and check the rendered output
       shell: bash
       env:
         PATHS: ${{ inputs.paths }}
@@ -63,6 +75,9 @@ runs:
         ONLINE: ${{ inputs.online }}
         LOCKED: ${{ inputs.locked }}
         LOCK_CHECK: ${{ inputs.lock-check }}
+        PRUNE: ${{ inputs.prune }}
+        BASE: ${{ inputs.base }}
+        PULL_REQUEST_BASE: ${{ github.event.pull_request.base.sha }}
       run: |
         specrecipe=$RUNNER_TEMP/specrecipe/bin/specrecipe
         # A team may have no recipes yet.
@@ -71,6 +86,28 @@ runs:
         while IFS= read -r path; do [ -z "$path" ] || recipes+=("$path"); done <<< "$PATHS"
         while IFS= read -r site; do [ -z "$site" ] || recipes+=(--site "$site"); done <<< "$SITE"
         while IFS= read -r path; do [ -z "$path" ] || deployments+=(--all "$path"); done <<< "$DEPLOYMENTS"
+
+        # A pull request is checked out merged into the newest commit of its base, which the event may not name.
+        if [ -z "$BASE" ] && [ "$GITHUB_EVENT_NAME" = pull_request ]; then
+          BASE=$PULL_REQUEST_BASE
+          [ "$(git rev-parse HEAD)" != "$GITHUB_SHA" ] || BASE=$(git cat-file commit HEAD | sed -n '2s/^parent //p')
+        fi
+        show_changes() {
+          if ! commit=$(git rev-parse --quiet --verify --end-of-options "$BASE^{commit}"); then
+            git fetch --quiet --depth 1 origin -- "$BASE" && commit=$(git rev-parse FETCH_HEAD) || return
+          fi
+          diff=(diff --base "$commit" "${recipes[@]}")
+          [ -z "$OUT" ] || diff+=(--out "$OUT")
+          "$specrecipe" "${diff[@]}" --format markdown >> "$GITHUB_STEP_SUMMARY" || return
+          "$specrecipe" "${diff[@]}" --format json | "$RUNNER_TEMP/specrecipe/bin/python" -c 'import json, sys
+        print("changed=" + json.dumps([r["path"] for r in json.load(sys.stdin)["recipes"] if r["change"] != "removed"]))
+        ' >> "$GITHUB_OUTPUT"
+        }
+        # If this fails, `changed` stays unset, so that a matrix over it fails too and skips no recipe in silence.
+        if [ -n "$BASE" ] && [ "$BASE" != none ] && [ -n "$PATHS" ]; then
+          show_changes || echo "::warning::The recipes could not be compared with their base. The log says why."
+        fi
+
         lint=(lint --format github)
         [ "$STRICT" != true ] || lint+=(--strict)
         [ "$ONLINE" != true ] || lint+=(--online)
@@ -79,4 +116,6 @@ runs:
         [ -z "$VLLM_VERSION" ] || lint+=(--vllm-version "$VLLM_VERSION")
         "$specrecipe" "${lint[@]}" "${recipes[@]}" "${deployments[@]}"
         [ "$LOCK_CHECK" != true ] || "$specrecipe" lock --check "${recipes[@]}" "${deployments[@]}"
-        [ -z "$OUT" ] || [ -z "$PATHS" ] || "$specrecipe" render --check --out "$OUT" "${recipes[@]}"
+        render=(render --check --out "$OUT")
+        [ "$PRUNE" != true ] || render+=(--prune)
+        [ -z "$OUT" ] || [ -z "$PATHS" ] || "$specrecipe" "${render[@]}" "${recipes[@]}"

@@ -22,6 +22,7 @@ COMMANDS = (
     "memory",
     "lock",
     "render",
+    "diff",
     "smoke",
     "tune",
     "report",

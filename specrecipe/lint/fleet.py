@@ -10,7 +10,7 @@ from specrecipe.lint.formats import some_of
 from specrecipe.lint.suppression import is_suppressed, suppressions_for, suppressions_in
 from specrecipe.recipe import LoadedRecipe, RecipeError
 from specrecipe.recipe.discovery import RecipeFiles
-from specrecipe.recipe.layers import ENTRIES, layers_of
+from specrecipe.recipe.layers import ENTRIES, own_layer
 from specrecipe.recipe.loading import name_of, site_layers
 from specrecipe.recipe.overrides import Override, overrides_in
 from specrecipe.recipe.source import Problem, Source, dotted
@@ -62,7 +62,7 @@ class Fleet:
         repositories = [above for above in folders[0].parents if (above / ".git").exists()]
         for source in RecipeFiles([*folders, *repositories[:1]], self._files.sites):
             with suppress(RecipeError):
-                if isinstance(source, Source) and "base" not in (own := layers_of(source)[-1]).tree:
+                if isinstance(source, Source) and "base" not in (own := own_layer(source)).tree:
                     yield name_of(own)
 
 

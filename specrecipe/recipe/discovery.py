@@ -13,7 +13,7 @@ from specrecipe.recipe.reader import STANDARD_INPUT, STANDARD_INPUT_NAME, read_s
 from specrecipe.recipe.source import RecipeError, Source
 from specrecipe.recipe.values import closest
 
-_SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (".yaml", ".yml")
 _SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
 _NAMES_VLLM = re.compile(
     r"vllm|servingEngineSpec|LLMInferenceService|speculative.config|max-model-len|tensor-parallel-size", re.I
@@ -51,7 +51,7 @@ class RecipeFiles:
         seen = set()
         for given in self.paths:
             in_folder = given.is_dir()
-            for path in _files(given, _SUFFIXES + _SCRIPTS * self.with_deployments) if in_folder else [given]:
+            for path in _files(given, SUFFIXES + _SCRIPTS * self.with_deployments) if in_folder else [given]:
                 real = os.path.realpath(path)
                 # A link of another name is another recipe, since the name comes from the file's.
                 if real not in sites and (real, path.name) not in seen:

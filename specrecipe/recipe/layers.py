@@ -42,7 +42,7 @@ class Layer(NamedTuple):
 
 def layers_of(source: Source) -> list[Layer]:
     """The file and all that it extends, the furthest base first."""
-    chain = [_layer(source.path, source.text)]
+    chain = [own_layer(source)]
     while (base := _base_of(chain[-1])) is not None:
         place = chain[-1].tree.places["extends"]
         if any(os.path.abspath(base) == os.path.abspath(layer.start.file) for layer in chain):  # noqa: PTH100
@@ -53,6 +53,11 @@ def layers_of(source: Source) -> list[Layer]:
             _refuse(place, message, "Fold some of the bases into one.", "over-limit")
         chain.append(_layer(base, read_source(base).text))
     return chain[::-1]
+
+
+def own_layer(source: Source) -> Layer:
+    """The file alone, whether or not its bases are there."""
+    return _layer(source.path, source.text)
 
 
 def catalogue_names() -> list[str]:

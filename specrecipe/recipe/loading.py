@@ -119,7 +119,11 @@ def load_source(source: Source, site: list[Layer]) -> LoadedRecipe | None:
 
 def name_of(own: Layer) -> str:
     name = own.tree.get("name")
-    return str(name) if name is not None else re.sub(r"[._ ]", "-", own.start.file.stem.lower())
+    return str(name) if name is not None else default_name(own.start.file)
+
+
+def default_name(path: Path) -> str:
+    return re.sub(r"[._ ]", "-", path.stem.lower())
 
 
 def _merged(parts: Sequence[Layer], own: Layer) -> tuple[MappingNode, list[Problem]]:

@@ -1,10 +1,11 @@
 """The gate's settings and prompts as text for the pod template, where no later apply or prune can change them."""
 
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.gate_settings import FLOOR_CHECKS, GateSettings
+from specrecipe.base.secrets import api_key
 from specrecipe.base.workload import Workload
 from specrecipe.plan import Plan
 from specrecipe.plan.gate import gate_settings, ungated
@@ -14,6 +15,7 @@ from specrecipe.render.prompt_sample import ON_A_VOLUME, prompt_holds_secret, pr
 # Linux refuses a variable of 128 KiB, and every pod carries a copy.
 _ROOM = 48 * 1024
 _FEWEST_REQUESTS = 4
+_LINES: dict[tuple[str, int, str], list[str]] = {}
 
 
 class GateBundle(NamedTuple):
@@ -62,5 +64,8 @@ def _beyond_its_load(plan: Plan, settings: GateSettings) -> list[str]:
 
 
 def _first_lines(workload: Workload, count: int) -> list[str]:
-    harmless = (prompt for prompt in workload.prompts if not prompt_holds_secret(prompt))
-    return [prompt_line(prompt) for prompt, _ in zip(harmless, range(count), strict=False)]
+    """Kept, since a fleet's recipes share a few workloads, and the search for secrets is most of a pod's rendering."""
+    if (key := (workload.digest, count, api_key())) not in _LINES:
+        harmless = (prompt for prompt in workload.prompts if not prompt_holds_secret(prompt))
+        _LINES[key] = [prompt_line(prompt) for prompt in islice(harmless, count)]
+    return _LINES[key]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from specrecipe.report.comparison import Comparison
 from specrecipe.report.contents import document_of
-from specrecipe.report.document import Chapter, Table
+from specrecipe.report.document import Chapter, Document, Table
 from specrecipe.report.names import printable
 
 # An underscore inside a word is no markup, and method names are full of them.
@@ -13,7 +13,10 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+](?= )")
 
 
 def as_markdown(comparison: Comparison) -> str:
-    document = document_of(comparison)
+    return markdown_of(document_of(comparison))
+
+
+def markdown_of(document: Document) -> str:
     blocks = [f"## {_text(document.title)}", _text(document.subtitle)]
     blocks += [block for section in document.sections for block in _blocks(section)]
     return "\n\n".join(blocks) + "\n"

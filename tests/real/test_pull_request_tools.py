@@ -16,6 +16,7 @@ from tests.lab.cache import cache_dir
 from tests.lab.cluster_programs import conda_programs
 from tests.support.paths import ROOT
 from tests.support.recipes import MINIMAL
+from tests.support.repository import EXAMPLE_FLEET, Repository
 
 WORKFLOW = """\
 on: pull_request
@@ -74,6 +75,12 @@ def test_actionlint_accepts_the_action_and_its_steps(steps, tmp_path):
         return subprocess.run([actionlint], cwd=tmp_path, capture_output=True, text=True).stdout
 
     assert complaints(WORKFLOW) == ""
+    assert (
+        complaints(
+            (EXAMPLE_FLEET / ".github/workflows/fleet.yml").read_text().replace("OWNER/specrecipe@COMMIT\n", "./\n")
+        )
+        == ""
+    )
     assert "is not defined in action" in complaints(WORKFLOW.replace("site:", "sight:"))
 
 
@@ -82,10 +89,15 @@ def action(steps, tmp_path):
     (tmp_path / "specrecipe").mkdir()
     (tmp_path / "specrecipe" / "bin").symlink_to(Path(sys.executable).parent)
     env = os.environ | {"RUNNER_TEMP": str(tmp_path), "PATHS": "my recipes\n", "SITE": "", "OUT": "k8s", "STRICT": ""}
+    env |= {
+        "GITHUB_EVENT_NAME": "push",
+        "GITHUB_STEP_SUMMARY": f"{tmp_path}/summary",
+        "GITHUB_OUTPUT": f"{tmp_path}/output",
+    }
 
-    def run(**inputs):
+    def run(cwd=tmp_path, **inputs):
         command = ["bash", "-eo", "pipefail", "-c", steps[-1]["run"]]
-        return subprocess.run(command, cwd=tmp_path, env=env | inputs, capture_output=True, text=True)
+        return subprocess.run(command, cwd=cwd, env=env | inputs, capture_output=True, text=True)
 
     return run
 
@@ -109,3 +121,37 @@ def test_the_action_fails_on_an_error_and_on_stale_output(action, cli, write_rec
     assert "title=unlocked-checkpoint" in action(LOCKED="true").stdout
     for needs_the_hub in ("ONLINE", "LOCK_CHECK"):
         assert "while HF_HUB_OFFLINE is set" in action(**{needs_the_hub: "true"}, HF_HUB_OFFLINE="1").stderr
+
+
+def test_a_pull_requests_summary_has_its_own_changes_even_when_its_output_is_stale(action, cli, tmp_path):
+    origin = Repository.from_example(tmp_path / "origin")
+    flags = ("--site", origin.root / "sites/prod.yaml", "--out", origin.root / "deploy/prod", "--prune")
+    cli("render", origin.root / "recipes", *flags)
+    opened_at = origin.commit()
+    origin.git("switch", "-qc", "change")
+    origin.replace("recipes/chat.yaml", "proposal_length: 5", "proposal_length: 4")
+    origin.git("rm", "-q", "recipes/code.yaml")
+    cli("render", origin.root / "recipes", *flags[:-1])
+    origin.commit()
+    origin.git("switch", "-q", "main")
+    origin.replace("sites/prod.yaml", "replicas: 3", "replicas: 4")
+    cli("render", origin.root / "recipes", *flags)
+    origin.commit()
+    origin.git("switch", "-qc", "merged")
+    origin.git("merge", "-q", "--no-edit", "-X", "theirs", "change")
+    origin.git("clone", "-q", "--depth", "1", origin.root.as_uri(), tmp_path / "runner")
+    event = {
+        "GITHUB_EVENT_NAME": "pull_request",
+        "PULL_REQUEST_BASE": opened_at,
+        "GITHUB_SHA": origin.git("rev-parse", "HEAD"),
+    }
+    inputs = {"PATHS": "recipes", "SITE": "sites/prod.yaml", "OUT": "deploy/prod", "PRUNE": "true", **event}
+
+    ran = action(tmp_path / "runner", **inputs)
+    assert (ran.returncode, "deploy/prod/code (its recipe is gone)" in ran.stderr) == (1, True)
+    summary = (tmp_path / "summary").read_text()
+    assert "| speculation.proposal_length | 5 | 4 | recipes/chat.yaml:8 |" in summary
+    assert ("### code is removed" in summary, "replicas" in summary) == (True, False)
+    assert (tmp_path / "output").read_text() == 'changed=["recipes/chat.yaml"]\n'
+    unknown = action(tmp_path / "runner", **inputs | {"BASE": "no-such-branch", "OUT": ""})
+    assert (unknown.returncode, "::warning::The recipes could not be compared" in unknown.stdout) == (0, True)

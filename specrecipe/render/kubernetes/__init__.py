@@ -17,15 +17,27 @@ from specrecipe.render.kubernetes.advice import mirror_list, notes
 from specrecipe.render.kubernetes.metadata import Object
 from specrecipe.render.kubernetes.smoke_job import smoke_files, smoke_job_name, smoke_selector
 
-__all__ = ["manifests", "mirror_list", "notes", "smoke_job_name", "smoke_selector", "workload_file"]
+__all__ = ["manifests", "mirror_list", "notes", "server_files", "smoke_job_name", "smoke_selector", "workload_file"]
+
+WORKLOAD_FILES = ("deployment.yaml", "leader-worker-set.yaml")
 
 
 def workload_file(plan: Plan) -> str:
-    return "leader-worker-set.yaml" if plan.hardware.nodes > 1 else "deployment.yaml"
+    return WORKLOAD_FILES[plan.hardware.nodes > 1]
 
 
 def manifests(plan: Plan) -> dict[str, list[Object]]:
     """The objects of each file."""
+    site, files = plan.kubernetes, server_files(plan)
+    if site.smoke_job:
+        files |= smoke_files(plan)
+    if site.smoke_job or site.gate:
+        files[probe_container.CODE_FILE] = [probe_container.code_config_map(plan)]
+    return files | {kustomization.FILE_NAME: [kustomization.kustomization(files)]}
+
+
+def server_files(plan: Plan) -> dict[str, list[Object]]:
+    """All but the smoke test and the probe's code."""
     site = plan.kubernetes
     workload = (leader_worker_set.leader_worker_set if plan.hardware.nodes > 1 else deployment.deployment)(plan)
     files = {workload_file(plan): [workload], "service.yaml": [service.service(plan)]}
@@ -40,8 +52,4 @@ def manifests(plan: Plan) -> dict[str, list[Object]]:
         files["monitoring.yaml"] = [monitoring.pod_monitor(plan), *alerts]
     if site.keda:
         files["autoscaling.yaml"] = [scaled_object.scaled_object(plan, site.keda, workload)]
-    if site.smoke_job:
-        files |= smoke_files(plan)
-    if site.smoke_job or site.gate:
-        files[probe_container.CODE_FILE] = [probe_container.code_config_map(plan)]
-    return files | {kustomization.FILE_NAME: [kustomization.kustomization(files)]}
+    return files

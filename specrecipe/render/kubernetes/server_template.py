@@ -13,9 +13,10 @@ from specrecipe.render.kubernetes.server_pod import server_spec
 
 def server_template(plan: Plan, *, worker: bool = False, more: Object | None = None) -> Object:
     """`more` are fields of the spec that only the caller's kind of workload has."""
-    own = server_selector(plan) | {REVISION_LABEL: revision(plan)}
+    leader = _unpatched(plan)
+    own = server_selector(plan) | {REVISION_LABEL: _revision(plan, leader)}
     routed = {} if worker else plan.kubernetes.server_labels
-    template = _whole(plan, worker, more or {})
+    template = _patched(plan, (server_spec(plan, worker=True) if worker else leader) | (more or {}))
     patch_labels = template["metadata"].pop("labels", {})
     pod_labels = _less_removed(plan, labels(plan, own)) | patch_labels | routed | server_selector(plan)
     return {"metadata": {"labels": pod_labels, **template["metadata"]}, "spec": template["spec"]}
@@ -23,7 +24,11 @@ def server_template(plan: Plan, *, worker: bool = False, more: Object | None = N
 
 def revision(plan: Plan) -> str:
     """Changes exactly when the pods are replaced. No two recipes share one, since kustomize takes it for a name."""
-    site, template = plan.kubernetes, _whole(plan, False, {})
+    return _revision(plan, _unpatched(plan))
+
+
+def _revision(plan: Plan, spec: Object) -> str:
+    site, template = plan.kubernetes, _patched(plan, spec)
     metadata = present(template["metadata"] | {"selected": site.server_labels | site.selector})
     return digest([plan.name, template["spec"], _less_removed(plan, site.labels), *([metadata] if metadata else [])])
 
@@ -38,15 +43,16 @@ def _less_removed(plan: Plan, given: dict[str, str]) -> dict[str, str]:
     return {key: value for key, value in given.items() if patch.get(key, value) is not None}
 
 
-def _whole(plan: Plan, worker: bool, more: Object) -> Object:
-    spec = server_spec(plan, worker=worker) | more
-    if plan.kubernetes.gate and not worker:
-        added = gate_additions(plan, without_gate(plan)["spec"])
-        spec |= {key: spec[key] + items for key, items in added.items()}
-    return _patched(plan, spec)
+def _unpatched(plan: Plan) -> Object:
+    """The spec of a pod that answers requests, with its gate."""
+    spec = server_spec(plan)
+    added = gate_additions(plan, _patched(plan, spec)["spec"]) if plan.kubernetes.gate else {}
+    return spec | {key: spec[key] + items for key, items in added.items()}
 
 
 def _patched(plan: Plan, spec: Object) -> Object:
+    if not plan.kubernetes.pod_patch:
+        return {"metadata": {}, "spec": spec}
     template = patched({"metadata": {}, "spec": spec}, plan.kubernetes.pod_patch, POD_TEMPLATE)
     ours, pod = (
         {each["name"]: each for each in (*spec["containers"], *spec.get("initContainers", ()))},
