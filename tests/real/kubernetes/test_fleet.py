@@ -141,7 +141,7 @@ def test_a_month_of_the_example_fleet(new_site, tmp_path, monkeypatch):
         "replicas: 3, rollout: surge}",
         "replicas: 4}\n    smoke: {expect: {min_tokens_per_second: 90}}",
     )
-    edit("recipes/chat.yaml", "32K", "32768  # as before")
+    edit("recipes/chat.yaml", "32K", "32768")
     merge(staging={}, prod={"chat": "changed"})
 
     edit("recipes/chat.yaml", "method: mtp", "method: none")
