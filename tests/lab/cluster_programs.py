@@ -1,4 +1,4 @@
-"""Installs the Kubernetes programs from conda-forge and promtool from Debian, into the lab."""
+"""Installs the Kubernetes programs from conda-forge and Prometheus from Debian, into the lab."""
 
 import shutil
 import subprocess
@@ -41,30 +41,38 @@ def _create_environment(prefix, packages):
 
 
 def install_promtool():
-    """The path of promtool. Debian's package is only unpacked, so that no service starts."""
-    if found := shutil.which("promtool"):
+    return _prometheus_program("promtool")
+
+
+def install_prometheus():
+    return _prometheus_program("prometheus")
+
+
+def _prometheus_program(program):
+    """The path of the program. Debian's package is only unpacked, so that no service starts."""
+    if found := shutil.which(program):
         return Path(found)
-    folder = cache_dir() / "promtool"
+    folder = cache_dir() / program
     with FileLock(f"{folder}.lock"):
-        once(folder / "installed", "debian", lambda: _unpack_promtool(folder))
-    return folder / "promtool"
+        once(folder / "installed", "debian", lambda: _unpack(program, folder))
+    return folder / program
 
 
-def _unpack_promtool(folder):
+def _unpack(program, folder):
     if shutil.which("apt-get") is None:
-        pytest.skip("promtool is not on the PATH, and there is no apt-get to fetch it with")
+        pytest.skip(f"{program} is not on the PATH, and there is no apt-get to fetch it with")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         (scratch / "lists" / "partial").mkdir(parents=True)
         # Package lists of our own need no root, and a fresh image has none.
         private = [f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
         _run("apt-get", *private, "update")
-        # Debian 13 moved the program into a package of its own.
-        split = _run("apt-cache", *private, "search", "--names-only", "^promtool$")
-        _run("apt-get", *private, "download", "promtool" if split else "prometheus", cwd=scratch)
+        # Debian 13 moved promtool into a package of its own.
+        own = _run("apt-cache", *private, "search", "--names-only", f"^{program}$")
+        _run("apt-get", *private, "download", program if own else "prometheus", cwd=scratch)
         _run("dpkg-deb", "--extract", next(scratch.glob("*.deb")), scratch / "root")
         folder.mkdir(exist_ok=True)
-        shutil.copy(scratch / "root" / "usr" / "bin" / "promtool", folder)
+        shutil.copy(scratch / "root" / "usr" / "bin" / program, folder)
 
 
 def _run(*command, cwd=None):
