@@ -4,13 +4,20 @@ from specrecipe.facts.features import Feature
 from specrecipe.plan import Plan
 from specrecipe.plan.speculator import ADAPTIVE, Speculator
 from specrecipe.render.kubernetes.metadata import Object
-from specrecipe.render.kubernetes.promql import BY_POD, alert, all_of, series
+from specrecipe.render.kubernetes.promql import (
+    ACCEPTED,
+    BY_POD,
+    DRAFTS,
+    FINISHED,
+    GENERATED,
+    PROPOSED,
+    RUNNING,
+    VERIFIED,
+    alert,
+    all_of,
+    series,
+)
 
-_DRAFTS = "spec_decode_num_drafts_total"
-_PROPOSED = "spec_decode_num_draft_tokens_total"
-_VERIFIED = "spec_decode_num_verified_tokens_total"
-_ACCEPTED = "spec_decode_num_accepted_tokens_total"
-_FINISHED = "request_success_total"
 _MIN_REQUESTS = 20
 
 
@@ -48,7 +55,7 @@ class _Alerts:
         self._plan, self._settings, self._speculation = plan, site.alerts, speculation
         adaptive = plan.speculator.option_on(ADAPTIVE)
         counts_verified = plan.runtime.has(Feature.COUNTS_VERIFIED_TOKENS)
-        self._tried = _VERIFIED if adaptive and counts_verified else _PROPOSED
+        self._tried = VERIFIED if adaptive and counts_verified else PROPOSED
         self._shortens = adaptive or bool(speculation.schedule)
         self._longest = speculation.longest_draft
 
@@ -63,13 +70,13 @@ class _Alerts:
     def collapsed(self) -> Object:
         text = 'Almost no draft is accepted (length {{ $value | printf "%.2f" }}). Check the replies themselves.'
         limit = "1.1"
-        if self._tried == _VERIFIED:
+        if self._tried == VERIFIED:
             # Under load, adaptive verification may check less than one token of each draft, or none at all.
-            limit = f"1 + 0.1 * clamp_max({self._per_draft(_VERIFIED)}, 1)"
+            limit = f"1 + 0.1 * clamp_max({self._per_draft(VERIFIED)}, 1)"
         return self._rule("AcceptanceCollapsed", "5m", [f"{self._length()} < {limit}", self._busy()], text, "critical")
 
     def decaying(self) -> Object:
-        comparable = [self._length("1h"), f"{self._increase(_DRAFTS, '1h')} >= {6 * self._settings.min_drafts}"]
+        comparable = [self._length("1h"), f"{self._increase(DRAFTS, '1h')} >= {6 * self._settings.min_drafts}"]
         if self._shortens:
             comparable.append(f"{self._per_draft(self._tried, '1h')} >= {0.98 * self._longest:g}")
         hourly = f"({all_of(comparable)})"
@@ -80,30 +87,30 @@ class _Alerts:
 
     def no_drafts(self) -> Object:
         # A request's first token comes from its prompt, with no draft.
-        decoded = f"{self._increase('generation_tokens_total')} - {self._increase(_FINISHED)}"
+        decoded = f"{self._increase(GENERATED)} - {self._increase(FINISHED)}"
         conditions = [f"{decoded} >= {self._settings.min_drafts}"]
         first, last = _drafting_batch_sizes(self._speculation)
         # Pipeline stages share the running requests between batches, and only so many are sure to fill one.
         first = (first - 1) * self._plan.hardware.pipeline_parallel + 1
-        running = f"{self._series('num_requests_running')}[10m]"
+        running = f"{series(self._plan, RUNNING)}[10m]"
         if first > 1:
             conditions.append(f"min {BY_POD} (min_over_time({running})) >= {first}")
         if last is not None:
             conditions.append(f"max {BY_POD} (max_over_time({running})) <= {last}")
         text = "The pod generates tokens and drafts none, although its recipe speculates."
-        return self._rule("NoDrafts", "15m", conditions, text, unless=f"{self._increase(_DRAFTS)} > 0")
+        return self._rule("NoDrafts", "15m", conditions, text, unless=f"{self._increase(DRAFTS)} > 0")
 
     def stuck_repeating(self) -> Object:
-        accepted = f"{self._increase(_ACCEPTED)} / {self._increase(_PROPOSED)} > 0.97"
-        stopped = self._increase(_FINISHED, only='finished_reason="stop"')
-        replies_end = f"{stopped} / {self._increase(_FINISHED)} > 0.5"
+        accepted = f"{self._increase(ACCEPTED)} / {self._increase(PROPOSED)} > 0.97"
+        stopped = self._increase(FINISHED, only='finished_reason="stop"')
+        replies_end = f"{stopped} / {self._increase(FINISHED)} > 0.5"
         text = "{{ $value | humanizePercentage }} of draft tokens are accepted, and most replies never reach an end."
         return self._rule("StuckRepeating", "15m", [accepted, self._busy()], text, unless=replies_end)
 
     def empty_replies(self) -> Object:
-        one_token = self._increase("request_generation_tokens_bucket", only='le="1.0"')
-        cut_short = self._increase(_FINISHED, only='finished_reason!="stop"')
-        finished = self._increase(_FINISHED)
+        one_token = self._increase("vllm:request_generation_tokens_bucket", only='le="1.0"')
+        cut_short = self._increase(FINISHED, only='finished_reason!="stop"')
+        finished = self._increase(FINISHED)
         conditions = [f"({one_token} - {cut_short}) / {finished} > 0.5", f"{finished} >= {_MIN_REQUESTS}"]
         text = "At least {{ $value | humanizePercentage }} of replies stop at their first token."
         return self._rule("EmptyReplies", "5m", conditions, text, "critical")
@@ -115,16 +122,13 @@ class _Alerts:
         return alert(self._plan, name, lasting, expression, text, severity)
 
     def _busy(self) -> str:
-        return f"{self._increase(_DRAFTS)} >= {self._settings.min_drafts}"
+        return f"{self._increase(DRAFTS)} >= {self._settings.min_drafts}"
 
     def _length(self, window: str = "10m") -> str:
-        return f"1 + {self._per_draft(_ACCEPTED, window)}"
+        return f"1 + {self._per_draft(ACCEPTED, window)}"
 
     def _per_draft(self, metric: str, window: str = "10m") -> str:
-        return f"{self._increase(metric, window)} / {self._increase(_DRAFTS, window)}"
+        return f"{self._increase(metric, window)} / {self._increase(DRAFTS, window)}"
 
     def _increase(self, metric: str, window: str = "10m", only: str = "") -> str:
-        return f"sum {BY_POD} (increase({self._series(metric, only)}[{window}]))"
-
-    def _series(self, metric: str, only: str = "") -> str:
-        return series(self._plan, f"vllm:{metric}", only)
+        return f"sum {BY_POD} (increase({series(self._plan, metric, only)}[{window}]))"

@@ -6,7 +6,7 @@ from specrecipe.render.kubernetes.alerts import alert_rules
 from specrecipe.render.kubernetes.gate import GATE_PORT_NAME
 from specrecipe.render.kubernetes.metadata import Object, http_selector, new_object
 from specrecipe.render.kubernetes.pod_alerts import pod_alert_rules
-from specrecipe.render.kubernetes.promql import scrape_labels
+from specrecipe.render.kubernetes.promql import SCRAPE_INTERVAL, scrape_labels
 
 API_VERSION = "monitoring.coreos.com/v1"
 KINDS = ("PodMonitor", "PrometheusRule")
@@ -17,7 +17,7 @@ def pod_monitor(plan: Plan) -> Object:
         "port": PORT_NAME,
         "path": "/metrics",
         "scheme": plan.pod.scheme,
-        "interval": "30s",
+        "interval": SCRAPE_INTERVAL,
         "relabelings": [
             {"action": "replace", "targetLabel": label, "replacement": value}
             for label, value in scrape_labels(plan).items()

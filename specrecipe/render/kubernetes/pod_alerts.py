@@ -3,7 +3,17 @@
 from specrecipe.base.gate_protocol import HELD_METRIC
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes.metadata import Object
-from specrecipe.render.kubernetes.promql import BY_POD, alert, all_of, series
+from specrecipe.render.kubernetes.promql import (
+    BY_POD,
+    CACHE_USAGE,
+    GENERATED,
+    PROMPTED,
+    RUNNING,
+    WAITING,
+    alert,
+    all_of,
+    series,
+)
 
 
 def pod_alert_rules(plan: Plan) -> list[Object]:
@@ -12,9 +22,8 @@ def pod_alert_rules(plan: Plan) -> list[Object]:
 
 def _stalled(plan: Plan) -> Object:
     """A long prefill gives no token for minutes, but it fills the cache. Each engine of a pod is judged alone."""
-    busy = " or ".join(f"{series(plan, f'vllm:num_requests_{state}')} > 0" for state in ("running", "waiting"))
-    moving = ("generation_tokens_total", "prompt_tokens_total", "kv_cache_usage_perc")
-    still = [f"changes({series(plan, f'vllm:{metric}')}[2m]) == 0" for metric in moving]
+    busy = " or ".join(f"{series(plan, metric)} > 0" for metric in (RUNNING, WAITING))
+    still = [f"changes({series(plan, metric)}[2m]) == 0" for metric in (GENERATED, PROMPTED, CACHE_USAGE)]
     expression = f"max {BY_POD} ({all_of([f'({busy})', *still])})"
     return alert(plan, "EngineStalled", "2m", expression, "The engine holds requests and does no work.", "critical")
 

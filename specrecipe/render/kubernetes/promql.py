@@ -1,11 +1,23 @@
-"""Selecting one recipe's series, and making an alert of an expression."""
+"""The pieces of PromQL that the alerts, the autoscaler and the dashboard share."""
 
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes.metadata import Object, present
 
 RECIPE_LABEL = "recipe"
 BY_POD = f"by (namespace, pod, {RECIPE_LABEL})"
+SCRAPE_INTERVAL = "30s"
 _RUNBOOKS = "docs/alerts.md"
+
+DRAFTS = "vllm:spec_decode_num_drafts_total"
+PROPOSED = "vllm:spec_decode_num_draft_tokens_total"
+VERIFIED = "vllm:spec_decode_num_verified_tokens_total"
+ACCEPTED = "vllm:spec_decode_num_accepted_tokens_total"
+GENERATED = "vllm:generation_tokens_total"
+PROMPTED = "vllm:prompt_tokens_total"
+FINISHED = "vllm:request_success_total"
+RUNNING = "vllm:num_requests_running"
+WAITING = "vllm:num_requests_waiting"
+CACHE_USAGE = "vllm:kv_cache_usage_perc"
 
 
 def scrape_labels(plan: Plan) -> dict[str, str]:

@@ -4,7 +4,7 @@ from specrecipe.plan import Plan
 from specrecipe.plan.smoke import proposal_lengths
 from specrecipe.recipe.sections.kubernetes import Autoscale
 from specrecipe.render.kubernetes.metadata import Object, derived_name, new_object
-from specrecipe.render.kubernetes.promql import series
+from specrecipe.render.kubernetes.promql import RUNNING, WAITING, series
 
 API_VERSION, KIND = "keda.sh/v1alpha1", "ScaledObject"
 _LONGEST_PERIOD = 1800  # that a HorizontalPodAutoscaler takes
@@ -38,7 +38,7 @@ def scaled_object(plan: Plan, autoscale: Autoscale, workload: Object) -> Object:
 
 def load_query(plan: Plan) -> str:
     """One number. The queue alone is 0 until a server is full, and a pod that is not ready has only its gate's."""
-    running, waiting = (series(plan, f"vllm:num_requests_{state}") for state in ("running", "waiting"))
+    running, waiting = series(plan, RUNNING), series(plan, WAITING)
     unready = 'kube_pod_status_ready{condition="true"} == 0'
     return f"sum(({running} + {waiting})\nunless on (namespace, pod) {unready})"
 
