@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from specrecipe.plan import Plan
 from specrecipe.render import shell
+from specrecipe.render.dashboard import dashboard_text
 from specrecipe.render.folder import manifests_text
 from specrecipe.render.kubernetes import mirror_list
 
@@ -17,4 +18,5 @@ FORMS: dict[str, Callable[[list[Plan]], str]] = {
     ),
     "argv": lambda plans: "\n".join(json.dumps({"argv": plan.argv, "env": plan.env}) for plan in plans),
     "mirror": lambda plans: "\n".join(sorted({line for plan in plans for line in mirror_list(plan)})),
+    "dashboard": lambda _: dashboard_text(),
 }

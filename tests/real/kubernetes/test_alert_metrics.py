@@ -2,21 +2,18 @@
 
 import re
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from specrecipe.render.kubernetes.alerts import alert_rules
 from specrecipe.render.kubernetes.pod_alerts import pod_alert_rules
 from tests.lab.direct_http import open_directly
 from tests.support.cluster import CPU, plan_of
+from tests.support.metric_history import real_samples
 
 
 def test_every_series_that_a_rule_selects_exists(cpu_server):
     every_branch = {"schedule": [[1, 1, 0], [2, 8, 5], [9, 64, 0]], "options": {"enable_adaptive_verification": True}}
     rules = alert_rules(plan_of()) + alert_rules(plan_of(speculation=every_branch)) + pod_alert_rules(plan_of())
     selectors = set(re.findall(r"(vllm:\w+)\{([^}]*)\}", " ".join(rule["expr"] for rule in rules)))
-    with open_directly(f"{cpu_server.url}/metrics", timeout=60) as response:
-        families = text_string_to_metric_families(response.read().decode())
-    samples = [sample for family in families for sample in family.samples]
+    samples = real_samples(cpu_server)
 
     assert len({name for name, _ in selectors}) == 11
     for name, matchers in selectors:
