@@ -33,7 +33,13 @@ Sections = dict[str, list[list[Panel]]]
 
 
 def grafana_dashboard(sections: Sections) -> Object:
-    source = {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"}
+    source = {
+        "type": "datasource",
+        "name": "datasource",
+        "label": "Data source",
+        "query": "prometheus",
+        "current": {"text": "default", "value": "default"},
+    }
     return {
         "uid": UID,
         "title": "vLLM speculative decoding",

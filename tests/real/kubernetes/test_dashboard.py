@@ -44,9 +44,11 @@ FLEET = {
     "prod/starting": ("chat", [], TESTING),
     "prod/held": ("chat", [IDLE], FAILED),
     "prod/held-and-crashed": ("chat", [], FAILED),
-    "prod/old": ("chat-upgrading", [BEFORE_0_35], None),
+    "prod/old": ("chat-upgrading", [BEFORE_0_35, BEFORE_0_35], None),
     "prod/new": ("chat-upgrading", [USUAL], None),
     "prod/plain": ("adopted", [PLAIN], None),
+    "prod/undecided": ("adopted", [], GateVerdict("undecided")),
+    "staging/held": ("chat", [], FAILED),
     "staging/usual": ("chat", [SHORTENED], GateVerdict("fail", opened=True)),
     "staging/idle": ("unused", [IDLE], PASSED),
     "trial/loading": ("first", [], None),
@@ -73,9 +75,10 @@ OPTIONS = {
 EXPECTED = {
     "Up": {"pods": 7},
     "Starting or down": {"pods": 2},
-    "Held": {"pods": 2},
+    "Held": {"pods": 4},
     "State of each pod": dict.fromkeys(ANSWERING, 1)
-    | {"prod/starting": 0, "trial/loading": 0, "prod/held": 2, "prod/held-and-crashed": 2},
+    | {"prod/starting": 0, "trial/loading": 0}
+    | dict.fromkeys(["prod/held", "prod/held-and-crashed", "prod/undecided", "staging/held"], 2),
     "Accepted length by pod": {
         "prod/usual": 2.5,
         "prod/two-engines": 1.75,  # The mean of its engines' lengths would be 2.
@@ -86,21 +89,21 @@ EXPECTED = {
     "Draft length by pod": {"prod/usual": 3, "prod/two-engines": 3, "prod/old": 3, "prod/new": 3, "staging/usual": 1.4},
     "Steps with a draft": dict.fromkeys(BUSY, 1) | {"prod/plain": 0, "staging/usual": 0.25},
     "Accepted length by position": positions("prod/chat", 280 / 500, 130 / 500, 40 / 500)
-    | positions("prod/chat-upgrading", 110 / 200, 70 / 200, 30 / 200)
+    | positions("prod/chat-upgrading", 140 / 300, 90 / 300, 40 / 300)
     | positions("staging/chat", 0.7, 0.2, 0),
     "Acceptance by position": positions("prod/chat", 280 / 500, 130 / 500, 40 / 500)
     | positions("prod/chat-upgrading", 0.8, 0.5, 0.2)
     | positions("staging/chat", 0.7, 20 / 40),
     "Output tokens per second": {
         "prod/chat": 252 + 252 + 456,
-        "prod/chat-upgrading": 162 + 252,
+        "prod/chat-upgrading": 162 + 162 + 252,
         "prod/adopted": 102,
         "staging/chat": 492,
         "staging/unused": 0,
     },
     "Prompt tokens per second": {
         "prod/chat": 1000,
-        "prod/chat-upgrading": 400,
+        "prod/chat-upgrading": 600,
         "prod/adopted": 200,
         "staging/chat": 200,
         "staging/unused": 0,
@@ -108,7 +111,7 @@ EXPECTED = {
     "Finished requests per second": {
         "prod/chat stop": 8,
         "prod/chat length": 2,
-        "prod/chat-upgrading stop": 4,
+        "prod/chat-upgrading stop": 6,
         "prod/adopted stop": 2,
         "staging/chat stop": 2,
     },
@@ -117,13 +120,13 @@ EXPECTED = {
     | percentiles(["prod/chat"], 0.5 + 0.25 * 1 / 6, 0.5 + 0.25 * 5.5 / 6),
     "Time per output token": {
         "prod/chat": (2.5 + 2.5 + 15) / (250 + 250 + 450),
-        "prod/chat-upgrading": 5 / (160 + 250),
+        "prod/chat-upgrading": 7.5 / (160 + 160 + 250),
         "prod/adopted": 0.02,
         "staging/chat": 10 / 490,
     },
     "Time for a whole request": percentiles(ONE_BUCKET, 3.75, 4.875)
     | percentiles(["prod/chat"], 5 + 5 * 1 / 6, 5 + 5 * 5.5 / 6),
-    "Running requests": dict.fromkeys(ANSWERING, 0) | dict.fromkeys(BUSY, 4) | {"prod/two-engines": 16},
+    "Running requests": dict.fromkeys(ANSWERING, 0) | dict.fromkeys(BUSY, 4) | {"prod/two-engines": 16, "prod/old": 8},
     "Waiting requests": dict.fromkeys(ANSWERING, 0) | {"prod/two-engines": 4},
     "KV cache in use": dict.fromkeys(ANSWERING, 0) | dict.fromkeys(BUSY, 0.25) | {"prod/two-engines": 0.9},
     "Preemptions per second": dict.fromkeys(ANSWERING, 0) | {"prod/two-engines": 0.75},
@@ -161,8 +164,8 @@ def test_the_variables_list_what_is_scraped(viewer):
     ("namespaces", "recipes", "counts"),
     [
         (["prod"], ["chat"], [2, 1, 2]),
-        (["staging"], ["chat", "adopted"], [1, 0, 0]),
-        (["prod", "trial"], ["chat-upgrading", "adopted", "first"], [3, 1, 0]),
+        (["staging"], ["chat", "adopted"], [1, 0, 1]),
+        (["prod", "trial"], ["chat-upgrading", "adopted", "first"], [3, 1, 1]),
         (["trial"], ["first"], [0, 1, 0]),
     ],
 )
