@@ -3,7 +3,7 @@
 from specrecipe.facts.features import Feature
 from specrecipe.render.dashboard import queries
 from specrecipe.render.dashboard.grafana import Panel, Sections
-from specrecipe.render.dashboard.queries import PodState, by_recipe, chosen, per_second
+from specrecipe.render.dashboard.queries import ScrapedState, by_recipe, chosen, per_second
 from specrecipe.render.kubernetes.promql import (
     BY_POD,
     CACHE_USAGE,
@@ -20,15 +20,15 @@ _POD = "{{namespace}}/{{pod}}"
 _RECIPE = "{{namespace}}/{{" + RECIPE_LABEL + "}}"
 _POSITION = _RECIPE + " position {{position}}"
 _STATES = {
-    PodState.UP: ("Up", "green"),
-    PodState.SILENT: ("Starting or down", "orange"),
-    PodState.HELD: ("Held", "red"),
+    ScrapedState.UP: ("Up", "green"),
+    ScrapedState.SILENT: ("Starting or down", "orange"),
+    ScrapedState.HELD: ("Held", "red"),
 }
 _NOT_SCRAPED = "No pod is scraped. Is kubernetes.monitoring set?"
 _NO_DRAFTS, _NO_REQUESTS = "No drafts", "No requests"
 
 
-def _pod_count(state: PodState, description: str) -> Panel:
+def _pod_count(state: ScrapedState, description: str) -> Panel:
     name, colour = _STATES[state]
     steps = [{"value": None, "color": "text"}, {"value": 1, "color": colour}]
     display = {"decimals": 0, "noValue": _NOT_SCRAPED, "thresholds": {"mode": "absolute", "steps": steps}}
@@ -57,14 +57,14 @@ def _percentiles(title: str, description: str, histogram: str) -> Panel:
 
 
 _POD_COUNTS = [
-    _pod_count(PodState.UP, "Pods that answer Prometheus and are not held. The gate may still be testing some."),
+    _pod_count(ScrapedState.UP, "Pods that answer Prometheus and are not held. The gate may still be testing some."),
     _pod_count(
-        PodState.SILENT,
+        ScrapedState.SILENT,
         "Pods that do not answer Prometheus and are not held. They are loading the model, have crashed, "
         "or are behind a NetworkPolicy that keeps Prometheus out.",
     ),
     _pod_count(
-        PodState.HELD,
+        ScrapedState.HELD,
         "Pods that the gate keeps from traffic, because they failed its test or it reached no verdict. "
         "To read the reason, run: kubectl logs POD -c gate",
     ),

@@ -20,7 +20,7 @@ _ACCEPTED_AT = "vllm:spec_decode_num_accepted_tokens_per_pos_total"
 _VERIFIED_AT = "vllm:spec_decode_num_verified_tokens_per_pos_total"
 
 
-class PodState(IntEnum):
+class ScrapedState(IntEnum):
     """The first two are the values of `up`."""
 
     SILENT = 0
@@ -42,10 +42,10 @@ def per_second(metric: str, by: str) -> str:
 
 def pod_state() -> str:
     """A gated pod is two targets. A held one is held whether or not its server answers."""
-    return f"{PodState.HELD} * (max {BY_POD} ({chosen(HELD_METRIC)}) > 0)\nor min {BY_POD} ({chosen('up')})"
+    return f"{ScrapedState.HELD} * (max {BY_POD} ({chosen(HELD_METRIC)}) > 0)\nor min {BY_POD} ({chosen('up')})"
 
 
-def pods_that_are(state: PodState) -> str:
+def pods_that_are(state: ScrapedState) -> str:
     return f"sum(({pod_state()}) == bool {state})"
 
 
