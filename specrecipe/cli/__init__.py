@@ -24,6 +24,7 @@ COMMANDS = (
     "render",
     "smoke",
     "tune",
+    "observe",
     "report",
     "distill",
     "rules",

@@ -25,7 +25,11 @@ _FORMAT_OF_SUFFIX = {".md": Format.markdown, ".markdown": Format.markdown, ".htm
 def command(
     results: Annotated[
         list[Path],
-        typer.Argument(metavar="RESULT...", exists=True, help="Smoke results, smoke Job logs, or folders from tune."),
+        typer.Argument(
+            metavar="RESULT...",
+            exists=True,
+            help="Smoke results, smoke Job logs, folders from tune, or results of observe.",
+        ),
     ],
     form: Annotated[Format | None, typer.Option("--format", help="Default: by the name of --out, or text.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write to a file.")] = None,

@@ -9,6 +9,7 @@ from specrecipe.plan.records import with_flags_in_full
 from specrecipe.recipe.sections.tune import Objective
 from specrecipe.report.figures import speedup_of
 from specrecipe.report.names import drafter_name, setting_name
+from specrecipe.report.observation import Observation
 from specrecipe.report.tuning_run import Choice, TuningRun
 
 
@@ -43,19 +44,22 @@ class Comparison:
     """For figures that are someone else's: it stands in place of our account of the measurement."""
     level_names: dict[int, str] = field(default_factory=dict)
     gpu_hour_price: float | None = None
+    observations: dict[str, Observation] = field(default_factory=dict)
 
     @classmethod
     def of_run(cls, run: TuningRun, prefix: str = "") -> "Comparison":
         return cls(_run_entries(run, prefix), [(prefix, run)])
 
     @classmethod
-    def of(cls, saved: dict[str, Result | TuningRun]) -> "Comparison":
+    def of(cls, saved: dict[str, Result | TuningRun | Observation]) -> "Comparison":
         whole = cls([])
         for name, each in saved.items():
             if isinstance(each, TuningRun):
                 part = cls.of_run(each, f"{name}: " if len(saved) > 1 else "")
                 whole.entries += part.entries
                 whole.runs += part.runs
+            elif isinstance(each, Observation):
+                whole.observations[name] = each
             else:
                 whole.entries.append(_result_entry(name, each))
         whole._match_baselines()

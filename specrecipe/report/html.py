@@ -2,14 +2,14 @@
 
 from specrecipe.report import charts
 from specrecipe.report.comparison import Comparison, setting_of
-from specrecipe.report.contents import document_of
+from specrecipe.report.observed import whole_document
 from specrecipe.templating import render_template
 
 
 def as_html(comparison: Comparison) -> str:
     return render_template(
         "report.html.j2",
-        document=document_of(comparison),
+        document=whole_document(comparison),
         frame=charts,
         charts={level: charts.speedup_chart(comparison, level) for level in comparison.levels},
         heatmaps={level: charts.heatmap(comparison, level) for level in comparison.levels},

@@ -1,8 +1,10 @@
-"""Open what `smoke` and `tune` save."""
+"""Open what `smoke`, `tune` and `observe` save."""
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -10,12 +12,17 @@ from specrecipe.base.errors import InputError, UsageError
 from specrecipe.base.result import LOG_PREFIX, Result, parse_result, results_in_log
 from specrecipe.base.text import decode_text
 from specrecipe.report.names import numbered
+from specrecipe.report.observation import OBSERVATION_FORMAT, Observation
 from specrecipe.report.tuning_run import RUN_FILE, TUNING_FORMAT, TuningRun
 
-_WHAT_TO_NAME = "Name a file that `specrecipe smoke --out` saved, or the folder of a `specrecipe tune` run."
+_WHAT_TO_NAME = "Name a file that `specrecipe smoke` or `observe` saved with --out, or the folder of a `tune` run."
+_TUNE_AGAIN = "Run `specrecipe tune` again: it rebuilds the file from the saved trials."
+_OBSERVE_AGAIN = "Run `specrecipe observe` again."
+
+Saved = TypeVar("Saved", TuningRun, Observation)
 
 
-def load_saved(paths: list[Path]) -> dict[str, Result | TuningRun]:
+def load_saved(paths: list[Path]) -> dict[str, Result | TuningRun | Observation]:
     """By a short name: the file's, or its whole path where two share one."""
     paths = list(dict.fromkeys(paths))
     stems = [_stem(path) for path in paths]
@@ -29,7 +36,7 @@ def _stem(path: Path) -> str:
     return whole.parent.name if whole.name == RUN_FILE else whole.name.removesuffix(".json")
 
 
-def _load(path: Path) -> list[Result] | list[TuningRun]:
+def _load(path: Path) -> Sequence[Result | TuningRun | Observation]:
     text = _text(_run_file(path) if path.is_dir() else path)
     try:
         document = json.loads(text)
@@ -37,7 +44,9 @@ def _load(path: Path) -> list[Result] | list[TuningRun]:
         document = None
     try:
         if isinstance(document, dict) and "tuning_format" in document:
-            return [_run(document, path)]
+            return [_versioned(document, path, "tuning", TuningRun, TUNING_FORMAT, _TUNE_AGAIN)]
+        if isinstance(document, dict) and "observation_format" in document:
+            return [_versioned(document, path, "observation", Observation, OBSERVATION_FORMAT, _OBSERVE_AGAIN)]
         if isinstance(document, dict) and "format" in document:
             return [parse_result(text, str(path))]
         if LOG_PREFIX in text and (logged := results_in_log(text, f"A result in {path}")):
@@ -63,14 +72,14 @@ def _text(path: Path) -> str:
         raise UsageError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.", _WHAT_TO_NAME) from None
 
 
-def _run(document: dict[str, object], path: Path) -> TuningRun:
-    if document["tuning_format"] != TUNING_FORMAT:
-        message = f"{path} has tuning format {document['tuning_format']!r}; this release reads {TUNING_FORMAT}."
-        raise UsageError(message, "Upgrade specrecipe.")
+def _versioned(
+    document: dict[str, object], path: Path, kind: str, model: type[Saved], newest: int, remedy: str
+) -> Saved:
+    if (version := document[f"{kind}_format"]) != newest:
+        raise UsageError(f"{path} has {kind} format {version!r}; this release reads {newest}.", "Upgrade specrecipe.")
     try:
-        return TuningRun.model_validate(document)
+        return model.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the run"
-        remedy = "Run `specrecipe tune` again: it rebuilds the file from the saved trials."
         raise UsageError(f"{path} is damaged. {where}: {first['msg']}.", remedy) from None

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 
 from specrecipe.report.comparison import Comparison
-from specrecipe.report.contents import document_of
 from specrecipe.report.document import Chapter, Table
 from specrecipe.report.names import printable
+from specrecipe.report.observed import whole_document
 
 # An underscore inside a word is no markup, and method names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+](?= )")
 
 
 def as_markdown(comparison: Comparison) -> str:
-    document = document_of(comparison)
+    document = whole_document(comparison)
     blocks = [f"## {_text(document.title)}", _text(document.subtitle)]
     blocks += [block for section in document.sections for block in _blocks(section)]
     return "\n\n".join(blocks) + "\n"

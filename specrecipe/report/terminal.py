@@ -8,9 +8,9 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from specrecipe.report.comparison import Comparison
-from specrecipe.report.contents import document_of
 from specrecipe.report.document import Chapter, Table
 from specrecipe.report.names import printable
+from specrecipe.report.observed import whole_document
 
 _WIDTH_OF_A_FILE = 200
 
@@ -21,7 +21,7 @@ def as_text(comparison: Comparison, *, width: int | None = None, colour: bool = 
     console = Console(
         file=stream, width=width or _WIDTH_OF_A_FILE, force_terminal=colour, markup=False, highlight=False, emoji=False
     )
-    document = document_of(comparison)
+    document = whole_document(comparison)
     console.print(Text(printable(document.title), "bold"), printable(document.subtitle), sep="\n")
     for section in sorted(document.sections, key=lambda section: bool(section.lead)):
         _print_section(console, section)

@@ -1,0 +1,79 @@
+"""What to tell the owner of a group of like replicas, and when to say nothing."""
+
+from collections.abc import Sequence
+
+from specrecipe.report.observation import LengthAdvice
+from specrecipe.tune.observe.counts import PROPOSED, EngineCounts, pooled
+from specrecipe.tune.observe.lengths import Slopes, gain_at, kept_share, longer_length, shorter_length
+
+LEAST_DRAFTS, _LEAST_REQUESTS = 1000, 20
+_MOSTLY_DRAFTING = 0.8
+# A small batch verifies further tokens almost for free, which the study's loaded servers did not.
+_LIGHT_BATCH, _AT_RISK_WHEN_LIGHT = 8, 0.02
+_MEASURE = "`specrecipe tune` measures each length at each load."
+
+
+def advise(ordinary: Sequence[EngineCounts], unusual: Sequence[EngineCounts], slopes: Slopes) -> LengthAdvice:
+    """A shorter length must also suit each replica that stands out, and a sick one is never the reason for it."""
+    whole = pooled([*ordinary, *unusual])
+    basis = pooled(ordinary) if any(each.drafts for each in ordinary) else whole
+    if reason := _nothing_to_go_on(whole) or _too_few(basis) or _not_one_length(whole):
+        return LengthAdvice(advice=reason)
+    curve, length, batch = basis.acceptance, len(basis.acceptance), whole.figures.batch_size
+    curves = [curve, *(each.acceptance for each in unusual if each.drafts)]
+    is_light = batch is not None and batch < _LIGHT_BATCH
+    if shorter := shorter_length(curves, slopes, _AT_RISK_WHEN_LIGHT if is_light else 1):
+        gain, at_risk = gain_at(curve, shorter, slopes.cheap), 1 - kept_share(curve, shorter)
+        advice = (
+            f"Shorten the proposal from {length} to {shorter}. That gives up {at_risk:.1%} of the accepted length, "
+            f"which is the most speed that it can lose. At the step costs of nine in ten published sweeps, it gains "
+            f"{gain:.0%} or more."
+        )
+        return LengthAdvice(shorten_to=shorter, advice=advice)
+    if is_light and (shorter := shorter_length(curves, slopes)):
+        advice = (
+            f"No change is sure to help. Length {shorter} would suit a busy server, but the mean batch here is "
+            f"{batch:.1f}, and at that load a long proposal may cost almost nothing. {_MEASURE}"
+        )
+        return LengthAdvice(advice=advice)
+    if longer := longer_length(curve, slopes):
+        advice = (
+            f"Length {longer} is worth a trial, if the drafter supports it: the last position is still accepted "
+            f"{curve[-1]:.0%} of the time. It may be slower, above all under heavy load, so measure it first. {_MEASURE}"
+        )
+        return LengthAdvice(longer_to_try=longer, advice=advice)
+    return LengthAdvice(advice=f"These counters give no safe reason to change the length from {length}. {_MEASURE}")
+
+
+def _nothing_to_go_on(counts: EngineCounts) -> str | None:
+    if not counts.speculates:
+        return "There are no speculation counters, so speculation is off and there is no length to advise on."
+    if not counts.drafts:
+        return "Nothing was drafted in this time, so there is no advice. Observe again when there has been traffic."
+    if not counts.proposal_length or PROPOSED not in counts.values:
+        return "There is no advice without the counters of draft tokens and of accepted tokens by position."
+    return None
+
+
+def _too_few(counts: EngineCounts) -> str | None:
+    requests = counts.requests
+    if counts.drafts >= LEAST_DRAFTS and (requests is None or requests >= _LEAST_REQUESTS):
+        return None
+    return (
+        f"There was too little traffic for advice, which needs {LEAST_DRAFTS:,} drafts from {_LEAST_REQUESTS} "
+        "requests. Observe again later, or over a longer time."
+    )
+
+
+def _not_one_length(counts: EngineCounts) -> str | None:
+    """Cutting the curve short says what a shorter length saves only if every step pays for the whole of this one."""
+    figures = counts.figures
+    if counts.trims_verification:
+        cause = "Only a part of each draft is verified, as with adaptive verification"
+    elif counts.drafts_vary:
+        cause = f"Drafts have {figures.mean_draft_length:.1f} tokens on average, of at most {figures.proposal_length}"
+    elif figures.drafting_share is not None and figures.drafting_share < _MOSTLY_DRAFTING:
+        cause = f"Only {figures.drafting_share:.0%} of the steps have a draft"
+    else:
+        return None
+    return f"{cause}. The length already varies from step to step, so there is no advice on it. {_MEASURE}"

@@ -1,0 +1,75 @@
+"""The replicas that differ from their peers by more than chance and ordinary traffic explain."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median_high
+
+from specrecipe.tune.observe.counts import ACCEPTED, DRAFTS, REQUEST_STEPS, STEPS, EngineCounts
+
+# The study's datasets differ by this much in accepted length at the median, so uneven traffic can too.
+_ORDINARY_DIFFERENCE = 0.10
+_STANDARD_ERRORS = 4
+# Drafts of one request share its luck, so a few long requests say less than their drafts suggest.
+_SPREAD_BETWEEN_REQUESTS = 0.2
+_DRAFTS_IN_A_REQUEST = 100  # where requests were not counted
+_SLOW_STEP, _SIMILAR_BATCH, _ENOUGH_STEPS = 1.3, 0.9, 1000
+
+
+def reasons_to_stand_out(own: EngineCounts, group: Sequence[EngineCounts]) -> list[str]:
+    """`group` holds every replica of the same model and proposal length, this one too."""
+    return [*_silent(own, group), *_acceptance(own, group), *_slow(own, group)]
+
+
+def _silent(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
+    if not own.drafts and own.values.get(REQUEST_STEPS, 0) >= _ENOUGH_STEPS and any(each.drafts for each in group):
+        yield "It decodes without drafting, and other replicas draft."
+
+
+def _acceptance(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
+    """Against the middle replica, or the better of two. Under a schedule, only the first position is comparable."""
+    if not own.drafts:
+        return
+    drafting = [each for each in group if each.drafts]
+    first_only = any(each.drafts_vary or each.trims_verification for each in drafting)
+
+    def length(counts: EngineCounts) -> float:
+        return 1 + (counts.acceptance[0] if first_only and counts.acceptance else counts.ratio(ACCEPTED, DRAFTS) or 0)
+
+    # A replica that has hardly started must not be the yardstick.
+    busiest = max(each.drafts for each in drafting)
+    peers = [each for each in drafting if each.drafts >= min(_ENOUGH_STEPS, busiest / 10)]
+    usual = sorted(peers, key=length)[len(peers) // 2]
+    curve = usual.acceptance[: 1 if first_only else None]
+    noise = math.hypot(*(_standard_error(each, curve, length(usual)) for each in (own, usual)))
+    if abs(length(own) - length(usual)) > max(_ORDINARY_DIFFERENCE * length(usual), _STANDARD_ERRORS * noise):
+        if first_only:
+            yield f"Its first draft token is accepted {length(own) - 1:.0%} of the time, against {length(usual) - 1:.0%}."
+        else:
+            yield f"Its accepted length is {length(own):.2f}, against {length(usual):.2f} for a typical replica."
+
+
+def _standard_error(counts: EngineCounts, curve: Sequence[float], length: float) -> float:
+    """Of the accepted length that a healthy replica with this curve would show over these counts."""
+    squares = sum((2 * position + 1) * rate for position, rate in enumerate(curve))
+    variance = max(squares - (length - 1) ** 2, 0) if curve else length**2
+    requests = counts.drafts / _DRAFTS_IN_A_REQUEST if counts.requests is None else counts.requests
+    return math.sqrt(variance / counts.drafts + (_SPREAD_BETWEEN_REQUESTS * length) ** 2 / max(requests, 1))
+
+
+def _slow(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
+    """Only against replicas with about as much work in a step, or more."""
+    if not (mine := _step(own)):
+        return
+    steps = filter(None, (_step(each) for each in group if each is not own))
+    times = [time for time, *work in steps if all(a >= _SIMILAR_BATCH * b for a, b in zip(work, mine[1:], strict=True))]
+    if times and mine[0] > _SLOW_STEP * (usual := median_high(times)):
+        yield f"A step takes {mine[0]:.1f} ms, against {usual:.1f} ms on replicas that are at least as busy."
+
+
+def _step(counts: EngineCounts) -> tuple[float, float, float] | None:
+    """Its time, its requests, and the tokens that it verifies."""
+    figures = counts.figures
+    if not (figures.step_time_ms and figures.batch_size and counts.values[STEPS] >= _ENOUGH_STEPS):
+        return None
+    drafted = (figures.mean_draft_length or 0) * (figures.drafting_share or 0)
+    return figures.step_time_ms, figures.batch_size, figures.batch_size * (1 + drafted)
