@@ -36,8 +36,8 @@ class ObservedReplica(ObservedFigures):
     name: str
     model: str | None = None
     since_start: bool
-    stands_out: bool = False
-    reasons: list[str] = []
+    stands_out: bool
+    reasons: list[str]
 
 
 class Observation(ObservedGroup):
@@ -47,4 +47,4 @@ class Observation(ObservedGroup):
     method: str | None = None
     groups: list[ObservedGroup]
     replicas: list[ObservedReplica]
-    notes: list[str] = []
+    notes: list[str]

@@ -26,8 +26,8 @@ def advise(ordinary: Sequence[EngineCounts], unusual: Sequence[EngineCounts], sl
         gain, at_risk = gain_at(curve, shorter, slopes.cheap), 1 - kept_share(curve, shorter)
         advice = (
             f"Shorten the proposal from {length} to {shorter}. That gives up {at_risk:.1%} of the accepted length, "
-            f"which is the most speed that it can lose. At the step costs of nine in ten published sweeps, it gains "
-            f"{gain:.0%} or more."
+            "which is about the most speed that it can lose. It is expected to be faster by "
+            f"{gain:.0%} or more, going by the step costs of 19 in 20 published sweeps."
         )
         return LengthAdvice(shorten_to=shorter, advice=advice)
     if is_light and (shorter := shorter_length(curves, slopes)):
@@ -39,7 +39,7 @@ def advise(ordinary: Sequence[EngineCounts], unusual: Sequence[EngineCounts], sl
     if longer := longer_length(curve, slopes):
         advice = (
             f"Length {longer} is worth a trial, if the drafter supports it: the last position is still accepted "
-            f"{curve[-1]:.0%} of the time. It may be slower, above all under heavy load, so measure it first. {_MEASURE}"
+            f"{curve[-1]:.0%} of the time. It may be slower, so measure it first. {_MEASURE}"
         )
         return LengthAdvice(longer_to_try=longer, advice=advice)
     return LengthAdvice(advice=f"These counters give no safe reason to change the length from {length}. {_MEASURE}")

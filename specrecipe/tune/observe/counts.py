@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 from specrecipe.report.observation import ObservedFigures
 
@@ -65,22 +65,22 @@ class EngineCounts:
     def requests(self) -> float | None:
         return self.values[FINISHED] + self.running if FINISHED in self.values else None
 
-    @property
+    @cached_property
     def proposal_length(self) -> int | None:
         """vLLM makes a series for each position as it starts. Under a schedule, this is the longest length."""
         return len(self.by_position(ACCEPTED_AT)) or None
 
-    @property
+    @cached_property
     def drafts_vary(self) -> bool:
         mean, longest = self.ratio(PROPOSED, DRAFTS), self.proposal_length
         return bool(mean is not None and longest and mean < _NEARLY_ALL * longest)
 
-    @property
+    @cached_property
     def trims_verification(self) -> bool:
         share = self.ratio(VERIFIED, PROPOSED)
         return share is not None and share < _NEARLY_ALL
 
-    @property
+    @cached_property
     def acceptance(self) -> list[float]:
         """The share of all drafts that were accepted up to each position. One plus its sum is the accepted length."""
         return [count / self.drafts for count in self.by_position(ACCEPTED_AT)] if self.drafts else []
@@ -96,7 +96,7 @@ class EngineCounts:
             return None
         return [count / tried for count, tried in zip(accepted, verified, strict=True) if tried]
 
-    @property
+    @cached_property
     def figures(self) -> ObservedFigures:
         accepted, seconds = self.ratio(ACCEPTED, DRAFTS), self.ratio(REQUEST_STEP_SECONDS, REQUEST_STEPS)
         drafting = self.ratio(DRAFTS, REQUEST_STEPS)

@@ -17,7 +17,7 @@ _WORTH_A_TRIAL = 0.05
 @dataclass(frozen=True)
 class Slopes:
     cheap: float
-    """Nine published sweeps in ten are steeper."""
+    """Of 20 published sweeps, 19 are steeper."""
     typical: float
 
     @classmethod
@@ -38,7 +38,7 @@ class Slopes:
     @classmethod
     def _of(cls, pairs: Iterable[PublishedPair]) -> "Slopes":
         slopes = [_slope(pair, dataset) for pair in pairs for dataset in range(len(DATASETS))]
-        return cls(quantiles(slopes, n=10, method="inclusive")[0], median(slopes))
+        return cls(quantiles(slopes, n=20, method="inclusive")[0], median(slopes))
 
 
 def _slope(pair: PublishedPair, dataset: int) -> float:

@@ -13,6 +13,7 @@ _STANDARD_ERRORS = 4
 _SPREAD_BETWEEN_REQUESTS = 0.2
 _DRAFTS_IN_A_REQUEST = 100  # where requests were not counted
 _SLOW_STEP, _SIMILAR_BATCH, _ENOUGH_STEPS = 1.3, 0.9, 1000
+_ENOUGH_DRAFTS = 1000
 
 
 def reasons_to_stand_out(own: EngineCounts, group: Sequence[EngineCounts]) -> list[str]:
@@ -37,13 +38,14 @@ def _acceptance(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[st
 
     # A replica that has hardly started must not be the yardstick.
     busiest = max(each.drafts for each in drafting)
-    peers = [each for each in drafting if each.drafts >= min(_ENOUGH_STEPS, busiest / 10)]
+    peers = [each for each in drafting if each.drafts >= min(_ENOUGH_DRAFTS, busiest / 10)]
     usual = sorted(peers, key=length)[len(peers) // 2]
     curve = usual.acceptance[: 1 if first_only else None]
     noise = math.hypot(*(_standard_error(each, curve, length(usual)) for each in (own, usual)))
     if abs(length(own) - length(usual)) > max(_ORDINARY_DIFFERENCE * length(usual), _STANDARD_ERRORS * noise):
         if first_only:
-            yield f"Its first draft token is accepted {length(own) - 1:.0%} of the time, against {length(usual) - 1:.0%}."
+            rate, usual_rate = length(own) - 1, length(usual) - 1
+            yield f"It accepts {rate:.0%} of first draft tokens, against {usual_rate:.0%} for a typical replica."
         else:
             yield f"Its accepted length is {length(own):.2f}, against {length(usual):.2f} for a typical replica."
 

@@ -102,7 +102,7 @@ def _engines(page: list[Sample], source: str) -> Iterator[EngineReading]:
     for labels, samples in by_engine.items():
         values = _totals(samples)
         # The process's series has the labels that Prometheus added, and none of vLLM's own.
-        marks = {_PROCESS_START: start for own, start in starts.items() if own <= labels}
+        marks = next(({_PROCESS_START: start} for own, start in starts.items() if own <= labels), {})
         marks |= {name: values.pop(name) for name in _START_MARKS if name in values}
         running = values.pop(_RUNNING, 0)
         if values:

@@ -14,7 +14,7 @@ from specrecipe.base.text import decode_text
 from specrecipe.probe.client import ServerClient, printable, refusal, server_root
 from specrecipe.tune.observe.pages import EngineReading, readings_in
 
-_HOST_AND_PORT = re.compile(r"([\w.-]+|\[[\da-fA-F:]+\]):\d+(/.*)?")
+_HOST_AND_PORT = re.compile(r"(\S*@)?([\w.-]+|\[[\da-fA-F:]+\]):\d+(/.*)?")
 _WHAT_TO_NAME = "Name a file that holds /metrics text, or a server's URL such as http://127.0.0.1:8000."
 
 

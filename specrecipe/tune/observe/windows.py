@@ -1,12 +1,15 @@
 """Which readings are of one engine, and so what each replica counted over which time."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from specrecipe.report.names import numbered
-from specrecipe.tune.observe.counts import GENERATED, EngineCounts
-from specrecipe.tune.observe.pages import EngineReading
+from specrecipe.tune.observe.counts import EngineCounts
+from specrecipe.tune.observe.pages import EngineReading, Labels
+
+History = list[EngineReading]
+"""The readings of one engine, the oldest first."""
 
 _POD_LABELS = ("pod", "kubernetes_pod_name", "pod_name", "instance", "ReplicaId")
 
@@ -25,25 +28,13 @@ def windows_of(
     saved: Sequence[EngineReading], live: Sequence[EngineReading], *, separate: bool = False
 ) -> tuple[list[Window], list[str]]:
     """The replicas, and notes on how the readings were understood."""
-    notes = []
-    histories = [[reading] for reading in saved] if separate else _histories(saved)
-    if not separate and (guessed := _before_and_after(histories)):
-        histories = guessed
-        notes.append(
-            f"{saved[0].source} and {saved[-1].source} do not say which server they are from. Every counter grew, so "
-            "they are taken as two readings of one server. If they are two replicas, add --separate."
-        )
-    elif not separate and len({each.source for each in saved if not (each.start_marks or _pod(each))}) > 1:
-        notes.append("Readings that do not say which server they are from are taken as different replicas.")
-    for served in _by_address(live):
-        earlier = next((each for each in histories if each[-1] not in live and _same_engine(each[-1], served[0])), None)
-        if earlier and not separate:
-            earlier += served
-        else:
-            histories.append(served)
+    if separate:
+        histories, notes = [*([reading] for reading in saved), *_by_address(live)], []
+    else:
+        histories, notes = _matched(saved, _by_address(live))
+    runs = [_last_run(history) for history in histories]
     windows = []
-    for name, history in zip(_names([history[-1] for history in histories]), histories, strict=True):
-        run = _last_run(history)
+    for name, history, run in zip(_names(runs), histories, runs, strict=True):
         if len(run) < len(history):
             notes.append(
                 f"The counters of {name} started again between its readings, so the earlier ones are left out. "
@@ -54,34 +45,49 @@ def windows_of(
     return windows, notes
 
 
-def _histories(readings: Sequence[EngineReading]) -> list[list[EngineReading]]:
-    """Each is in the order of time, since a shell lists after.txt ahead of before.txt."""
-    histories: list[list[EngineReading]] = []
+def _matched(saved: Sequence[EngineReading], served: list[History]) -> tuple[list[History], list[str]]:
+    """A saved reading may go on in another, or in a server's. Two addresses are always two servers."""
+    histories = _saved_histories(saved)
+    unmatched = list(histories)
+    for history in served:
+        if earlier := next((each for each in unmatched if _same_engine(each[-1], history[0])), None):
+            unmatched.remove(earlier)
+            earlier += history
+        else:
+            histories.append(history)
+    if unmatched and (pairs := _before_and_after(histories)):
+        first, second = pairs[0]
+        return pairs, [
+            f"{first.source} and {second.source} do not say which server they are from. The counters only grew, so "
+            "they are taken as two readings of one server. If they are two replicas, add --separate."
+        ]
+    nameless = {history[-1].source for history in histories if not _pod(history[-1])}
+    if len(nameless) > 1 and any(len(history) == 1 and not _pod(history[0]) for history in unmatched):
+        return histories, [
+            "Readings that do not share a start time are taken as different replicas. If one of them is from before "
+            "a restart, leave it out."
+        ]
+    return histories, []
+
+
+def _saved_histories(readings: Sequence[EngineReading]) -> list[History]:
+    histories: list[History] = []
     for reading in readings:
-        history = next((each for each in histories if _same_engine(each[-1], reading)), None)
-        if history:
+        if history := next((each for each in histories if _same_engine(each[-1], reading)), None):
             history.append(reading)
         else:
             histories.append([reading])
     return [_in_order(history) for history in histories]
 
 
-def _in_order(history: list[EngineReading]) -> list[EngineReading]:
+def _in_order(history: History) -> History:
+    """Of time, where the readings tell it: a shell lists after.txt ahead of before.txt."""
     if all(reading.time for reading in history):
         return sorted(history, key=lambda reading: reading.time or 0)
-    if not all(reading.start_marks for reading in history):
-        return history
-    return sorted(history, key=lambda each: (_restarts_before(each, history), *_progress(each.counts)))
-
-
-def _restarts_before(reading: EngineReading, history: list[EngineReading]) -> bool:
-    return any(
-        other.start_marks.get(name, start) < start for other in history for name, start in reading.start_marks.items()
-    )
-
-
-def _progress(counts: EngineCounts) -> tuple[float, float]:
-    return counts.drafts, counts.values.get(GENERATED, 0)
+    for mark in history[0].start_marks:
+        if all(mark in reading.start_marks for reading in history):
+            return sorted(history, key=lambda reading: (reading.start_marks[mark], sum(reading.counts.values.values())))
+    return history
 
 
 def _same_engine(a: EngineReading, b: EngineReading) -> bool:
@@ -96,7 +102,7 @@ def _same_start(a: EngineReading, b: EngineReading) -> bool | None:
     return all(a.start_marks[name] == b.start_marks[name] for name in shared) if shared else None
 
 
-def _before_and_after(histories: list[list[EngineReading]]) -> list[list[EngineReading]] | None:
+def _before_and_after(histories: list[History]) -> list[History] | None:
     """Two pages with nothing to tell their servers by, where the second could follow the first."""
     pages: dict[str, list[EngineReading]] = {}
     for reading in (reading for history in histories for reading in history):
@@ -109,12 +115,14 @@ def _before_and_after(histories: list[list[EngineReading]]) -> list[list[EngineR
     return pairs if grew and len(pairs) == len(first) == len(second) else None
 
 
-def _by_address(live: Sequence[EngineReading]) -> Iterator[list[EngineReading]]:
-    for engine in dict.fromkeys((reading.source, reading.labels) for reading in live):
-        yield [reading for reading in live if (reading.source, reading.labels) == engine]
+def _by_address(live: Sequence[EngineReading]) -> list[History]:
+    histories: dict[tuple[str, Labels], History] = {}
+    for reading in live:
+        histories.setdefault((reading.source, reading.labels), []).append(reading)
+    return list(histories.values())
 
 
-def _last_run(history: list[EngineReading]) -> list[EngineReading]:
+def _last_run(history: History) -> History:
     """The readings since the last restart."""
     for at in range(len(history) - 1, 0, -1):
         earlier, later = history[at - 1 : at + 1]
@@ -128,10 +136,10 @@ def _pod(reading: EngineReading) -> str | None:
     return next(filter(None, map(labels.get, _POD_LABELS)), None)
 
 
-def _names(readings: list[EngineReading]) -> list[str]:
-    servers = [_pod(reading) or reading.source for reading in readings]
+def _names(runs: list[History]) -> list[str]:
+    servers = [_pod(run[-1]) or " to ".join(dict.fromkeys([run[0].source, run[-1].source])) for run in runs]
     engines, names = Counter(servers), []
-    for server, reading in zip(servers, readings, strict=True):
-        engine = dict(reading.labels).get("engine")
+    for server, run in zip(servers, runs, strict=True):
+        engine = dict(run[-1].labels).get("engine")
         names.append(f"{server} engine {engine}" if engine and engines[server] > 1 else server)
     return numbered(names)
