@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from specrecipe.report.names import numbered
-from specrecipe.tune.observe.counts import EngineCounts
+from specrecipe.tune.observe.counts import GENERATED, EngineCounts
 from specrecipe.tune.observe.pages import EngineReading, Labels
 
 History = list[EngineReading]
@@ -86,8 +86,12 @@ def _in_order(history: History) -> History:
         return sorted(history, key=lambda reading: reading.time or 0)
     for mark in history[0].start_marks:
         if all(mark in reading.start_marks for reading in history):
-            return sorted(history, key=lambda reading: (reading.start_marks[mark], sum(reading.counts.values.values())))
+            return sorted(history, key=lambda reading: (reading.start_marks[mark], *_progress(reading.counts)))
     return history
+
+
+def _progress(counts: EngineCounts) -> tuple[float, float]:
+    return counts.drafts, counts.values.get(GENERATED, 0)
 
 
 def _same_engine(a: EngineReading, b: EngineReading) -> bool:

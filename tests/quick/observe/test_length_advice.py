@@ -66,7 +66,7 @@ def test_a_lightly_loaded_server_is_shortened_only_where_little_is_at_risk(obser
     busy, light = (observe(page(SLOWLY_FADING, batch=batch))["shorten_to"] for batch in (64, 1))
     assert busy < light
     assert 1 + sum(SLOWLY_FADING[:light]) > 0.98 * (1 + sum(SLOWLY_FADING))
-    found = observe(page([0.5, 0.2, 0.05], batch=1))
+    found = observe(page([0.3, 0.1, 0.03], batch=1))
     assert found["shorten_to"] is None
     assert "Length 2 would suit a busy server" in found["advice"]
 
