@@ -28,8 +28,9 @@ def windows_of(
     saved: Sequence[EngineReading], live: Sequence[EngineReading], *, separate: bool = False
 ) -> tuple[list[Window], list[str]]:
     """The replicas, and notes on how the readings were understood."""
+    notes: list[str] = []
     if separate:
-        histories, notes = [*([reading] for reading in saved), *_by_address(live)], []
+        histories = [*([reading] for reading in saved), *_by_address(live)]
     else:
         histories, notes = _matched(saved, _by_address(live))
     runs = [_last_run(history) for history in histories]
