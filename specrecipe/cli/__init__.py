@@ -25,6 +25,7 @@ COMMANDS = (
     "diff",
     "smoke",
     "tune",
+    "observe",
     "report",
     "distill",
     "rules",

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 
 from specrecipe.report.comparison import Comparison
-from specrecipe.report.contents import document_of
 from specrecipe.report.document import Chapter, Document, Table
 from specrecipe.report.names import printable
+from specrecipe.report.observed import whole_document
 
 # An underscore inside a word is no markup, and method names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+](?= )")
 
 
 def as_markdown(comparison: Comparison) -> str:
-    return markdown_of(document_of(comparison))
+    return markdown_of(whole_document(comparison))
 
 
 def markdown_of(document: Document) -> str:
