@@ -8,12 +8,19 @@ from specrecipe.base.secrets import MASK
 from specrecipe.facts.checkpoints.lock import LOCK_NAME
 from specrecipe.files import bundled
 from specrecipe.lint.finding import display_path
+from specrecipe.lint.subject import ARGS, Subject
 from specrecipe.recipe.leaves import Leaf, is_secret
 from specrecipe.recipe.source import value_at
 from specrecipe.report.diff.cautions import Caution, stale_baseline, weakened_checks
 from specrecipe.report.diff.rollout import Rollout, rollout_cautions, rollout_of
 from specrecipe.report.diff.side import Side, Size
 
+_HEADLINE = {
+    ("target", "model"),
+    *(("speculation", key) for key in ("method", "drafter", "proposal_length")),
+    ("vllm", "version"),
+    ("kubernetes", "namespace"),
+}
 _UNREADABLE = "Servers may restart: the recipe cannot be read as it was, so nothing could be compared."
 _OTHER_RELEASE = (
     "The committed output has other pods than its recipe gives today, as after an upgrade of specrecipe. "
@@ -88,14 +95,6 @@ def changed(old: Side, new: Side, running_revision: str | None) -> RecipeChange 
     return RecipeChange(new.plan.name, "changed", path, rollout, old.size, new.size, settings, objects, cautions)
 
 
-_HEADLINE = {
-    ("target", "model"),
-    *(("speculation", key) for key in ("method", "drafter", "proposal_length")),
-    ("vllm", "version"),
-    ("kubernetes", "namespace"),
-}
-
-
 def _changed_settings(old: Side, new: Side) -> Iterator[ChangedSetting]:
     sections = list(dict.fromkeys(keys[0] for keys in new.settings))
     for keys in sorted(old.settings | new.settings, key=lambda keys: sections.index(keys[0])):
@@ -117,20 +116,14 @@ def _shown(leaf: Leaf | None) -> Any:
 
 def _source(leaf: Leaf, new: Side) -> str | None:
     """None for a default."""
-    plan, route = new.plan, leaf.route
-    if route[1:] == ("revision",) and leaf.value != value_at(plan.loaded.tree, route):
+    loaded, route = new.plan.loaded, leaf.route
+    if route[1:] == ("revision",) and leaf.value != value_at(loaded.tree, route):
         return LOCK_NAME
-    if route[:2] == ("vllm", "args") and (written := plan.args.by_name.get(str(route[2]))):
-        route = ("vllm", "args", written[-1].key, *route[3:])
-    place = plan.loaded.locate(route)
-    if (
-        place == plan.loaded.locate(route[:-1])
-        and route[:2] != ("vllm", "args")
-        and not isinstance(value_at(plan.loaded.tree, route[:-1]), str)
-    ):
+    if route[:2] == ARGS:
+        route = Subject(new.plan).flag_route(str(route[2]))
+    place, parent = loaded.locate(route), route[:-1]
+    is_shorthand = isinstance(value_at(loaded.tree, parent), str)
+    if place == loaded.locate(parent) and not is_shorthand:
         return None
-    if place.file.is_relative_to(bundled("recipes")) and not plan.loaded.path.resolve().is_relative_to(
-        bundled("recipes")
-    ):
-        return "the catalogue"
-    return f"{display_path(place.file)}:{place.line}"
+    is_shipped = place.file.is_absolute() and place.file.is_relative_to(bundled("recipes"))
+    return "the catalogue" if is_shipped else f"{display_path(place.file)}:{place.line}"

@@ -101,7 +101,7 @@ def _consequences(recipe: RecipeChange) -> Iterator[str]:
             yield f"{label}: {' -> '.join(texts)}."
     for verb in ("added", "removed") if recipe.change == "changed" else ():
         if objects := [name for name, change in recipe.objects.items() if change == verb]:
-            still = ". A plain `kubectl apply` leaves them in the cluster" * (verb == "removed")
+            still = ". A plain kubectl apply leaves them in the cluster" * (verb == "removed")
             yield f"Objects {verb}: {', '.join(objects)}{still}."
 
 

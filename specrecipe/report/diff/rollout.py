@@ -36,8 +36,8 @@ def rollout_cautions(old: Side, new: Side) -> Iterator[Caution]:
     for identity, field in _immutable_changes(old, new):
         remedy = "Delete it before you apply, or keep the old value."
         yield Caution("cannot-change-in-place", f"Kubernetes cannot change the {field} of {identity}. {remedy}")
-    if old.plan.served_name != new.plan.served_name:
-        message = f"Clients that ask for the model {old.plan.served_name} are refused by the new servers."
+    for name in (name for name in _served_names(old) if name not in _served_names(new)):
+        message = f"Clients that ask for the model {name} are refused by the new servers."
         yield Caution("served-name", f"{message} List that name in vllm.args.served-model-name to keep them.")
     if _hands_over(old, new) and old.plan.kubernetes.replicas > 1:
         message = f"Turning autoscale on cuts the {old.plan.kubernetes.replicas} replicas to one"
@@ -64,6 +64,11 @@ def _outages(old: Side, new: Side, restarts: bool) -> Iterator[str]:
     if restarts and site.rollout == "replace" and (site.fewest_replicas == 1 or _hands_over(old, new)):
         which = "if the autoscaler runs just one server, that" if site.autoscale else "the only server"
         yield f"{which} stops before its successor starts. To avoid that, run two or set kubernetes.rollout to surge"
+
+
+def _served_names(side: Side) -> tuple[str, ...]:
+    names = side.plan.args.values.get("served-model-name")
+    return names if isinstance(names, tuple) else (side.plan.served_name,)
 
 
 def _hands_over(old: Side, new: Side) -> bool:

@@ -189,6 +189,7 @@ def test_gpus_nodes_flag_order_and_the_served_name(change):
     found = change({"vllm": {"env": {"A": "1", "B": "2"}}}, {"vllm": {"env": {"B": "2", "A": "1"}}})
     assert (found["restarts"], found["settings"], warnings(found)[:9]) == (True, [], "reordered")
     assert "served-name: " in warnings(change({}, {"target": {"model": "example/other"}}))
+    assert warnings(change({}, {"vllm": {"args": {"served-model-name": ["code", "example/target"]}}})) == ""
 
 
 def test_a_saved_baseline_that_no_longer_matches(cli, diff, repository, write_recipe):
