@@ -15,7 +15,7 @@ from specrecipe.recipe import LoadedRecipe
 from specrecipe.render import shell
 from specrecipe.render.fleet import Leftover, has_kustomization, kustomization_changes, leftovers_in
 from specrecipe.render.folder import Changes, changes_for
-from specrecipe.render.forms import FORMS, MANIFESTS
+from specrecipe.render.forms import FORMS, notes_on
 from specrecipe.render.kubernetes import notes, smoke_job_name, workload_file
 from specrecipe.render.kubernetes.probe_container import CODE_FILE
 
@@ -54,7 +54,7 @@ def command(
     printed = [build_plan(loaded) for loaded in _recipes(paths, site, prune)]
     stored = [plan.beside_its_recipe() for plan in printed]
     if form:
-        _print_notes((plan.name, note) for plan in stored for note in notes(plan) if form == MANIFESTS)
+        _print_notes((plan.name, note) for plan in stored for note in notes_on(form, plan))
         sys.stdout.write(FORMS[form](printed) + "\n")
         return
     changes = {plan.name: changes_for(plan, out) for plan in stored}

@@ -4,19 +4,29 @@ import json
 from collections.abc import Callable
 
 from specrecipe.plan import Plan
-from specrecipe.render import shell
+from specrecipe.render import kserve, shell
 from specrecipe.render.dashboard import dashboard_text
 from specrecipe.render.folder import manifests_text
-from specrecipe.render.kubernetes import mirror_list
+from specrecipe.render.kubernetes import mirror_list, notes
+from specrecipe.yaml_text import yaml_text
 
 MANIFESTS = "manifests"
+_NOTES: dict[str, Callable[[Plan], list[str]]] = {MANIFESTS: notes, "kserve": kserve.notes}
 FORMS: dict[str, Callable[[list[Plan]], str]] = {
     "command": lambda plans: "\n\n".join(map(shell.command, plans)),
     "docker": lambda plans: "\n\n".join(map(shell.docker_command, plans)),
     MANIFESTS: lambda plans: "---\n".join(manifests_text(plan.beside_its_recipe()) for plan in plans).removesuffix(
         "\n"
     ),
+    "kserve": lambda plans: "---\n".join(
+        yaml_text(kserve.objects(plan.beside_its_recipe())) for plan in plans
+    ).removesuffix("\n"),
     "argv": lambda plans: "\n".join(json.dumps({"argv": plan.argv, "env": plan.env}) for plan in plans),
     "mirror": lambda plans: "\n".join(sorted({line for plan in plans for line in mirror_list(plan)})),
     "dashboard": lambda _: dashboard_text(),
 }
+
+
+def notes_on(form: str, plan: Plan) -> list[str]:
+    """What the reader of this form should know. `plan` is beside its recipe."""
+    return _NOTES[form](plan) if form in _NOTES else []

@@ -1,5 +1,6 @@
 """How many pods there are, and how they are replaced."""
 
+from specrecipe.facts import kserve
 from specrecipe.recipe.sections.kubernetes_names import MANAGED_BY_LABEL
 from specrecipe.recipe.source import MappingNode, value_at
 from specrecipe.sources.manifests.draft import Draft
@@ -50,7 +51,7 @@ def _surges(kind: str, spec: MappingNode) -> bool:
 
 def _take_replicas(draft: Draft, spec: MappingNode) -> None:
     workload, scaler = draft.workload, autoscaler_of(draft.workload)
-    stays = workload.kind == DEPLOYMENT or (workload.kind == GROUP and workload.is_rendered)
+    stays = workload.kind == DEPLOYMENT or (workload.kind in (GROUP, kserve.KIND) and workload.is_rendered)
     if not (stays and (scaler or (workload.is_rendered and "replicas" not in spec))):
         if "replicas" in spec and not draft.offer("replicas", spec["replicas"], spec.places["replicas"]):
             draft.notes.append(f"The replicas of {workload.title} are not a count of 1 or more, so the recipe has 1.")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from specrecipe.facts.kserve import MAIN_CONTAINER, PRESET_SHARED_MEMORY, SERVING_PORT
+from specrecipe.recipe.sections.kubernetes_names import REVISION_LABEL
 from specrecipe.recipe.source import Location, MappingNode, Problem, value_at
 from specrecipe.recipe.values import as_boolean
 from specrecipe.sources.allowance import Allowance
@@ -14,9 +16,10 @@ from specrecipe.sources.manifests.nodes import mapping, mappings, set_items
 from specrecipe.sources.manifests.workload import LiveWorkload
 from specrecipe.sources.platforms.kserve_eval import evaluated
 from specrecipe.sources.platforms.kserve_storage import MODEL_FOLDER, take_model
-from specrecipe.sources.platforms.workload import left_out, picked, placed, with_spec, workload_of
+from specrecipe.sources.platforms.workload import left_out, overlaid, picked, placed, with_spec, workload_of
 
 _EXTRA_FLAGS = "VLLM_ADDITIONAL_ARGS"
+_READ = ("annotations", "labels", "model", "parallelism", "replicas", "template")
 _PRESET_PROBES = {"startupProbe": {"failureThreshold": 60}}
 _PARALLELISM = {key: f"{key}-parallel-size" for key in ("tensor", "pipeline", "data")}
 _PARALLELISM |= {"dataLocal": "data-parallel-size-local"}
@@ -29,16 +32,26 @@ def from_an_llm_service(one: MappingNode, others: list[MappingNode], allowance: 
     for part in (spec, *filter(None, [mapping(spec, "prefill")])):
         for role in ("template", *(["worker"] if mapping(part, "worker") else [])):
             pod = mapping(part, role)
-            main = next((each for each in mappings(pod, "containers") if each.get("name") == "main"), MappingNode())
+            named = (each for each in mappings(pod, "containers") if each.get("name") == MAIN_CONTAINER)
+            main = next(named, MappingNode())
             container = picked(main, main, getattr(main, "place", one.places["kind"]))
-            container["name"] = "main"
+            container["name"] = MAIN_CONTAINER
             workload = workload_of(with_spec(one, picked(part, ["replicas"], one.place)), pod, container, others)
+            workload.template["metadata"] = _pod_metadata(one, part)
             for invocation in _servers(workload, spec, part, allowance):
                 invocation.is_worker = role == "worker"
                 _lay_over_the_preset(invocation, workload, spec, has_workers="worker" in part)
                 take_model(invocation, uri if is_fetched else None)
-                invocation.notes += left_out(sorted(spec.keys() - {"model", "parallelism", "replicas", "template"}))
+                invocation.notes += left_out(sorted(spec.keys() - {*_READ, *([] if is_fetched else ["storageInitializer"])}))
                 yield invocation
+
+
+def _pod_metadata(one: MappingNode, part: MappingNode) -> MappingNode:
+    """Render keeps the label that marks its work off KServe's pods, and puts it on the object."""
+    metadata = picked(part, ["labels", "annotations"], one.place)
+    if mark := picked(mapping(one, "metadata", "labels"), [REVISION_LABEL], one.place):
+        metadata["labels"] = overlaid(mapping(metadata, "labels"), mark)
+    return metadata
 
 
 def _servers(workload: LiveWorkload, spec: MappingNode, part: MappingNode, allowance: Allowance) -> list[Invocation]:
@@ -80,9 +93,9 @@ def _lay_over_the_preset(invocation: Invocation, workload: LiveWorkload, spec: M
     take_probes(host, container, _PRESET_PROBES)
     is_probed_elsewhere = any("httpGet" in mapping(container, name) for name in PROBES)
     if not ("prefill" in spec or is_probed_elsewhere):  # with a prefill part, a proxy takes the port
-        host.callers = [Caller("KServe's preset", 8000, start)]
-    if "dshm" in volumes:
-        host.shared_memory = size_of_volume(volumes["dshm"], start)
+        host.callers = [Caller("KServe's preset", SERVING_PORT, start)]
+    if PRESET_SHARED_MEMORY in volumes:
+        host.shared_memory = size_of_volume(volumes[PRESET_SHARED_MEMORY], start)
     elif not (host.shared_memory and host.shared_memory.place != start):
         host.shared_memory = Grant(2**30, start, "the sizeLimit of a volume named dshm, which replaces KServe's")
     if not (gpus_asked(container) or value_at(container, ("resources", "claims"))):
