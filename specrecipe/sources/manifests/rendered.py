@@ -31,7 +31,11 @@ def recipe_name(workload: LiveWorkload) -> str:
 
 
 def own_selector(workload: LiveWorkload) -> dict[str, str]:
-    return dict(zip(OWN_LABELS, ("vllm", recipe_name(workload), "server"), strict=True))
+    return own_labels(recipe_name(workload))
+
+
+def own_labels(name: str) -> dict[str, str]:
+    return dict(zip(OWN_LABELS, ("vllm", name, "server"), strict=True))
 
 
 def without_launch_flags(words: list[Scalar]) -> list[Scalar]:

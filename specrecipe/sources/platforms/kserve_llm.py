@@ -29,6 +29,7 @@ def from_an_llm_service(one: MappingNode, others: list[MappingNode], allowance: 
     spec = mapping(one, "spec")
     uri = value_at(spec, ("model", "uri"))
     is_fetched = as_boolean(value_at(spec, ("storageInitializer", "enabled"))) is not False
+    unread = sorted(spec.keys() - {*_READ, *([] if is_fetched else ["storageInitializer"])})
     for part in (spec, *filter(None, [mapping(spec, "prefill")])):
         for role in ("template", *(["worker"] if mapping(part, "worker") else [])):
             pod = mapping(part, role)
@@ -42,7 +43,7 @@ def from_an_llm_service(one: MappingNode, others: list[MappingNode], allowance: 
                 invocation.is_worker = role == "worker"
                 _lay_over_the_preset(invocation, workload, spec, has_workers="worker" in part)
                 take_model(invocation, uri if is_fetched else None)
-                invocation.notes += left_out(sorted(spec.keys() - {*_READ, *([] if is_fetched else ["storageInitializer"])}))
+                invocation.notes += left_out(unread)
                 yield invocation
 
 

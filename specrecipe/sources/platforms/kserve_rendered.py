@@ -2,19 +2,32 @@
 
 from typing import Any
 
-from specrecipe.facts.kserve import BRACES, ESCAPED_BRACES, HUB_CACHE, HUB_CACHE_VARIABLE, KIND, PUBLISHED_PREFIX
+from specrecipe.facts.kserve import (
+    BRACES,
+    ESCAPED_BRACES,
+    HUB_CACHE,
+    HUB_CACHE_VARIABLE,
+    KIND,
+    PUBLISHED_PREFIX,
+    pod_selector,
+)
 from specrecipe.recipe.sections.kubernetes_names import REVISION_LABEL
 from specrecipe.recipe.source import Location, MappingNode, Scalar, SequenceNode
 from specrecipe.sources.allowance import Allowance
 from specrecipe.sources.manifests.nodes import mapping, new_mapping, place_of
+from specrecipe.sources.manifests.rendered import own_labels
+from specrecipe.sources.manifests.workload import name_of
 
 
 def as_the_recipe_meant(one: MappingNode, allowance: Allowance) -> tuple[MappingNode, set[Location]]:
     """The object, and the places of those values whose braces are all escaped. Any other object stays as it is."""
     escaped: set[Location] = set()
+    name = name_of(one)
 
     def restored(value: Any) -> Any:
         allowance.spend(1)
+        if value == pod_selector(name):
+            return new_mapping(place_of(value), **own_labels(name))
         if isinstance(value, MappingNode):
             twin = new_mapping(place_of(value), **{key: restored(item) for key, item in value.items()})
             twin.places.update(value.places)

@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 
+from specrecipe.render import kserve
 from tests.lab.control_plane import wait_for
+from tests.lab.direct_http import open_directly
 from tests.lab.endpoints import EndpointHistory
+from tests.lab.kserve import apply_as_kserve
 from tests.lab.node import Node, node_object
 from tests.support.cluster import create_claim, create_secret, fresh_namespace, gate_verdict, image_of, plan_of
 from tests.support.real_servers import CPU_RECIPE, STARTUP_SECONDS, rendered, write_site
@@ -46,3 +49,20 @@ def test_only_the_healthy_pod_enters_the_service(cli, lab, control_plane, tmp_pa
     assert pod.containers["vllm"].restarts == 0
     assert (verdict.state, endpoints.ever) == (("fail", set()) if synthetic else ("pass", {pod.name}))
     assert verdict.cause.startswith("audit: ") == synthetic
+
+
+def test_under_kserve_the_pod_passes_and_answers_to_both_names(lab, control_plane, tmp_path):
+    node = Node(control_plane, tmp_path, node_object("cpu"), image_of(lab.bin / "vllm", lab.python))
+    node.claims["hub"] = Path(HF_HUB_CACHE)
+    plan = plan_of(
+        CPU_RECIPE, write_site(tmp_path, kubernetes={"volumes": SITE["kubernetes"]["volumes"]}, vllm=SITE["vllm"])
+    )
+    with fresh_namespace(control_plane) as namespace, node:
+        create_claim(control_plane, namespace, "hub")
+        apply_as_kserve(control_plane, namespace, kserve.objects(plan))
+        (pod,) = wait_for(lambda: node.pods, "the pod")
+        wait_for(lambda: gate_verdict(pod).is_final, "the gate's verdict", 2 * STARTUP_SECONDS)
+        assert gate_verdict(pod).state == "pass"
+        with open_directly(f"{pod.url(8000)}/v1/models", timeout=30) as response:
+            names = [model["id"] for model in json.load(response)["data"]]
+    assert names == [plan.served_name, f"publishers/{namespace}/models/{plan.served_name}"]

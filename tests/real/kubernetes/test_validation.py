@@ -8,13 +8,8 @@ from specrecipe.render.kubernetes import manifests
 from specrecipe.render.kubernetes.scratch import ScratchObjects
 from specrecipe.render.probe_bundle import probe_bundle
 from specrecipe.yaml_text import yaml_text
+from tests.support.admission import POD_SECURITY_LEVELS, RECIPES, STRICT, admit
 from tests.support.cluster import GEMMA, SITE, TWO_NODES, WIDE_PATCH, custom_resources, plan_of
-from tests.support.paths import ROOT
-
-POD_SECURITY_LEVELS = {"baseline": "baseline", "restricted": "restricted", "vendor": "privileged"}
-
-RECIPES = sorted((ROOT / "recipes").glob("*.yaml"))
-STRICT = ["create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-"]
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +37,6 @@ def trial_objects(plan):
     scratch = ScratchObjects(plan, probe_bundle(plan), f"{plan.name[:40]}-trial")
     workers = [scratch.worker(1, "node", "127.0.0.1")] if plan.recipe.hardware.nodes > 1 else []
     return [*scratch.supporting()[1:], scratch.leader("node"), *workers, scratch.probe("127.0.0.1")]
-
-
-def admit(plane, namespace, objects, *, check=True):
-    done = plane.kubectl("-n", namespace, *STRICT, stdin=yaml_text(objects), check=check)
-    if check:
-        assert (done.stderr, len(done.stdout.splitlines())) == ("", len(objects))
-    return done
 
 
 @pytest.mark.parametrize("profile", POD_SECURITY_LEVELS)
