@@ -105,7 +105,7 @@ def _of_the_rollout(plan: Plan) -> Iterator[str]:
     if site.autoscale:
         yield (
             f"kubernetes.autoscale leaves the replicas to an autoscaler of the Deployment "
-            f"{plan.name}{DEPLOYMENT_SUFFIX}, which KServe makes. Do not add KServe's own spec.scaling as well."
+            f"NAME{DEPLOYMENT_SUFFIX}, which KServe makes. Do not add KServe's own spec.scaling as well."
         )
 
 
@@ -127,7 +127,7 @@ def _of_the_labels(plan: Plan, template: Object) -> Iterator[str]:
     if keys := [f"kubernetes.{key}" for key, labels in given.items() if labels.keys() - own.keys()]:
         yield (
             f"KServe 0.20 puts the pods' labels, from {' and '.join(keys)}, into a selector that cannot change. "
-            f"If you change them later, delete the Deployment {plan.name}{DEPLOYMENT_SUFFIX}, which stops its servers."
+            f"If you change them later, delete the Deployment NAME{DEPLOYMENT_SUFFIX}, which stops its servers."
         )
 
 

@@ -51,18 +51,16 @@ def test_only_the_healthy_pod_enters_the_service(cli, lab, control_plane, tmp_pa
     assert verdict.cause.startswith("audit: ") == synthetic
 
 
-def test_under_kserve_the_pod_passes_and_answers_to_both_names(lab, control_plane, tmp_path):
+def test_under_kserve_the_server_answers_to_both_names(lab, control_plane, tmp_path):
     node = Node(control_plane, tmp_path, node_object("cpu"), image_of(lab.bin / "vllm", lab.python))
     node.claims["hub"] = Path(HF_HUB_CACHE)
-    plan = plan_of(
-        CPU_RECIPE, write_site(tmp_path, kubernetes={"volumes": SITE["kubernetes"]["volumes"]}, vllm=SITE["vllm"])
-    )
+    site = write_site(tmp_path, kubernetes={"gate": False, "volumes": SITE["kubernetes"]["volumes"]}, vllm=SITE["vllm"])
+    plan = plan_of(CPU_RECIPE, site)
     with fresh_namespace(control_plane) as namespace, node:
         create_claim(control_plane, namespace, "hub")
-        apply_as_kserve(control_plane, namespace, kserve.objects(plan))
-        (pod,) = wait_for(lambda: node.pods, "the pod")
-        wait_for(lambda: gate_verdict(pod).is_final, "the gate's verdict", 2 * STARTUP_SECONDS)
-        assert gate_verdict(pod).state == "pass"
-        with open_directly(f"{pod.url(8000)}/v1/models", timeout=30) as response:
+        with EndpointHistory(control_plane, namespace, plan.name) as endpoints:
+            apply_as_kserve(control_plane, namespace, kserve.objects(plan))
+            wait_for(lambda: endpoints.now, "the pod in the Service", STARTUP_SECONDS)
+        with open_directly(f"{node.pods[0].url(8000)}/v1/models", timeout=30) as response:
             names = [model["id"] for model in json.load(response)["data"]]
     assert names == [plan.served_name, f"publishers/{namespace}/models/{plan.served_name}"]

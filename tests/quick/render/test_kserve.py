@@ -132,7 +132,7 @@ def test_a_key_that_kserve_cannot_express_is_named(key):
     ("changes", "said"),
     [
         ({"replicas": 4}, "a quarter of the old pods"),
-        ({"autoscale": "external"}, "an autoscaler of the Deployment recipe-kserve"),
+        ({"autoscale": "external"}, "an autoscaler of the Deployment NAME-kserve"),
         ({"server_labels": {"a": "b"}}, "from kubernetes.server_labels, into a selector that cannot change"),
         ({"labels": {"app.kubernetes.io/part-of": "b"}}, "do not get app.kubernetes.io/part-of from kubernetes.labels"),
         (patch_of(livenessProbe=None), "removes the livenessProbe"),
