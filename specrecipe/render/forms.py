@@ -5,13 +5,17 @@ from collections.abc import Callable
 
 from specrecipe.plan import Plan
 from specrecipe.render import kserve, shell
-from specrecipe.render.dashboard import dashboard_text
+from specrecipe.render.dashboard import dashboard_notes, dashboard_text
 from specrecipe.render.folder import manifests_text
 from specrecipe.render.kubernetes import mirror_list, notes
 from specrecipe.yaml_text import yaml_text
 
 MANIFESTS = "manifests"
-_NOTES: dict[str, Callable[[Plan], list[str]]] = {MANIFESTS: notes, "kserve": kserve.notes}
+_NOTES: dict[str, Callable[[Plan], list[str]]] = {
+    MANIFESTS: notes,
+    "kserve": kserve.notes,
+    "dashboard": dashboard_notes,
+}
 FORMS: dict[str, Callable[[list[Plan]], str]] = {
     "command": lambda plans: "\n\n".join(map(shell.command, plans)),
     "docker": lambda plans: "\n\n".join(map(shell.docker_command, plans)),

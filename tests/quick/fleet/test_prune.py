@@ -97,3 +97,8 @@ def test_a_note_for_many_recipes_is_said_once(render, write_recipe):
     said = render().stderr
     assert said.count("vendor security profile") == said.count("cut them to one") == 1
     assert "note: a, b, c and 2 others: The vendor" in said
+
+
+def test_so_is_a_note_on_a_printed_form(render):
+    said = render("--as", "dashboard").stderr
+    assert (said.count("note: "), "note: chat and code: " in said, "monitoring" in said) == (1, True, True)
