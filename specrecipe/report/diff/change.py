@@ -12,7 +12,7 @@ from specrecipe.lint.subject import ARGS, Subject
 from specrecipe.recipe.leaves import Leaf, is_secret
 from specrecipe.recipe.source import value_at
 from specrecipe.report.diff.cautions import Caution, stale_baseline, weakened_checks
-from specrecipe.report.diff.rollout import Rollout, rollout_cautions, rollout_of
+from specrecipe.report.diff.rollout import Disruption, rollout_cautions, rollout_of
 from specrecipe.report.diff.side import Side, Size
 
 _HEADLINE = {
@@ -41,7 +41,7 @@ class RecipeChange:
     name: str
     change: Literal["added", "changed", "removed"]
     path: str
-    rollout: Rollout
+    rollout: Disruption
     before: Size | None = None
     after: Size | None = None
     settings: list[ChangedSetting] = field(default_factory=list)
@@ -55,7 +55,7 @@ def added(new: Side) -> RecipeChange:
         new.plan.name,
         "added",
         display_path(new.plan.loaded.path),
-        Rollout(False, False, "New servers start."),
+        Disruption(False, False, "New servers start."),
         after=new.size,
         settings=[_changed_setting(None, leaf, new) for leaf in named],
         objects=dict.fromkeys(map(str, new.objects), "added"),
@@ -64,7 +64,7 @@ def added(new: Side) -> RecipeChange:
 
 
 def removed(name: str, path: str, old: Side | None) -> RecipeChange:
-    rollout = Rollout(False, True, "Its servers stop for good, once their objects are pruned from the cluster.")
+    rollout = Disruption(False, True, "Its servers stop for good, once their objects are pruned from the cluster.")
     objects = dict.fromkeys(map(str, old.objects if old else ()), "removed")
     return RecipeChange(name, "removed", path, rollout, before=old.size if old else None, objects=objects)
 
@@ -72,7 +72,7 @@ def removed(name: str, path: str, old: Side | None) -> RecipeChange:
 def repaired(new: Side, fault: str) -> RecipeChange:
     path, cautions = display_path(new.plan.loaded.path), [Caution("unreadable-base", fault), *stale_baseline(new.plan)]
     return RecipeChange(
-        new.plan.name, "changed", path, Rollout(True, False, _UNREADABLE), None, new.size, cautions=cautions
+        new.plan.name, "changed", path, Disruption(True, False, _UNREADABLE), None, new.size, cautions=cautions
     )
 
 

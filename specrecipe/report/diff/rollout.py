@@ -11,25 +11,25 @@ from specrecipe.report.diff.side import Identity, Side
 _IMMUTABLE = {"Deployment": ("selector",), "Service": ("clusterIP", "clusterIPs", "loadBalancerClass")}
 
 
-class Rollout(NamedTuple):
+class Disruption(NamedTuple):
     restarts: bool
     downtime: bool
     summary: str
 
 
-def rollout_of(old: Side, new: Side, running_revision: str | None = None) -> Rollout:
+def rollout_of(old: Side, new: Side, running_revision: str | None = None) -> Disruption:
     """`running_revision` is that of the committed output, which another release of specrecipe may have rendered."""
     is_same_pod = running_revision == new.revision if running_revision else old.template == new.template
     restarts = not is_same_pod or Identity.of(old.workload) != Identity.of(new.workload)
     start = "Servers restart" if restarts else "No server restarts"
     if cause := next(_outages(old, new, restarts), None):
-        return Rollout(restarts, True, f"{start}, {'and' if restarts else 'but'} the service goes down: {cause}.")
+        return Disruption(restarts, True, f"{start}, {'and' if restarts else 'but'} the service goes down: {cause}.")
     if not restarts:
-        return Rollout(False, False, f"{start}.")
+        return Disruption(False, False, f"{start}.")
     if new.plan.kubernetes.rollout == "surge":
         spare = f", which takes {counted(each, 'spare GPU')}" if (each := new.size.gpus_per_server) else ""
-        return Rollout(True, False, f"{start}, and the service stays up: each new server starts first{spare}.")
-    return Rollout(True, False, f"{start} one at a time, and the service stays up with one server fewer.")
+        return Disruption(True, False, f"{start}, and the service stays up: each new server starts first{spare}.")
+    return Disruption(True, False, f"{start} one at a time, and the service stays up with one server fewer.")
 
 
 def rollout_cautions(old: Side, new: Side) -> Iterator[Caution]:
