@@ -13,7 +13,7 @@ _NO_BASELINE = (
     "`specrecipe smoke` and `specrecipe tune` measure."
 )
 _NO_COST = "There is no cost for observed servers, because counters tell neither their GPUs nor their full speed."
-_SUSPECT = "If it gets the same traffic as the others, test it with `specrecipe smoke --url`, or restart it."
+_SUSPECT = "If it gets the same traffic as the others, test it and one of them with `specrecipe smoke --url`."
 
 
 def whole_document(comparison: Comparison) -> Document:

@@ -7,7 +7,7 @@ FADING = [0.7, 0.45, 0.25, 0.1, 0.03, 0.01, 0.0]
 
 
 def page(curve=HEALTHY, drafts=20_000, *, started=None, labels="", model="m", engine=0, **counts):
-    """`counts` may hold proposed, verified, verified_at, batch, step_ms, request_steps and requests."""
+    """`counts` may hold proposed, verified, verified_at, batch, step_ms, request_steps, running and requests."""
     own = f'engine="{engine}",model_name="{model}"' + (f",{labels}" if labels else "")
     lines = [f"process_start_time_seconds{{{labels}}} {started}".replace("{}", "")] if started else []
 
@@ -29,6 +29,8 @@ def page(curve=HEALTHY, drafts=20_000, *, started=None, labels="", model="m", en
         add("iteration_tokens_total_count", request_steps / counts["batch"])
         add("inter_token_latency_seconds_count", request_steps)
         add("inter_token_latency_seconds_sum", request_steps * counts.get("step_ms", 20) / 1000)
+    if "running" in counts:
+        add("num_requests_running", counts["running"])
     if "requests" in counts:
         add("request_success_total", counts["requests"] - 1, ',finished_reason="stop"')
         add("request_success_total", 1, ',finished_reason="length"')

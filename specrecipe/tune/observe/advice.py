@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from specrecipe.report.observation import LengthAdvice
-from specrecipe.tune.observe.counts import PROPOSED, EngineCounts, pooled
+from specrecipe.tune.observe.counts import ACCEPTED_AT, PROPOSED, EngineCounts, pooled
 from specrecipe.tune.observe.lengths import Slopes, gain_at, kept_share, longer_length, shorter_length
 
 LEAST_DRAFTS, _LEAST_REQUESTS = 1000, 20
+_COLLAPSED, _TOO_GOOD = 1.1, 0.995
 _MOSTLY_DRAFTING = 0.8
 # A small batch verifies further tokens almost for free, which the study's loaded servers did not.
 _LIGHT_BATCH, _AT_RISK_WHEN_LIGHT = 8, 0.02
+_BASIS = "going by the step costs of 19 in 20 published sweeps"
+_LITTLE_GAIN = "At this light load it may gain little."
 _MEASURE = "`specrecipe tune` measures each length at each load."
 
 
@@ -17,17 +20,17 @@ def advise(ordinary: Sequence[EngineCounts], unusual: Sequence[EngineCounts], sl
     """A shorter length must also suit each replica that stands out, and a sick one is never the reason for it."""
     whole = pooled([*ordinary, *unusual])
     basis = pooled(ordinary) if any(each.drafts for each in ordinary) else whole
-    if reason := _nothing_to_go_on(whole) or _too_few(basis) or _not_one_length(whole):
+    if reason := _nothing_to_go_on(whole) or _too_few(basis) or _not_one_length(whole) or _sick(basis):
         return LengthAdvice(advice=reason)
     curve, length, batch = basis.acceptance, len(basis.acceptance), whole.figures.batch_size
     curves = [curve, *(each.acceptance for each in unusual if each.drafts)]
     is_light = batch is not None and batch < _LIGHT_BATCH
     if shorter := shorter_length(curves, slopes, _AT_RISK_WHEN_LIGHT if is_light else 1):
         gain, at_risk = gain_at(curve, shorter, slopes.cheap), 1 - kept_share(curve, shorter)
+        expected = f"It is expected to be faster by {gain:.0%} or more, {_BASIS}."
         advice = (
             f"Shorten the proposal from {length} to {shorter}. That gives up {at_risk:.1%} of the accepted length, "
-            "which is about the most speed that it can lose. It is expected to be faster by "
-            f"{gain:.0%} or more, going by the step costs of 19 in 20 published sweeps."
+            f"which is about the most speed that it can lose. {_LITTLE_GAIN if is_light else expected}"
         )
         return LengthAdvice(shorten_to=shorter, advice=advice)
     if is_light and (shorter := shorter_length(curves, slopes)):
@@ -50,8 +53,23 @@ def _nothing_to_go_on(counts: EngineCounts) -> str | None:
         return "There are no speculation counters, so speculation is off and there is no length to advise on."
     if not counts.drafts:
         return "Nothing was drafted in this time, so there is no advice. Observe again when there has been traffic."
-    if not counts.proposal_length or PROPOSED not in counts.values:
-        return "There is no advice without the counters of draft tokens and of accepted tokens by position."
+    if lacking := ACCEPTED_AT if not counts.proposal_length else None if PROPOSED in counts.values else PROPOSED:
+        return f"There is no advice without the counter vllm:{lacking}_total."
+    return None
+
+
+def has_collapsed(counts: EngineCounts) -> bool:
+    return (counts.figures.accepted_length or _COLLAPSED) < _COLLAPSED
+
+
+def accepts_everything(counts: EngineCounts) -> bool:
+    return bool(counts.acceptance) and counts.acceptance[-1] >= _TOO_GOOD
+
+
+def _sick(counts: EngineCounts) -> str | None:
+    if has_collapsed(counts) or accepts_everything(counts):
+        share = "no" if has_collapsed(counts) else "every"
+        return f"Almost {share} draft is accepted. Find out why before you change the length."
     return None
 
 

@@ -12,6 +12,7 @@ _STANDARD_ERRORS = 4
 # Drafts of one request share its luck, so a few long requests say less than their drafts suggest.
 _SPREAD_BETWEEN_REQUESTS = 0.2
 _DRAFTS_IN_A_REQUEST = 100  # where requests were not counted
+_MOST_DRAFTS_IN_A_REQUEST = 2000  # vLLM does not count a request that its client gave up on
 _SLOW_STEP, _SIMILAR_BATCH, _ENOUGH_STEPS = 1.3, 0.9, 1000
 _ENOUGH_DRAFTS = 1000
 
@@ -24,6 +25,12 @@ def reasons_to_stand_out(own: EngineCounts, group: Sequence[EngineCounts]) -> li
 def _silent(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
     if not own.drafts and own.values.get(REQUEST_STEPS, 0) >= _ENOUGH_STEPS and any(each.drafts for each in group):
         yield "It decodes without drafting, and other replicas draft."
+    elif own.drafts >= 1 and own.values.get(REQUEST_STEPS, 0) >= _ENOUGH_STEPS and (batch := own.figures.batch_size):
+        # A schedule may stop drafting in large batches, so only replicas that are as busy count.
+        peers = [each.figures for each in group if (each.figures.batch_size or 0) >= _SIMILAR_BATCH * batch]
+        share, usual = own.figures.drafting_share or 0, median_high(each.drafting_share or 0 for each in peers)
+        if share < usual / 2:
+            yield f"It drafts in {share:.0%} of its steps, against {usual:.0%} on replicas that are at least as busy."
 
 
 def _acceptance(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
@@ -48,6 +55,8 @@ def _acceptance(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[st
             yield f"It accepts {rate:.0%} of first draft tokens, against {usual_rate:.0%} for a typical replica."
         else:
             yield f"Its accepted length is {length(own):.2f}, against {length(usual):.2f} for a typical replica."
+        if length(own) > length(usual):
+            yield "It may be repeating itself, or it may be the only healthy one."
 
 
 def _standard_error(counts: EngineCounts, curve: Sequence[float], length: float) -> float:
@@ -55,17 +64,22 @@ def _standard_error(counts: EngineCounts, curve: Sequence[float], length: float)
     squares = sum((2 * position + 1) * rate for position, rate in enumerate(curve))
     variance = max(squares - (length - 1) ** 2, 0) if curve else length**2
     requests = counts.drafts / _DRAFTS_IN_A_REQUEST if counts.requests is None else counts.requests
+    requests = max(requests, counts.drafts / _MOST_DRAFTS_IN_A_REQUEST)
     return math.sqrt(variance / counts.drafts + (_SPREAD_BETWEEN_REQUESTS * length) ** 2 / max(requests, 1))
 
 
 def _slow(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
-    """Only against replicas with about as much work in a step, or more."""
+    """A slow replica gathers a larger batch, so it is also held against the others' times, scaled up to its work."""
     if not (mine := _step(own)):
         return
-    steps = filter(None, (_step(each) for each in group if each is not own))
+    steps = list(filter(None, (_step(each) for each in group if each is not own)))
     times = [time for time, *work in steps if all(a >= _SIMILAR_BATCH * b for a, b in zip(work, mine[1:], strict=True))]
     if times and mine[0] > _SLOW_STEP * (usual := median_high(times)):
         yield f"A step takes {mine[0]:.1f} ms, against {usual:.1f} ms on replicas that are at least as busy."
+    elif steps and not times:
+        scaled = [time * max(b / a for a, b in zip(work, mine[1:], strict=True)) for time, *work in steps]
+        if mine[0] > _SLOW_STEP * (most := median_high(scaled)):
+            yield f"A step takes {mine[0]:.1f} ms. At its load, the other replicas would take at most {most:.1f} ms."
 
 
 def _step(counts: EngineCounts) -> tuple[float, float, float] | None:

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from specrecipe.base.methods import Method
 from specrecipe.facts.published import sweeps
 from specrecipe.report.observation import Observation, ObservedGroup, ObservedReplica
-from specrecipe.tune.observe.advice import LEAST_DRAFTS, advise
+from specrecipe.tune.observe.advice import LEAST_DRAFTS, accepts_everything, advise, has_collapsed
 from specrecipe.tune.observe.counts import pooled
 from specrecipe.tune.observe.lengths import Slopes
 from specrecipe.tune.observe.outliers import reasons_to_stand_out
 from specrecipe.tune.observe.windows import Window
 
-_COLLAPSED = 1.1
 _SEVERAL_GROUPS = "These servers differ in model or in proposal length, so each group has its own figures and advice."
 
 
@@ -30,6 +29,10 @@ def observation_of(windows: Sequence[Window], method: Method | None, notes: Sequ
         unusual = [window.counts for window in members if reasons[window.name]]
         advice = advise(ordinary, unusual, slopes)
         groups.append(ObservedGroup(model=model, **dict(pooled(counts).figures), **dict(advice)))
+        for window in (window for window in members if window.is_stalled):
+            reasons[window.name].append(
+                "It had running requests and gave no token between its readings, so it may hang."
+            )
         if not speculates and any(other.model == model and other.counts.speculates for other in windows):
             for window in members:
                 reasons[window.name].append("It has no speculation, and other replicas of its model do.")
@@ -58,12 +61,17 @@ def _replica(window: Window, reasons: list[str]) -> ObservedReplica:
 
 def _cautions(windows: Sequence[Window], method: Method | None) -> Iterator[str]:
     for window in windows:
-        counts, length = window.counts, window.counts.figures.accepted_length
+        counts = window.counts
         is_judged = counts.drafts >= LEAST_DRAFTS and not counts.trims_verification and not (method and method.looks_up)
-        if is_judged and length and length < _COLLAPSED:
+        if is_judged and has_collapsed(counts):
             yield (
                 f"{window.name} accepts almost no drafts. Unless the method is ngram or suffix, the drafter does not "
                 "fit the target or the server is broken, and no length will cure that. Read some of its replies."
+            )
+        elif is_judged and accepts_everything(counts):
+            yield (
+                f"{window.name} accepts almost every draft, as when the output repeats itself or acceptance is "
+                "synthetic. Read some of its replies."
             )
     varying = [window.counts for window in windows if window.counts.drafts_vary or window.counts.trims_verification]
     if any(counts.acceptance_where_drafted is None for counts in varying):

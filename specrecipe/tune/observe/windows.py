@@ -1,9 +1,10 @@
 """Which readings are of one engine, and so what each replica counted over which time."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
+from specrecipe.lint.formats import some_of
 from specrecipe.report.names import numbered
 from specrecipe.tune.observe.counts import GENERATED, EngineCounts
 from specrecipe.tune.observe.pages import EngineReading, Labels
@@ -22,6 +23,7 @@ class Window:
     model: str | None
     counts: EngineCounts
     since_start: bool
+    is_stalled: bool
 
 
 def windows_of(
@@ -42,8 +44,15 @@ def windows_of(
                 "The server restarted, or a load balancer answered from another replica."
             )
         counts = run[-1].counts.since(run[0].counts) if len(run) > 1 else run[-1].counts
-        windows.append(Window(name, dict(run[-1].labels).get("model_name"), counts, since_start=len(run) == 1))
+        windows.append(Window(name, dict(run[-1].labels).get("model_name"), counts, len(run) == 1, _is_stalled(run)))
     return windows, notes
+
+
+def _is_stalled(run: History) -> bool:
+    """Two pages with one timestamp are a single scrape."""
+    first, last = run[0], run[-1]
+    are_apart = len(run) > 1 and (first.time is None or first.time != last.time)
+    return are_apart and all(each.counts.running for each in run) and _progress(first.counts) == _progress(last.counts)
 
 
 def _matched(saved: Sequence[EngineReading], served: list[History]) -> tuple[list[History], list[str]]:
@@ -57,16 +66,16 @@ def _matched(saved: Sequence[EngineReading], served: list[History]) -> tuple[lis
         else:
             histories.append(history)
     if unmatched and (pairs := _before_and_after(histories)):
-        first, second = pairs[0]
+        sources = some_of([each.source for each in pairs[0]])
         return pairs, [
-            f"{first.source} and {second.source} do not say which server they are from. The counters only grew, so "
-            "they are taken as two readings of one server. If they are two replicas, add --separate."
+            f"{sources} do not say which server they are from. The counters only grew, so "
+            "they are taken as readings of one server. If they are replicas, add --separate."
         ]
     nameless = {history[-1].source for history in histories if not _pod(history[-1])}
     if len(nameless) > 1 and any(len(history) == 1 and not _pod(history[0]) for history in unmatched):
         return histories, [
-            "Readings that do not share a start time are taken as different replicas. If one of them is from before "
-            "a restart, leave it out."
+            "Readings are taken as different replicas unless they share a start time and their counters only grew. If "
+            "one of them is from before a restart, leave it out."
         ]
     return histories, []
 
@@ -108,16 +117,20 @@ def _same_start(a: EngineReading, b: EngineReading) -> bool | None:
 
 
 def _before_and_after(histories: list[History]) -> list[History] | None:
-    """Two pages with nothing to tell their servers by, where the second could follow the first."""
+    """Pages with nothing to tell their servers by, where each could follow the one before."""
     pages: dict[str, list[EngineReading]] = {}
     for reading in (reading for history in histories for reading in history):
         pages.setdefault(reading.source, []).append(reading)
-    if len(pages) != 2 or any(len(history) > 1 for history in histories):
+    if len(pages) < 2 or any(len(history) > 1 for history in histories):
         return None
-    first, second = pages.values()
-    pairs = [[a, b] for a in first for b in second if a.labels == b.labels and _same_start(a, b) is None]
-    grew = all(b.counts.follows(a.counts) for a, b in pairs) and any(a.counts != b.counts for a, b in pairs)
-    return pairs if grew and len(pairs) == len(first) == len(second) else None
+    by_labels: dict[Labels, History] = {}
+    for reading in (reading for page in pages.values() for reading in page):
+        by_labels.setdefault(reading.labels, []).append(reading)
+    runs = list(by_labels.values())
+    steps = [step for run in runs for step in pairwise(run)]
+    follow = all(_same_start(a, b) is None and b.counts.follows(a.counts) for a, b in steps)
+    grew = any(a.counts != b.counts for a, b in steps)
+    return runs if follow and grew and all(len(run) == len(pages) for run in runs) else None
 
 
 def _by_address(live: Sequence[EngineReading]) -> list[History]:
@@ -143,8 +156,12 @@ def _pod(reading: EngineReading) -> str | None:
 
 def _names(runs: list[History]) -> list[str]:
     servers = [_pod(run[-1]) or " to ".join(dict.fromkeys([run[0].source, run[-1].source])) for run in runs]
-    engines, names = Counter(servers), []
+    namesakes: dict[str, list[Labels]] = {}
     for server, run in zip(servers, runs, strict=True):
-        engine = dict(run[-1].labels).get("engine")
-        names.append(f"{server} engine {engine}" if engine and engines[server] > 1 else server)
+        namesakes.setdefault(server, []).append(run[-1].labels)
+    shared = {server: frozenset.intersection(*labels) for server, labels in namesakes.items()}
+    names = [
+        " ".join([server, *(f"{key} {value}" for key, value in sorted(run[-1].labels - shared[server]))])
+        for server, run in zip(servers, runs, strict=True)
+    ]
     return numbered(names)

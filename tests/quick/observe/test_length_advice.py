@@ -81,8 +81,10 @@ def test_under_a_schedule_a_position_counts_the_drafts_that_reached_it(observe):
     assert "Not every draft reaches" in older["notes"][0]
 
 
-def test_a_drafter_that_is_never_accepted_is_called_broken(observe):
-    assert "accepts almost no drafts" in observe(page([0.01, 0, 0]))["notes"][0]
+def test_a_drafter_that_is_never_or_always_accepted_is_called_broken(observe):
+    for curve, words in (([0.01, 0, 0], "accepts almost no drafts"), ([1, 1, 1], "accepts almost every draft")):
+        found = observe(page(curve))
+        assert (words in found["notes"][0], found["shorten_to"], found["longer_to_try"]) == (True, None, None)
     assert observe(page([0.01, 0, 0]), options=("--method", "ngram"))["notes"] == []
 
 

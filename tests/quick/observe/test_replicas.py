@@ -87,3 +87,27 @@ def test_other_models_and_lengths_are_neither_pooled_nor_compared(observe):
     assert (found["accepted_length"], found["shorten_to"], flagged(found)) == (None, None, [])
     groups = [(group["model"], group["proposal_length"], group["shorten_to"]) for group in found["groups"]]
     assert groups == [("m", 4, None), ("m", 7, 3), ("other", 4, 2)]
+
+
+@pytest.mark.parametrize(
+    "sick",
+    [
+        {"batch": 45, "step_ms": 200},
+        {"drafts": 2000, "request_steps": 100_000},
+        {"curve": [0, 0, 0, 0], "requests": 1},
+    ],
+    ids=["slow and so the busiest", "seldom drafts", "no request ends"],
+)
+def test_a_fault_does_not_hide_behind_its_own_effects(sick, observe):
+    usual = {"drafts": 100_000, "batch": 32, "step_ms": 20}
+    assert flagged(observe(pods(usual, usual, usual | sick))) == ["p2"]
+
+
+def test_a_replica_that_hangs_is_told_from_an_idle_one(observe):
+    before = pods({"running": 8}, {"running": 8}, {"running": 0})
+    assert flagged(observe(before, pods({"running": 8, "drafts": 30_000}, {"running": 8}, {"running": 0}))) == ["p1"]
+
+
+def test_pods_of_one_name_are_told_apart_by_their_labels(observe):
+    found = observe(page(labels='pod="a",namespace="x"') + page(SICK, labels='pod="a",namespace="y"'))
+    assert flagged(found) == ["a namespace y"]

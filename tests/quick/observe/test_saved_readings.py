@@ -46,6 +46,7 @@ def test_each_replica_is_matched_with_its_own_earlier_reading(observe):
 def test_two_nameless_pages_that_only_grew_are_one_server_unless_told_otherwise(observe):
     found = observe(page(**BEFORE), page(**AFTER))
     assert found["accepted_length"] == BETWEEN
+    assert observe(page(**BEFORE), page([0.8, 0.6], 15_000), page(**AFTER))["accepted_length"] == BETWEEN
     assert "add --separate" in found["notes"][0]
     assert observe(page(**BEFORE), page(**AFTER), options=["--separate"])["drafts"] == 30_000
     assert len(observe(page(**AFTER), page(**BEFORE))["replicas"]) == 2
