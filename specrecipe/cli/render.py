@@ -13,15 +13,16 @@ from specrecipe.lint.formats import counted, some_of
 from specrecipe.plan import Plan, build_plan
 from specrecipe.recipe import LoadedRecipe
 from specrecipe.render import shell
-from specrecipe.render.fleet import Leftover, has_kustomization, kustomization_changes, leftovers_in
+from specrecipe.render.fleet import Leftover, has_kustomization, kustomization_changes, leftovers_in, refuse_doubtful
 from specrecipe.render.folder import Changes, changes_for
 from specrecipe.render.forms import FORMS, notes_on
 from specrecipe.render.kubernetes import notes, smoke_job_name, workload_file
 from specrecipe.render.kubernetes.probe_container import CODE_FILE
+from specrecipe.render.orphans import kubectl_in
 
 Form = StrEnum("Form", list(FORMS))  # type: ignore[misc]
 _PRUNE = "To remove the output of recipes that are gone, pass --prune."
-_STILL_SERVED = "It is served until Argo CD or Flux prunes it, or you run:"
+_STILL_SERVED = "Unless Argo CD or Flux prunes them, delete the objects from that cluster:"
 _CODE_IS_GONE = (
     "A gated pod cannot start without the gate's code. If such pods run and your tool prunes, keep smoke_job: true "
     "until they have all been replaced."
@@ -62,6 +63,7 @@ def command(
     are_folders = all(path.is_dir() for path in paths)
     leftovers = leftovers_in(out, changes) if is_listed or are_folders else []
     gone, kept = (leftovers, []) if prune else ([], [each.folder.name for each in leftovers])
+    refuse_doubtful(gone, paths)
     listing = kustomization_changes(out, [*changes, *kept]) if is_listed else Changes({}, [])
     if kept and are_folders:
         typer.echo(f"note: {out} also holds the output of {some_of(kept)}. {_PRUNE}", err=True)
@@ -127,6 +129,8 @@ def _write(changes: dict[str, Changes], listing: Changes, gone: list[Leftover], 
     for name, change in changes.items():
         change.apply()
         typer.echo(f"{out / name}: {_summary(change)}", err=True)
+        for step in change.delete_commands:
+            typer.echo(f"{out / name}: some objects are no longer rendered. {_STILL_SERVED}\n  {step}", err=True)
     listing.apply()
     if listing.writes:
         typer.echo(f"{out}: {_summary(listing)}", err=True)
@@ -143,7 +147,7 @@ def _summary(change: Changes) -> str:
 
 
 def _next_steps(plan: Plan, out: Path) -> str:
-    kubectl = _kubectl(plan)
+    kubectl = kubectl_in(plan.kubernetes.namespace)
     steps = [f"kubectl apply -f {shlex.quote(str(out / plan.name))}"]
     if plan.hardware.nodes == 1:
         steps.append(f"{kubectl} rollout status deployment/{plan.name}")
@@ -154,13 +158,9 @@ def _next_steps(plan: Plan, out: Path) -> str:
 
 def _handing_over(plan: Plan, folder: Path) -> str:
     """No manifest can prevent this: kubectl removes a field that the last apply had, and the default is 1."""
-    kubectl, file = _kubectl(plan), shlex.quote(str(folder / workload_file(plan)))
+    kubectl, file = kubectl_in(plan.kubernetes.namespace), shlex.quote(str(folder / workload_file(plan)))
     return (
         "If this runs with a fixed number of replicas today, applying it would cut them to one. Before that first "
         f"apply, run:\n  {kubectl} apply view-last-applied -f {file} | grep -v '^  replicas:' | "
         f"{kubectl} apply set-last-applied -f -"
     )
-
-
-def _kubectl(plan: Plan) -> str:
-    return f"kubectl -n {namespace}" if (namespace := plan.kubernetes.namespace) else "kubectl"

@@ -16,13 +16,14 @@ from specrecipe.recipe.overrides import Override, overrides_in
 from specrecipe.recipe.source import Problem, Source, dotted
 from specrecipe.recipe.values import closest
 
-_UNKNOWN, _OVERRIDE = "unknown-recipe", "site-override"
+_COLLISION, _UNKNOWN, _OVERRIDE = "name-collision", "unknown-recipe", "site-override"
 
 
 class Fleet:
     def __init__(self, files: RecipeFiles) -> None:
         self._files = files
         self._file_by_name: dict[str, Path] = {}
+        self._file_by_service: dict[tuple[str | None, str], Path] = {}
         self._overridden: dict[tuple[Path, int], dict[str, Override]] = defaultdict(dict)
 
     def add(self, loaded: LoadedRecipe) -> list[Finding]:
@@ -31,10 +32,19 @@ class Fleet:
             if not is_suppressed(_OVERRIDE, override.route, suppressions_for(loaded)):
                 self._overridden[override.place.file, override.place.start][name] = override
         if (first := self._file_by_name.setdefault(name, loaded.path)) == loaded.path:
-            return []
+            return self._shared_service(loaded)
         message = f"{display_path(first)} is named {name} too, so one would replace the other."
         remedy = "Give one of them another 'name:'. Recipes for different clusters can be linted apart."
-        return [finding_of(Problem(loaded.locate(("name",)), message, remedy, "name-collision"))]
+        return [finding_of(Problem(loaded.locate(("name",)), message, remedy, _COLLISION))]
+
+    def _shared_service(self, loaded: LoadedRecipe) -> list[Finding]:
+        site = loaded.recipe.kubernetes
+        service = site.service.name or loaded.recipe.name
+        if (first := self._file_by_service.setdefault((site.namespace, service), loaded.path)) == loaded.path:
+            return []
+        message = f"The Service of {display_path(first)} is named {service} too, so one would replace the other."
+        place = loaded.locate(("kubernetes", "service", "name") if site.service.name else ("name",))
+        return [finding_of(Problem(place, message, "Give one of them another kubernetes.service.name.", _COLLISION))]
 
     def findings(self, *, is_whole: bool) -> Iterator[Finding]:
         """Unless every recipe could be read, an entry may name one of the others."""
@@ -74,6 +84,10 @@ def _overriding(by_recipe: dict[str, Override]) -> Finding:
     else:
         message = f"This overrides the {key} that {some_of(list(by_recipe))} set themselves."
     remedy = f"Remove one of the two, or state the value that you want in this file under {ENTRIES}.{name}."
-    if key == "speculation.method":
-        remedy = "Remove this line for the recipe's own method to count."
-    return finding_of(Problem(first.place, message, remedy, _OVERRIDE, "note"), hide_source=first.is_secret)
+    if first.undoes_off:
+        message = f"{name} turns speculation off in {display_path(setter.file)}, and this turns it on again."
+        remedy = "To turn it off on this site too, remove this line or set it to none."
+    return finding_of(
+        Problem(first.place, message, remedy, _OVERRIDE, "warning" if first.undoes_off else "note"),
+        hide_source=first.is_secret,
+    )

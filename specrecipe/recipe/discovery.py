@@ -115,6 +115,21 @@ def _files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
         yield from (path for path in paths if path.is_file() or _is_broken_link(path))
 
 
+def unread_recipes(folders: Iterable[Path]) -> Iterator[Path]:
+    """Files that a search of these folders passes over, and that may be meant as recipes.
+
+    They are empty, or lie in a linked folder, which is not entered.
+    """
+    for folder in folders:
+        yield from (path for path in _files(folder, SUFFIXES) if _is_blank(path))
+        links = (Path(parent, name) for parent, names, _ in os.walk(folder) for name in names if name[0] != ".")
+        yield from (path for link in links if link.is_symlink() for path in _files(link, SUFFIXES))
+
+
+def _is_blank(path: Path) -> bool:
+    return not re.search(r"^\s*[^\s#]", _head(path), re.MULTILINE)
+
+
 def _is_broken_link(path: Path) -> bool:
     """It may have been a recipe. A hidden one is an editor's lock."""
     return not path.exists() and not path.name.startswith(".")

@@ -107,7 +107,7 @@ def site_layers(sites: Sites, unsaved: Source | None = None) -> list[Layer]:
 def load_source(source: Source, site: list[Layer]) -> LoadedRecipe | None:
     """None for a sound base or site file, which may be incomplete."""
     *bases, own = chain = layers_of(source)
-    is_site = ENTRIES in own.tree and not any("target" in layer.tree for layer in chain)
+    is_site = ENTRIES in own.tree and not any(value_at(layer.tree, ("target", "model")) for layer in chain)
     if as_boolean(own.tree.get("base")) or (is_site and not misspells_the_version(own.tree)):
         _check_partial(bases, own, site)
         return None

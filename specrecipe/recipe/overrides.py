@@ -17,6 +17,7 @@ class Override(NamedTuple):
     place: Location  # in the site file
     replaced: Location
     is_secret: bool
+    undoes_off: bool  # an entry turns on the speculation that the recipe turns off
 
 
 class _Written(NamedTuple):
@@ -39,7 +40,7 @@ def overrides_in(loaded: LoadedRecipe) -> Iterator[Override]:
                     del specific[other]
                 elif _meaning(written.value) != _meaning(specific[other].value):
                     overrides[other] = Override(
-                        route, written.place, specific[other].place, is_secret(keys, written.value)
+                        route, written.place, specific[other].place, is_secret(keys, written.value), not is_general
                     )
             if not is_general:
                 specific.setdefault(keys, written)

@@ -5,15 +5,17 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from specrecipe.base.errors import SpecrecipeError
+from specrecipe.recipe.discovery import unread_recipes
+from specrecipe.recipe.loading import default_name
 from specrecipe.recipe.sections.kubernetes_names import INSTANCE_LABEL, MANAGED_BY_LABEL
 from specrecipe.render.folder import Changes
 from specrecipe.render.kubernetes.kustomization import FILE_NAME, listing
+from specrecipe.render.orphans import kubectl_in, objects_in
 from specrecipe.render.signature import contents_of, refuse_foreign, signed
 from specrecipe.yaml_text import yaml_text
 
 _KUSTOMIZATIONS = (FILE_NAME, "kustomization.yaml", "kustomization.yml")  # kustomize refuses a folder with two
-_KIND = re.compile(r"^kind: (?!Kustomization)(\w+)$", re.MULTILINE)
-_NAMESPACE = re.compile(r'^  namespace: "?([\w-]+)', re.MULTILINE)
 
 
 class Leftover(NamedTuple):
@@ -30,11 +32,18 @@ class Leftover(NamedTuple):
 
     @property
     def delete_command(self) -> str:
-        """For its objects in the cluster, which outlive their files."""
-        text = "".join(text for path, text in self.own.items() if path.suffix == ".yaml")
-        kinds = ",".join(sorted({kind.lower() for kind in _KIND.findall(text)}))
-        namespace = f" -n {match[1]}" if (match := _NAMESPACE.search(text)) else ""
-        return f"kubectl{namespace} delete {kinds} -l {MANAGED_BY_LABEL}=specrecipe,{INSTANCE_LABEL}={self.folder.name}"
+        """For its objects in the cluster, which outlive their files. Labels also find the earlier smoke tests."""
+        objects = objects_in(self.own)
+        kinds = ",".join(sorted({one.kind for one in objects}))
+        kubectl = kubectl_in(next((one.namespace for one in objects), None))
+        return f"{kubectl} delete {kinds} -l {MANAGED_BY_LABEL}=specrecipe,{INSTANCE_LABEL}={self.folder.name}"
+
+
+def refuse_doubtful(gone: list[Leftover], folders: list[Path]) -> None:
+    names = {each.folder.name for each in gone}
+    for path in (path for path in unread_recipes(folders) if default_name(path) in names) if names else ():
+        message = f"{path} is empty or lies in a linked folder, so it was not read. Nothing was written or removed."
+        raise SpecrecipeError(message, "Restore it or name its folder too. To remove its output, delete the file.")
 
 
 def leftovers_in(out: Path, names: Collection[str]) -> list[Leftover]:

@@ -1,5 +1,6 @@
 """A recipe's output folder: what belongs in it, how it differs from what is there, and bringing it up to date."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from specrecipe.plan import Plan
 from specrecipe.render.kubernetes import manifests
 from specrecipe.render.kubernetes.kustomization import NAMES_FILE, name_references
 from specrecipe.render.kubernetes.probe_container import CODE_FILE
+from specrecipe.render.orphans import delete_commands
 from specrecipe.render.shell import serve_script
 from specrecipe.render.signature import contents_of, is_script, refuse_foreign, signed
 from specrecipe.templating import render_template
@@ -22,6 +24,7 @@ _CODE_HEADER = "# @generated: the source of the gate and the smoke test. It chan
 class Changes:
     writes: dict[Path, str]
     removals: list[Path]
+    delete_commands: Sequence[str] = ()  # for the server's objects that are no longer rendered
 
     @property
     def paths(self) -> list[Path]:
@@ -43,7 +46,7 @@ def rendered_files(plan: Plan, folder: Path) -> dict[str, str]:
     files[NAMES_FILE] = yaml_text([name_references()])
     files["serve.sh"] = serve_script(plan, folder)
     if plan.kubernetes.smoke_job:
-        sources = [name for name in files if name.startswith("smoke-") or name == CODE_FILE]
+        sources = list(filter(_is_of_the_test, files))
         files["test_smoke.py"] = render_template("test_smoke.py.j2", name=plan.name, manifests=sources)
     if CODE_FILE in files:
         files[CODE_FILE] = _CODE_HEADER + files[CODE_FILE]
@@ -64,7 +67,16 @@ def changes_for(plan: Plan, out: Path) -> Changes:
     return Changes(
         writes={path: text for path, text in wanted.items() if present.get(path) != text or _lost_its_mode(path, text)},
         removals=[path for path, text in present.items() if text is not None and path not in wanted],
+        delete_commands=delete_commands(_of_the_server(present), _of_the_server(wanted)),
     )
+
+
+def _of_the_server(files: Mapping[Path, str | None]) -> dict[Path, str]:
+    return {path: text for path, text in files.items() if text and not _is_of_the_test(path.name)}
+
+
+def _is_of_the_test(name: str) -> bool:
+    return name.startswith("smoke-") or name == CODE_FILE
 
 
 def _lost_its_mode(path: Path, text: str) -> bool:

@@ -17,6 +17,7 @@ from specrecipe.recipe.reader import read_source, source_of
 from specrecipe.recipe.source import dotted, value_at
 
 _NEW_SITE = b"recipe: 1\nbase: true\n"
+_NAME_A_SITE = "Name the site file of your cluster, or a new file."
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,15 @@ def destination_of(recipe: Path, sites: Sites, site_file: Path | None = None) ->
     paths = site_paths(sites)
     if site_file is None:
         return Destination(recipe, paths)
-    if site_file.resolve() == recipe.resolve():
-        raise UsageError("--write-to takes a site file, and this is the recipe.", "Name the site file of your cluster.")
+    if site_file.resolve() in {layer.start.file.resolve() for layer in layers_of(read_source(recipe))}:
+        raise UsageError("--write-to takes a site file, and this is the recipe or one of its bases.", _NAME_A_SITE)
     if given := [path for path in paths if path.resolve() == site_file.resolve()]:
         return Destination(recipe, paths, given[-1])
     layers = [] if _is_new(site_file) else layers_of(read_source(site_file))
+    if any(value_at(layer.tree, ("target", "model")) for layer in layers):
+        raise UsageError(
+            f"--write-to takes a site file, and {site_file} names a model, as a recipe does.", _NAME_A_SITE
+        )
     if paths and any(key not in NOT_IN_AN_ENTRY for layer in layers for key in layer.tree):
         message = f"{site_file} has settings of its own, and this run would measure without them."
         raise UsageError(message, f"Add --site {site_file}, or write to one of the site files that you gave.")

@@ -43,7 +43,7 @@ declare(
     Rule(
         "name-collision",
         "error",
-        "Two recipes have one name.",
+        "Two recipes have one name, or one name for their Services.",
         "They would render to the same folder, and replace each other's objects in a namespace.",
     ),
     Rule(
@@ -58,7 +58,8 @@ declare(
         "note",
         "A site's value for every recipe replaces one that a recipe sets itself.",
         "A site file merges last, so the recipe's own line has no effect on that site. A value under the recipe's name "
-        "in `recipes` is taken as meant, unless it undoes `method: none`. So is one that replaces what a base gives.",
+        "in `recipes` is taken as meant, and so is one that replaces what a base gives. An entry that undoes "
+        "`method: none` is a warning.",
     ),
     Rule(
         "unlocked-checkpoint",

@@ -116,6 +116,8 @@ def _of_the_labels(plan: Plan, template: Object) -> Iterator[str]:
             "kubernetes.selector is left out: KServe makes a Deployment of its own, and takes none over. "
             "Delete the old Deployment once KServe's pods are ready."
         )
+    for key in sorted(template["metadata"].keys() - {"labels", "annotations"}):
+        yield f"kubernetes.pod_patch.metadata.{key} is left out: KServe gives its pods only labels and annotations."
     given = {
         "labels": site.labels,
         "server_labels": site.server_labels,

@@ -33,6 +33,8 @@ def weakened_checks(old: Plan, new: Plan) -> Iterator[Caution]:
             yield Caution(_LOWERED, f"smoke.expect.{key} {change}{where}{cause}.")
     if change := _eased(old.smoke.expect.min_known_answers, new.smoke.expect.min_known_answers):
         yield Caution(_LOWERED, f"smoke.expect.min_known_answers {change}.")
+    if change := _eased(old.smoke.tie_margin, new.smoke.tie_margin, is_floor=False):
+        yield Caution(_LOWERED, f"smoke.tie_margin {change}, so the audit lets more wrong tokens pass.")
     is_alerting = old.kubernetes.monitoring and new.kubernetes.monitoring and old.speculator.enabled and not is_off
     if is_alerting and (change := _eased(accepted_length_floor(old), accepted_length_floor(new))):
         yield Caution(_LOWERED, f"The alert's floor for the accepted length {change}.")

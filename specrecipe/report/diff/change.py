@@ -12,6 +12,7 @@ from specrecipe.lint.subject import ARGS, Subject
 from specrecipe.recipe.leaves import Leaf, is_secret
 from specrecipe.recipe.source import value_at
 from specrecipe.report.diff.cautions import Caution, stale_baseline, weakened_checks
+from specrecipe.report.diff.clients import refused_clients
 from specrecipe.report.diff.rollout import Disruption, rollout_cautions, rollout_of
 from specrecipe.report.diff.side import Side, Size
 
@@ -81,7 +82,8 @@ def changed(old: Side, new: Side, running_revision: str | None) -> RecipeChange 
     is_out_of_step = running_revision is not None and running_revision != old.revision
     if not settings and old.objects == new.objects and not is_out_of_step:
         return None
-    cautions = [*rollout_cautions(old, new), *weakened_checks(old.plan, new.plan), *stale_baseline(new.plan)]
+    cautions = [*rollout_cautions(old, new), *refused_clients(old, new)]
+    cautions += [*weakened_checks(old.plan, new.plan), *stale_baseline(new.plan)]
     if is_out_of_step:
         cautions.append(Caution("stale-output", _OTHER_RELEASE))
     elif not settings:

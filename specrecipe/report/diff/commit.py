@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from specrecipe.base.errors import NoVerdictError, UsageError
@@ -52,6 +53,13 @@ class Commit:
         prefix = "" if name == Path() else f"{name and name.as_posix()}/"
         return [top / path for path in self._modes if name and path.startswith(prefix)]
 
+    @cached_property
+    def former_names(self) -> dict[Path, Path]:
+        """For the copy of each file that git knows to be renamed since, the copy of what it was."""
+        asked = ("--cached", "--find-renames", "--diff-filter=R", "--name-status", "-z", self.id)
+        words, top = self._git("diff-index", *asked, own_index=False).split("\0"), self.copy_of(self.root)
+        return {top / new: top / old for old, new in zip(words[1::3], words[2::3], strict=True)}
+
     def fetch(self, copies: Iterable[Path]) -> list[Path]:
         """Write those that the commit has, and return the others."""
         names = {copy: name.as_posix() if (name := self._name_of(copy)) else "" for copy in copies}
@@ -69,10 +77,10 @@ class Commit:
             prefix = f"--prefix={self.copy_of(self.root)}/"
             self._git("checkout-index", prefix, "-z", "--stdin", stdin="".join(f"{name}\0" for name in new))
 
-    def _git(self, *words: str, stdin: str = "", failure: str = "", remedy: str = "") -> str:
-        own_index = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false")
-        command = ["git", "-C", str(self.root), *own_index, *words]
-        env = os.environ | {"GIT_INDEX_FILE": str(self._scratch / "index")}
+    def _git(self, *words: str, stdin: str = "", failure: str = "", remedy: str = "", own_index: bool = True) -> str:
+        plain = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false")
+        command = ["git", "-C", str(self.root), *plain, *words]
+        env = os.environ | ({"GIT_INDEX_FILE": str(self._scratch / "index")} if own_index else {})
         try:
             done = subprocess.run(command, input=os.fsencode(stdin), env=env, capture_output=True, check=False)
         except OSError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from specrecipe.facts.checkpoints.lock import LOCK_NAME
 from specrecipe.recipe import RecipeError
-from specrecipe.recipe.discovery import GENERATED, SUFFIXES
+from specrecipe.recipe.discovery import GENERATED, SUFFIXES, is_recipe
 from specrecipe.recipe.layers import CATALOGUE_PREFIX, own_layer
 from specrecipe.recipe.reader import read_source
 from specrecipe.recipe.sections.kubernetes_names import REVISION_LABEL
@@ -27,9 +27,32 @@ _FOLDER_KEYS = (
 _REVISION = re.compile(rf'^ +{re.escape(REVISION_LABEL)}: "?(\w+)', re.MULTILINE)
 
 
-def earlier_copies(commit: Commit, paths: Iterable[Path]) -> list[Path]:
-    """The copies of those recipes, folders or site files that were there at the commit, with all that they need."""
+def earlier_site(commit: Commit, site: Path) -> Path | None:
+    """The copy of a site file, under the name that it had."""
+    copy = commit.copy_of(site)
+    return next(iter(_fetched(commit, [commit.former_names.get(copy, copy)])), None)
+
+
+def earlier_recipes(commit: Commit, paths: Iterable[Path]) -> list[Path]:
+    """The copies of those paths that were there, and of the recipes that have been moved to them since."""
     copies = [commit.copy_of(path) for path in paths]
+    moved = [
+        old
+        for new, old in commit.former_names.items()
+        if new.name.lower().endswith(SUFFIXES) and any(map(new.is_relative_to, copies))
+    ]
+    return [*_fetched(commit, copies), *filter(_is_a_recipe, _fetched(commit, moved))]
+
+
+def _is_a_recipe(path: Path) -> bool:
+    try:
+        return is_recipe(read_source(path))
+    except RecipeError:
+        return False
+
+
+def _fetched(commit: Commit, copies: list[Path]) -> list[Path]:
+    """Those files and folders that the commit has, written out with all that they name."""
     below = [file for copy in copies for file in commit.files_under(copy)]
     recipes = [file for file in below if file.name.lower().endswith(SUFFIXES)]
     _borrow(commit, filter(commit.is_foreign, commit.fetch([*copies, *recipes])))

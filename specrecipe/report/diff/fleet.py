@@ -16,7 +16,7 @@ from specrecipe.recipe.source import Problem, Source
 from specrecipe.report.diff import change
 from specrecipe.report.diff.change import RecipeChange
 from specrecipe.report.diff.commit import Commit
-from specrecipe.report.diff.earlier import committed_revisions, earlier_copies
+from specrecipe.report.diff.earlier import committed_revisions, earlier_recipes, earlier_site
 from specrecipe.report.diff.side import Side
 
 
@@ -36,14 +36,11 @@ def fleet_change(paths: list[Path], sites: list[Path], base: str, out: Path | No
         for path in paths:
             if commit.is_foreign(commit.copy_of(path)):
                 raise UsageError(f"{path} is not in the repository {commit.root}.", "Run diff for each repository.")
-        copies = earlier_copies(commit, [*paths, *sites])
+        old_paths, old_sites = earlier_recipes(commit, paths), {site: earlier_site(commit, site) for site in sites}
         for path in paths:
-            if not os.path.lexists(path) and commit.copy_of(path) not in copies:
+            if not os.path.lexists(path) and commit.copy_of(path) not in old_paths:
                 raise UsageError(f"{path} does not exist, and did not in {base}.", "Name a recipe, or a folder.")
-        old_paths, old_sites = (
-            [copy for copy in map(commit.copy_of, each) if copy in copies] for each in (paths, sites)
-        )
-        then = list(_sides(old_paths, old_sites))
+        then = list(_sides(old_paths, list(filter(None, old_sites.values()))))
         if not (now or then):
             where = ", ".join(map(str, paths))
             raise UsageError(f"There is no recipe in {where}, and was none in {base}.", "Name recipes or their folder.")
@@ -51,8 +48,8 @@ def fleet_change(paths: list[Path], sites: list[Path], base: str, out: Path | No
         changes = sorted(_changes(commit, then, now, revisions), key=lambda each: each.name)
     notes = [
         f"{site} is not in {base}, so the recipes are compared with what they were without it."
-        for site in sites
-        if commit.copy_of(site) not in copies
+        for site, copy in old_sites.items()
+        if copy is None
     ]
     if out and then and not revisions:
         notes.append(f"{base} has no rendered output of these recipes in {out}.")

@@ -127,7 +127,7 @@ def _totals(fleet: FleetChange) -> Iterator[str]:
     yield f"Against {fleet.base}: {parts}, {fleet.unchanged} unchanged. GPUs: {_gpus(*fleet.recipes)}."
     if restarting := [each.name for each in fleet.recipes if each.rollout.restarts]:
         yield f"Servers restart for {some_of(restarting)}."
-    if down := [each.name for each in fleet.recipes if each.rollout.downtime and each.change == "changed"]:
+    if down := [each.name for each in fleet.recipes if each.rollout.downtime]:
         yield f"The service goes down for {some_of(down)}."
 
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from specrecipe.lint.formats import counted
+from specrecipe.render.kubernetes.metadata import http_selector
 from specrecipe.report.diff.cautions import Caution
+from specrecipe.report.diff.clients import lost_addresses
 from specrecipe.report.diff.side import Identity, Side
 
 # Of the fields that a recipe can set. Jobs and immutable ConfigMaps are named after their content, and never changed.
@@ -36,25 +38,14 @@ def rollout_cautions(old: Side, new: Side) -> Iterator[Caution]:
     for identity, field in _immutable_changes(old, new):
         remedy = "Delete it before you apply, or keep the old value."
         yield Caution("cannot-change-in-place", f"Kubernetes cannot change the {field} of {identity}. {remedy}")
-    for name in (name for name in _served_names(old) if name not in _served_names(new)):
-        message = f"Clients that ask for the model {name} are refused by the new servers."
-        yield Caution("served-name", f"{message} List that name in vllm.args.served-model-name to keep them.")
     if _hands_over(old, new) and old.plan.kubernetes.replicas > 1:
         message = f"Turning autoscale on cuts the {old.plan.kubernetes.replicas} replicas to one"
         yield Caution("replicas-reset", f"{message}, unless you first run the step that render prints.")
 
 
 def _outages(old: Side, new: Side, restarts: bool) -> Iterator[str]:
-    was, site = old.plan.kubernetes, new.plan.kubernetes
-    if was.namespace != site.namespace:
-        doubt = (
-            ""
-            if was.namespace and site.namespace
-            else f", unless it is applied to {was.namespace or site.namespace} today and afterwards"
-        )
-        yield f"it moves to another namespace{doubt}"
-    if (before := _address(old)) != (after := _address(new)):
-        yield f"its address changes from {before} to {after}"
+    site = new.plan.kubernetes
+    yield from lost_addresses(old, new)
     for identity, _ in _immutable_changes(old, new):
         yield f"{identity} must be deleted and created again"
     if Identity.of(old.workload) != Identity.of(new.workload):
@@ -66,17 +57,8 @@ def _outages(old: Side, new: Side, restarts: bool) -> Iterator[str]:
         yield f"{which} stops before its successor starts. To avoid that, run two or set kubernetes.rollout to surge"
 
 
-def _served_names(side: Side) -> tuple[str, ...]:
-    names = side.plan.args.values.get("served-model-name")
-    return names if isinstance(names, tuple) else (side.plan.served_name,)
-
-
 def _hands_over(old: Side, new: Side) -> bool:
     return bool(new.plan.kubernetes.autoscale) and not old.plan.kubernetes.autoscale
-
-
-def _address(side: Side) -> str:
-    return f"{side.plan.pod.scheme}://{Identity.of(side.service).name}:{side.service['spec']['ports'][0]['port']}"
 
 
 def _immutable_changes(old: Side, new: Side) -> Iterator[tuple[Identity, str]]:
@@ -88,7 +70,7 @@ def _immutable_changes(old: Side, new: Side) -> Iterator[tuple[Identity, str]]:
 def _reaches_old_pods(old: Side, new: Side) -> bool:
     """The Service and the NetworkPolicy change at once, while the old pods still serve."""
     service, port = new.service["spec"], old.plan.kubernetes.port
-    selects = service["selector"].items() <= old.serving_pod["metadata"]["labels"].items()
+    selects = service["selector"].items() <= (old.serving_pod["metadata"]["labels"] | http_selector(old.plan)).items()
     target = service["ports"][0].get("targetPort")
     is_admitted = not new.plan.kubernetes.network_policy or new.plan.kubernetes.port == port
     return selects and is_admitted and (isinstance(target, str) or target == port)

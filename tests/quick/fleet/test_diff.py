@@ -123,6 +123,7 @@ def test_another_spelling_is_no_change(before, after, change):
     assert change(before, after) is None
 
 
+HOSTS = {"route": {"gateway": "a", "hostnames": "a.example.com"}}
 GATED, OURS = {"gate": True}, {"replicas": 2, "selector": {"app": "ours"}}
 
 
@@ -134,6 +135,11 @@ GATED, OURS = {"gate": True}, {"replicas": 2, "selector": {"app": "ours"}}
         ({}, GATED, True, True, "the only server stops"),
         ({"namespace": "a"}, {"namespace": "b"}, True, True, "moves to another namespace."),
         ({}, {"service": {"name": "llm"}}, False, True, "http://code:8000 to http://llm:8000"),
+        ({"route": {"gateway": "a"}}, {}, False, True, "its route is removed"),
+        (HOSTS, {"route": {"gateway": "a", "hostnames": "b.example.com"}}, False, True, "answering to a.example.com"),
+        (HOSTS, {"route": {"gateway": "a"}}, False, False, "No server restarts."),
+        ({"service": {"patch": {"spec": {"type": "LoadBalancer"}}}}, {}, False, True, "no longer a LoadBalancer"),
+        ({}, {"network_policy": {"allow": [{"namespace": "a"}]}}, False, False, "clients-refused: "),
         ({"replicas": 2}, OURS, True, True, "cannot-change-in-place: Kubernetes cannot change the selector"),
         (OURS, OURS | {"port": 81, "service": {"port": 8000}}, True, True, "old servers are cut off"),
         ({"replicas": 3}, {"autoscale": {"max": 4}}, False, False, "replicas-reset: "),
@@ -186,6 +192,9 @@ def test_gpus_nodes_flag_order_and_the_served_name(change):
     found = change({"hardware": {"tensor_parallel": 8}}, {"hardware": {"tensor_parallel": 16, "nodes": 2}})
     assert (found["before"]["gpus"], found["after"]["gpus"], found["downtime"]) == (8, 16, True)
     assert found["objects"]["Deployment code"] == "removed"
+    group = {"hardware": {"tensor_parallel": 16, "nodes": 2}, "kubernetes": {"replicas": 2}}
+    found = change(group | {"target": {"max_model_len": "8K"}}, group | {"target": {"max_model_len": "4K"}})
+    assert (found["restarts"], found["downtime"], "more than 4,096 tokens" in warnings(found)) == (True, False, True)
     found = change({"vllm": {"env": {"A": "1", "B": "2"}}}, {"vllm": {"env": {"B": "2", "A": "1"}}})
     assert (found["restarts"], found["settings"], warnings(found)[:9]) == (True, [], "reordered")
     assert "served-name: " in warnings(change({}, {"target": {"model": "example/other"}}))
@@ -247,6 +256,13 @@ def test_a_recipe_that_was_broken_is_remarked_on_and_one_that_is_broken_stops_it
     repository.commit()
     write_recipe(MINIMAL, "recipes/code")
     assert "unreadable-base: recipes/code.yaml:12: Unknown key" in warnings(diff()["code"])
+
+
+def test_a_move_that_git_knows_of_is_followed(diff, repository, write_recipe):
+    write_recipe("kubernetes: {namespace: prod}", "prod"), write_recipe("kind: Role", "recipes/role")
+    repository.commit()
+    repository.git("mv", "recipes", "models"), repository.git("mv", "prod.yaml", "eu.yaml")
+    assert diff("--site", "eu.yaml", paths=["models"]) == {}
 
 
 def test_a_path_may_be_gone_or_new_and_so_may_a_site(cli, diff, write_recipe):

@@ -116,7 +116,14 @@ def test_what_counts_as_an_override(own, site, is_noted, write_recipe):
 def test_an_entry_that_undoes_turning_speculation_off_is_noted(write_recipe):
     write_recipe(MINIMAL.replace("eagle3", "none"), "recipes/chat")
     write_recipe("recipes: {chat: {speculation: {method: ngram}}}", "prod")
-    assert "speculation.method of chat" in found("site-override")[0].message
+    assert [(one.severity, "turns it on again" in one.message) for one in found("site-override")] == [("warning", True)]
+
+
+def test_two_recipes_cannot_share_a_service_in_one_namespace(write_recipe):
+    write_recipe("recipes: {code: {kubernetes: {service: {name: chat}}}}", "prod")
+    assert [(one.file, one.severity) for one in found("name-collision")] == [("prod.yaml", "error")]
+    write_recipe("recipes: {code: {kubernetes: {service: {name: chat}, namespace: other}}}", "prod")
+    assert found("name-collision") == []
 
 
 def test_a_suppression_in_an_entry_covers_that_recipe_alone(write_recipe):

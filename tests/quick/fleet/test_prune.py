@@ -102,3 +102,22 @@ def test_a_note_for_many_recipes_is_said_once(render, write_recipe):
 def test_so_is_a_note_on_a_printed_form(render):
     said = render("--as", "dashboard").stderr
     assert (said.count("note: "), "note: chat and code: " in said, "monitoring" in said) == (1, True, True)
+
+
+def test_a_recipe_that_was_only_passed_over_is_not_pruned(render):
+    render("--prune")
+    before = everything()
+    Path("team").mkdir(), shutil.move("recipes/code.yaml", "team"), Path("recipes/team").symlink_to("../team")
+    assert "recipes/team/code.yaml is empty or lies in a linked folder" in render("--prune").stderr
+    Path("recipes/team").unlink(), Path("recipes/code.yaml").write_text("# nothing\n")
+    assert (render("--prune").exit_code, everything()) == (1, before)
+
+
+def test_an_object_that_is_no_longer_rendered_gets_its_delete_command(cli, write_recipe):
+    def deletions(kubernetes):
+        said = cli("render", write_recipe(f"{MINIMAL}kubernetes: {kubernetes}", "chat")).stderr
+        return [line.strip() for line in said.splitlines() if line.startswith("  kubectl")]
+
+    assert deletions("{route: {gateway: public}}") == deletions("{route: {gateway: public}, namespace: a}") == []
+    assert deletions("{namespace: a, startup_timeout: 9}") == ["kubectl -n a delete httproute/chat"]
+    assert deletions("{namespace: b}") == ["kubectl -n a delete deployment/chat service/chat"]

@@ -48,12 +48,15 @@ def test_the_winner_goes_to_a_new_file_and_the_same_command_runs_again(tune, wri
     ("flags", "words"),
     [
         (("--write-to", "recipes/chat.yaml"), "this is the recipe"),
+        (("--write-to", "common.yaml"), "one of its bases"),
+        (("--write-to", "recipes/code.yaml"), "names a model"),
         (("--site", "staging.yaml", "--write-to", "prod.yaml"), "Add --site prod.yaml"),
         (("--write-to", "prod.yaml/below.yaml"), "Cannot write"),
     ],
 )
 def test_a_wrong_destination_is_refused_before_any_launch(flags, words, tune, write_recipe):
-    write_recipe(PROD, "prod"), write_recipe(PROD, "staging")
+    write_recipe(PROD, "prod"), write_recipe(PROD, "staging"), write_recipe("base: true", "common")
+    write_recipe(MINIMAL + "extends: ../common.yaml", "recipes/chat")
     ran, launched = tune(*flags)
     assert (ran.exit_code, launched) == (2, [])
     assert words in ran.stderr
