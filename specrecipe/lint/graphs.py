@@ -119,6 +119,12 @@ class Graphs:
         top = self._shared_size(budget.tokens)
         return min(budget.sequences, max(-(-self._shared_size(top - top % each) // each) for each in widths))
 
+    @property
+    def most_decode_tokens(self) -> int:
+        """The limit on a decode graph, where the recipe does not size those by requests."""
+        written = self.settings.most(DECODE_TOKENS) or self._budget.tokens
+        return min(written, self._shared_size(self._budget.tokens))
+
     def first_without(self) -> Tier | None:
         """The first run of batches that the scheduler can form, and that have no graph."""
         for tier in self.tiers:

@@ -1,20 +1,22 @@
 """Rank the settings that were measured, allowing for noise."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from specrecipe.tune.belief import Belief, believe, variance_of
+from specrecipe.tune.belief import believe, variance_of
+from specrecipe.tune.drift import Allowance
 from specrecipe.tune.step_cost import Array
-from specrecipe.tune.sweep import Lengths, Readings, Sweep, is_schedule
+from specrecipe.tune.sweep import Lengths, Readings, Survey, Sweep, is_schedule, log_speeds
 
+Z_95 = 1.96
 TIE = 0.43
 """Standard errors. A smaller lead leaves the odds that it is real under two to one."""
 NEGLIGIBLE = 0.005
 """A lead in speed that is a tie however certain it is."""
-SCHEDULE_MISFIT = 0.03
-"""How far a schedule's row may be from the same length fixed, before its reading says otherwise."""
+MISFIT = 0.03
+"""How far a launch may be from what other launches predict for it, before its own reading says otherwise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +29,16 @@ class Standing:
     errors: Array
     """Each load's error as a sum of independent unit errors, which a sweep's settings share."""
     quirk: float = 0.0
+    drift: Allowance = field(default_factory=Allowance)
+    was_launched: bool = True
+    """False for a setting that a server was only switched to."""
 
     def overall(self, loads: slice = slice(None)) -> float:
         return float(self.mean[loads].mean())
 
     def standard_error(self, loads: slice = slice(None)) -> float:
         """For the user, so on the safe side: the loads may err together, and a quirk may not come again."""
-        variances = (self.errors[loads] ** 2).sum(axis=1) + 2 * self.quirk**2
+        variances = (self.errors[loads] ** 2).sum(axis=1) + 2 * self.quirk**2 + self.drift.error**2
         return float(np.sqrt(variances).mean())
 
     def lead_error(self, other: "Standing", loads: slice = slice(None)) -> float:
@@ -44,12 +49,14 @@ class Standing:
 
 
 def standings(sweeps: Mapping[str, Sweep]) -> list[Standing]:
-    """Speculation off, and every setting that ran soundly."""
+    """Speculation off, and every setting that ran soundly. Of those that were only switched to, just the best."""
     loads = len(next(iter(sweeps.values())).batch_sizes)
     found = [Standing(None, (0,) * loads, np.zeros(loads), np.zeros((loads, 1)))]
     for drafter, sweep in sweeps.items():
-        if sweep.measured_fixed:
-            found += _standings(drafter, sweep, believe(sweep))
+        if survey := sweep.sound_survey:
+            found += _surveyed(drafter, _without_drift(sweep), survey)
+        elif sweep.measured_fixed:
+            found += _searched(drafter, _without_drift(sweep))
     return found
 
 
@@ -69,7 +76,44 @@ def winner(among: Sequence[Standing], loads: slice = slice(None)) -> Standing:
     return min(leaders(among, loads), key=complexity)
 
 
-def _standings(drafter: str, sweep: Sweep, belief: Belief) -> list[Standing]:
+def _without_drift(sweep: Sweep) -> Sweep:
+    """As if every trial had run when the first baseline did."""
+
+    def corrected(lengths: Lengths, readings: Readings) -> Readings:
+        factor = np.exp(-sweep.drift.shift(sweep.positions.get(lengths, 0)))
+        return tuple(replace(reading, speed=reading.speed * factor) for reading in readings)
+
+    return replace(sweep, trials={lengths: corrected(lengths, each) for lengths, each in sweep.measured.items()})
+
+
+def _surveyed(drafter: str, sweep: Sweep, survey: Survey) -> list[Standing]:
+    launched = {lengths: readings for lengths, readings in sweep.measured.items() if survey.covers(lengths)}
+    settings = list(dict.fromkeys([survey.best, *launched]))
+    baseline = log_speeds(sweep.baseline)
+    found = []
+    for number, lengths in enumerate(settings):
+        speeds, variances = survey.of(lengths)
+        speeds = speeds - sweep.drift.shift(survey.position)
+        # The baseline's error is shared. Each setting has two of its own: the survey's, and its launch's.
+        errors, slot = np.zeros((len(speeds), 1 + 2 * len(settings))), 1 + 2 * number
+        errors[:, slot] = np.sqrt(np.maximum(variances, 0))
+        mean, position, seen_rate = speeds - baseline, survey.position, 0.0
+        if readings := launched.get(lengths):
+            mean, errors = _with_own_reading(mean, errors, sweep, readings, slot + 1)
+            position = sweep.positions.get(lengths, position)
+            seen_rate = (log_speeds(readings) - speeds).mean() / max(abs(position - survey.position), 1)
+        else:
+            errors[:, slot + 1] = MISFIT
+        errors[:, 0] = np.sqrt([variance_of(reading) for reading in sweep.baseline])
+        drift = sweep.drift.allowance(max(position, survey.position), seen_rate)
+        found.append(Standing(drafter, lengths, mean, errors, drift=drift, was_launched=lengths in launched))
+    return found
+
+
+def _searched(drafter: str, sweep: Sweep) -> list[Standing]:
+    belief = believe(sweep)
+    # Each speedup is blended with the fit, and so carries the drift of every launch up to the last.
+    drift = sweep.drift.allowance(max(sweep.positions[each] for each in sweep.measured)) if sweep.positions else Allowance()
     spread, directions = np.linalg.eigh(belief.covariance)
     unit_errors = directions * np.sqrt(np.maximum(spread, 0))[:, None, :]
     # One more independent error for each trial: a schedule's own reading needs it.
@@ -81,20 +125,20 @@ def _standings(drafter: str, sweep: Sweep, belief: Belief) -> list[Standing]:
         mean, errors = belief.mean[loads, columns], unit_errors[loads, columns]
         if is_schedule(lengths):
             mean, errors = _with_own_reading(mean, errors, sweep, readings, -trial)
-        found.append(Standing(drafter, lengths, mean, errors - unit_errors[:, 0], belief.quirk))
+        found.append(Standing(drafter, lengths, mean, errors - unit_errors[:, 0], belief.quirk, drift))
     return found
 
 
 def _with_own_reading(mean: Array, errors: Array, sweep: Sweep, readings: Readings, slot: int) -> tuple[Array, Array]:
-    """Move a schedule from what its fixed lengths predict towards what it measured.
+    """Move a setting from what other launches predict towards what it measured.
 
-    The two can differ for good: vLLM still runs the drafter in a row of length 0.
+    The two can differ for good: vLLM still runs the drafter in a row of length 0, and a switching server is not quite
+    the one that is deployed.
     """
-    pairs = zip(readings, sweep.baseline, strict=True)
-    surprise = np.log([reading.speed / baseline.speed for reading, baseline in pairs]) - mean
+    surprise = log_speeds(readings) - log_speeds(sweep.baseline) - mean
     noise = np.array([variance_of(reading) for reading in readings])
     predicted = (errors**2).sum(axis=1)
-    misfit = np.maximum(SCHEDULE_MISFIT**2, surprise**2 - predicted - noise)
+    misfit = np.maximum(MISFIT**2, surprise**2 - predicted - noise)
     trust = (predicted + misfit) / (predicted + misfit + noise)
     errors = errors * (1 - trust)[:, None]
     errors[:, slot] = np.sqrt(trust**2 * noise + (1 - trust) ** 2 * misfit)

@@ -8,6 +8,7 @@ import numpy as np
 from specrecipe.tune.belief import Belief, believe
 from specrecipe.tune.lookahead import gains_for_fixed, gains_for_schedule
 from specrecipe.tune.ranking import TIE
+from specrecipe.tune.step_cost import Array
 from specrecipe.tune.sweep import Lengths, Readings, Sweep, is_schedule
 
 WORTH_A_LAUNCH = 0.01
@@ -22,6 +23,10 @@ WORTH_A_SCHEDULE = 0.01
 class Strategy:
     grid: bool = False
     max_launches: int = 5
+    switch: bool = True
+    """Whether one launch may switch between the lengths."""
+    confirm: bool = True
+    """Whether the best of those then gets a launch of its own."""
 
     def budget(self, lengths: int, may_schedule: bool) -> int:
         """The most launches for one drafter."""
@@ -117,10 +122,13 @@ def _schedule(sweep: Sweep, belief: Belief, to_beat: float) -> Lengths | None:
 
 
 def _row(belief: Belief, loads: np.ndarray, options: list[int], columns: list[int]) -> int:
-    """The shortest length that ties with the best at these loads."""
     means = belief.mean[loads][:, columns].sum(axis=0)
     covariance = belief.covariance[loads].sum(axis=0)[np.ix_(columns, columns)]
+    return options[shortest_that_ties(means, covariance)]
+
+
+def shortest_that_ties(means: Array, covariance: Array) -> int:
+    """The index of the first length that ties with the best."""
     best = means.argmax()
     lead_variance = covariance[best, best] + covariance.diagonal() - 2 * covariance[best]
-    ties = means[best] - means <= TIE * np.sqrt(np.maximum(lead_variance, 0))
-    return options[int(ties.argmax())]
+    return int((means[best] - means <= TIE * np.sqrt(np.maximum(lead_variance, 0))).argmax())

@@ -3,6 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from specrecipe.tune.drift import Drift
+from specrecipe.tune.step_cost import Array
+
 Lengths = tuple[int, ...]
 """A setting: the proposal length at each load, 0 for no drafts. Unequal lengths are a schedule."""
 
@@ -23,6 +28,26 @@ Readings = tuple[Reading, ...]
 """One for each load."""
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What one launch found by switching between all the lengths."""
+
+    lengths: tuple[int, ...]
+    log_speeds: Array
+    """By [load, length], as are the variances."""
+    variances: Array
+    best: Lengths
+    position: int
+
+    def covers(self, setting: Lengths) -> bool:
+        return {*setting} <= {*self.lengths}
+
+    def of(self, setting: Lengths) -> tuple[Array, Array]:
+        """The log speed at each load, and its variance."""
+        cells = np.arange(len(setting)), list(map(self.lengths.index, setting))
+        return self.log_speeds[cells], self.variances[cells]
+
+
 @dataclass
 class Sweep:
     lengths: tuple[int, ...]
@@ -33,6 +58,15 @@ class Sweep:
     schedules_allowed: bool = True
     trials: dict[Lengths, Readings | None] = field(default_factory=dict)
     """None marks a setting that crashed or corrupted its output."""
+    survey: Survey | None = None
+    positions: dict[Lengths, int] = field(default_factory=dict)
+    """Of the trials among their lane's launches. Drift is allowed for only where that is known."""
+    drift: Drift = field(default_factory=Drift)
+
+    @property
+    def sound_survey(self) -> Survey | None:
+        """None once the survey's best setting has failed its own launch."""
+        return self.survey if self.survey and self.trials.get(self.survey.best, True) else None
 
     @property
     def may_schedule(self) -> bool:
@@ -60,3 +94,7 @@ class Sweep:
 
 def is_schedule(lengths: Lengths) -> bool:
     return len(set(lengths)) > 1
+
+
+def log_speeds(readings: Readings) -> Array:
+    return np.log([reading.speed for reading in readings])

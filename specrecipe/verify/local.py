@@ -4,18 +4,28 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 import tempfile
-from typing import Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self
 
 from specrecipe.base.errors import NoVerdictError, UsageError
 from specrecipe.base.events import OnEvent, Stage
 from specrecipe.base.result import Result, failed_launch
 from specrecipe.base.secrets import safe_to_log
+from specrecipe.base.settings import Settings
 from specrecipe.plan import Plan
 from specrecipe.plan.inputs import workload_of
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.probe.run import run_probe
+from specrecipe.verify.launcher import TimePass
 from specrecipe.verify.process import process_group
+from specrecipe.verify.switching import scheduler
+from specrecipe.verify.switching.heats import Pass
+from specrecipe.verify.switching.timing import time_pass
 
 STARTUP_SECONDS = 3600
 _TAIL_LINES, _TAIL_BYTES = 30, 2**20
@@ -35,29 +45,61 @@ class LocalLauncher:
         """Each server is stopped by the `measure` that started it."""
 
     def measure(self, plan: Plan, baseline: Result | None, on_event: OnEvent) -> Result:
-        if plan.hardware.nodes > 1:
-            raise UsageError(f"{plan.name} spans several nodes.", "Use --launch kubernetes, or --url.")
-        settings, workload, port = smoke_settings(plan), workload_of(plan), free_port()
-        argv = [*plan.argv, "--host", "127.0.0.1", "--port", str(port)]
-        on_event(Stage("Starting vLLM"))
-        with (
-            tempfile.TemporaryFile() as log,
-            process_group(argv, {**os.environ, **plan.env}, plan.workdir, log) as server,
-        ):
-            url = f"http://127.0.0.1:{port}"
-            result = run_probe(
-                url, settings, workload, baseline, on_event, wait=self._wait, alive=lambda: server.poll() is None
-            )
-            on_event(Stage("Stopping vLLM"))
-            if result.complete:
-                return result
-            status = server.poll()
-            start = max(os.fstat(log.fileno()).st_size - _TAIL_BYTES, 0)
-            text = _readable(os.pread(log.fileno(), _TAIL_BYTES, start))
+        settings, workload = smoke_settings(plan), workload_of(plan)
+        with _serving(plan, {}, on_event) as server:
+            result = run_probe(server.url, settings, workload, baseline, on_event, wait=self._wait, alive=server.runs)
+            return server.explained(result, settings)
+
+    @contextmanager
+    def switching(self, plan: Plan, on_event: OnEvent) -> Iterator[TimePass]:
+        settings, workload = smoke_settings(plan), workload_of(plan)
+
+        def measure(asked: Pass) -> Result:
+            result = time_pass(server.url, settings, workload, asked, on_event, wait=self._wait, alive=server.runs)
+            return server.explained(result, settings)
+
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copy(scheduler.__file__, Path(folder, f"{scheduler.MODULE}.py"))
+            folders = filter(None, [folder, plan.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))])
+            with _serving(plan, {"PYTHONPATH": os.pathsep.join(folders)}, on_event) as server:
+                yield measure
+
+
+@dataclass(frozen=True)
+class _LocalServer:
+    url: str
+    process: "subprocess.Popen[bytes]"
+    log: IO[bytes]
+
+    def runs(self) -> bool:
+        return self.process.poll() is None
+
+    def explained(self, result: Result, settings: Settings) -> Result:
+        """With the end of the log, where the run was cut short."""
+        if result.complete:
+            return result
+        status = self.process.poll()
+        start = max(os.fstat(self.log.fileno()).st_size - _TAIL_BYTES, 0)
+        text = _readable(os.pread(self.log.fileno(), _TAIL_BYTES, start))
         tail = "\n".join(text.splitlines()[-_TAIL_LINES:])
         if status is not None and result.server is None:
             return failed_launch(settings, _launch_failure(status, text), "Mend what the log names.", tail)
         return result.model_copy(update={"log_tail": tail})
+
+
+@contextmanager
+def _serving(plan: Plan, more_env: dict[str, str], on_event: OnEvent) -> Iterator[_LocalServer]:
+    if plan.hardware.nodes > 1:
+        raise UsageError(f"{plan.name} spans several nodes.", "Use --launch kubernetes, or --url.")
+    port = free_port()
+    argv = [*plan.argv, "--host", "127.0.0.1", "--port", str(port)]
+    on_event(Stage("Starting vLLM"))
+    with (
+        tempfile.TemporaryFile() as log,
+        process_group(argv, {**os.environ, **plan.env, **more_env}, plan.workdir, log) as process,
+    ):
+        yield _LocalServer(f"http://127.0.0.1:{port}", process, log)
+        on_event(Stage("Stopping vLLM"))
 
 
 def free_port() -> int:

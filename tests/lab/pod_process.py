@@ -143,8 +143,10 @@ class Container:
         argv, env = self._prepare()
         extra = list(self.node.extra_arguments(argv))
         self._mounts = Mounts(self.spec, self._pod.volumes, self._folder / "root")
-        env = os.environ | {name: self._mounts.local(value) for name, value in env.items()}
-        env |= {"PYTHONPATH": str(POD_SITE), "LAB_SERVICES": str(self.node.services_file(self._pod.namespace))}
+        env = {name: self._mounts.local(value) for name, value in env.items()}
+        search_path = os.pathsep.join(filter(None, [str(POD_SITE), env.get("PYTHONPATH")]))
+        env = os.environ | env
+        env |= {"PYTHONPATH": search_path, "LAB_SERVICES": str(self.node.services_file(self._pod.namespace))}
         self._options = {"env": env, "cwd": self._mounts.working_folder, "stdin": subprocess.DEVNULL}
         self.argv = [*argv, *extra]
         self.previous_log.write_bytes(self.log.read_bytes())

@@ -1,5 +1,6 @@
 """The objects of one trial: bare pods, which no controller brings back and which end at their deadline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from specrecipe.base import defaults
@@ -49,17 +50,25 @@ class ScratchObjects:
         """Workers need the leader's address, so they start to pull the image only once the leader runs."""
         return SCHEDULE_AND_PULL_SECONDS if self.plan.hardware.nodes > 1 else 0
 
+    @property
+    def seconds_to_measure(self) -> int:
+        return measuring_seconds(self.plan)
+
     def leader(self, node: str | None) -> Object:
         return self._server(0, node, {"valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
 
     def worker(self, rank: int, node: str | None, leader_address: str) -> Object:
         return self._server(rank, node, {"value": leader_address})
 
-    def probe(self, address: str) -> Object:
-        url = f"{self.plan.pod.scheme}://{f'[{address}]' if ':' in address else address}:{self.plan.kubernetes.port}"
-        arguments = ["--url", url, "--wait", str(defaults.WAIT_SECONDS), "--print-result"]
-        spec = smoke_spec(self.plan, self.bundle, [self.name, self.name + _CODE_SUFFIX], self.name, arguments)
-        spec["activeDeadlineSeconds"] = measuring_seconds(self.plan)
+    def url_at(self, address: str) -> str:
+        return f"{self.plan.pod.scheme}://{f'[{address}]' if ':' in address else address}:{self.plan.kubernetes.port}"
+
+    def probe(self, address: str, more_code: Sequence[str] = ()) -> Object:
+        """`more_code` names further ConfigMaps, whose files join the probe's package."""
+        arguments = ["--url", self.url_at(address), "--wait", str(defaults.WAIT_SECONDS), "--print-result"]
+        config_maps = [self.name, self.name + _CODE_SUFFIX, *more_code]
+        spec = smoke_spec(self.plan, self.bundle, config_maps, self.name, arguments)
+        spec["activeDeadlineSeconds"] = self.seconds_to_measure
         return self._object("v1", "Pod", "smoke", "-smoke") | {"spec": spec}
 
     def _server(self, rank: int, node: str | None, leader_address: Object) -> Object:
@@ -84,7 +93,7 @@ class ScratchObjects:
             "restartPolicy": "Never",
             "activeDeadlineSeconds": replacement_seconds(self.plan)
             + self.seconds_for_workers
-            + measuring_seconds(self.plan),
+            + self.seconds_to_measure,
             "terminationGracePeriodSeconds": _GRACE_SECONDS,
         }
         pod = self._object("v1", "Pod", "server", f"-rank{rank}" if rank else "") | {"spec": spec}

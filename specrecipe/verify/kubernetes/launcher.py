@@ -1,5 +1,9 @@
 """Runs trials on a cluster, one after another and all on the same node."""
 
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -8,13 +12,15 @@ from specrecipe.base.events import Note, OnEvent, Stage
 from specrecipe.base.result import Result
 from specrecipe.plan import Plan
 from specrecipe.render.kubernetes.scratch import ScratchObjects
-from specrecipe.render.probe_bundle import probe_bundle
+from specrecipe.render.probe_bundle import ProbeBundle, probe_bundle
 from specrecipe.verify.kubernetes.cluster import Cluster
 from specrecipe.verify.kubernetes.connection import connect
 from specrecipe.verify.kubernetes.preflight import preflight
 from specrecipe.verify.kubernetes.scratch import Scratch
+from specrecipe.verify.kubernetes.switching import SwitchingObjects
 from specrecipe.verify.kubernetes.trial import ClusterTrial
 from specrecipe.verify.kubernetes.watcher import Patience
+from specrecipe.verify.launcher import TimePass
 
 PATIENCE = Patience()
 
@@ -44,6 +50,19 @@ class KubernetesLauncher:
             scratch.remove()
 
     def measure(self, plan: Plan, baseline: Result | None, on_event: OnEvent) -> Result:
+        with self._scratch(plan, baseline, on_event) as (scratch, bundle):
+            objects = ScratchObjects(plan, bundle, scratch.name)
+            return ClusterTrial(scratch, objects, self.nodes, PATIENCE, on_event).run(objects.probe)
+
+    @contextmanager
+    def switching(self, plan: Plan, on_event: OnEvent) -> Iterator[TimePass]:
+        with self._scratch(plan, None, on_event) as (scratch, bundle):
+            objects, numbers = SwitchingObjects(plan, bundle, scratch.name), itertools.count(1)
+            trial = ClusterTrial(scratch, objects, self.nodes, PATIENCE, on_event)
+            yield lambda asked: trial.run(partial(objects.timer, asked, next(numbers)))
+
+    @contextmanager
+    def _scratch(self, plan: Plan, baseline: Result | None, on_event: OnEvent) -> Iterator[tuple[Scratch, ProbeBundle]]:
         cluster = Cluster(self._api, self._namespace or plan.kubernetes.namespace or self._default_namespace)
         on_event(Stage(f"Checking namespace {cluster.namespace} at {cluster.address}"))
         preflight(cluster, plan, self.nodes.values(), on_event)
@@ -54,9 +73,7 @@ class KubernetesLauncher:
         try:
             if self._closed:
                 scratch.remove()
-            return ClusterTrial(
-                scratch, ScratchObjects(plan, bundle, scratch.name), self.nodes, PATIENCE, on_event
-            ).run()
+            yield scratch, bundle
         finally:
             self._remove(scratch, on_event)
 

@@ -10,8 +10,8 @@ from specrecipe.base.secrets import safe_to_log
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.recipe.sections.kubernetes_names import SERVER_CONTAINER, SMOKE_CONTAINER
 from specrecipe.render.kubernetes.deployment import replacement_seconds
+from specrecipe.render.kubernetes.metadata import Object
 from specrecipe.render.kubernetes.scratch import ScratchObjects
-from specrecipe.render.kubernetes.smoke_pod import measuring_seconds
 from specrecipe.verify.kubernetes.pod_state import PodState
 from specrecipe.verify.kubernetes.scratch import Scratch
 from specrecipe.verify.kubernetes.watcher import Patience, Watcher
@@ -37,19 +37,27 @@ class ClusterTrial:
         self._patience, self._on_event, self._plan = patience, on_event, objects.plan
         self._watcher = Watcher(scratch, patience)
         self._servers: list[str] = []
+        self._address = ""
         self._said, self._said_at, self._lines_read = "", 0.0, 0
 
-    def run(self) -> Result:
-        # A probe that the namespace would refuse should not cost a model's load first.
-        for pod in (self._objects.leader(None), self._objects.probe(_ANY_ADDRESS)):
-            self._scratch.cluster.create(pod, dry_run=True)
-        for body in self._objects.supporting():
-            self._scratch.create(body)
+    def run(self, probe_at: Callable[[str], Object]) -> Result:
+        """`probe_at` gives the probe's pod for the server's address. The server stays for a further call."""
         try:
-            return self._probe(self._start_server())
+            if not self._address:
+                self._prepare(probe_at(_ANY_ADDRESS))
+                self._address = self._start_server()
+                self._on_event(Stage("vLLM is ready; starting the probe's pod"))
+            return self._probe(probe_at(self._address))
         except _ServerFailedError as failure:
             settings = smoke_settings(self._plan)
             return failed_launch(settings, failure.message, failure.remedy, self._tail(failure.pod))
+
+    def _prepare(self, probe: Object) -> None:
+        # A probe that the namespace would refuse should not cost a model's load first.
+        for pod in (self._objects.leader(None), probe):
+            self._scratch.cluster.create(pod, dry_run=True)
+        for body in self._objects.supporting():
+            self._scratch.create(body)
 
     def _start_server(self) -> str:
         self._servers.append(self._scratch.create(self._objects.leader(self._nodes.get(0))))
@@ -85,10 +93,9 @@ class ClusterTrial:
             self._on_event(Stage(f"vLLM is starting: {safe_to_log(line.splitlines()[-1])[:160]}"))
         self._said, self._said_at = state, now
 
-    def _probe(self, address: str) -> Result:
-        self._on_event(Stage("vLLM is ready; starting the probe's pod"))
-        name = self._scratch.create(self._objects.probe(address))
-        for probe, *servers in self._watcher.poll([name, *self._servers], measuring_seconds(self._plan)):
+    def _probe(self, pod: Object) -> Result:
+        name, self._lines_read = self._scratch.create(pod), 0
+        for probe, *servers in self._watcher.poll([name, *self._servers], self._objects.seconds_to_measure):
             if probe.has_ended:
                 return self._explained(self._result_of(probe))
             if probe.has_started:

@@ -27,7 +27,7 @@ class Lab:
         """The folder that holds `vllm`. Skips the test where the machine can judge, not serve."""
         if reason := _why_it_cannot_serve():
             pytest.skip(reason)
-        return self.root / "bin"
+        return self.root / "commands"
 
     @property
     def search_path(self):

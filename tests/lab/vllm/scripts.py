@@ -27,18 +27,18 @@ def write(root):
     scripts = root / "scripts"
     for source in INSIDE.glob("*/*.py"):
         refresh(scripts / source.relative_to(INSIDE), source.read_text())
-    serving = ON_CPU | {"PYTHONPATH": scripts / "cpu"}
-    _wrap(root / "bin" / "vllm", root, serving, [root / "venv/bin/vllm"])
+    _wrap(root / "commands" / "vllm", root, ON_CPU, [root / "venv/bin/vllm"], first_on_path=scripts / "cpu")
     judging = ON_PRETENDED_ROCM | {"PYTHONPATH": f"{scripts / 'rocm'}:{root / 'judge-packages'}"}
     _wrap(scripts / "judge", root, judging, [python_of(root), scripts / "rocm/answer_cases.py"])
 
 
-def _wrap(path, root, variables, command):
+def _wrap(path, root, variables, command, first_on_path=None):
     homes = {"VLLM_CACHE_ROOT": root / "cache", "VLLM_CONFIG_ROOT": root / "config"}
     lines = [
         "#!/bin/sh",
         "unset PYTHONDONTWRITEBYTECODE",  # Compiling on every start would double its time.
         *(f"export {k}={shlex.quote(str(v))}" for k, v in (PRIVATE | homes | variables).items()),
+        *([f'export PYTHONPATH={shlex.quote(str(first_on_path))}"${{PYTHONPATH:+:$PYTHONPATH}}"'] if first_on_path else []),
         f'exec {shlex.join(map(str, command))} "$@"\n',
     ]
     refresh(path, "\n".join(lines), mode=0o755)

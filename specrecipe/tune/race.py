@@ -1,0 +1,138 @@
+"""Choose what a switching server times next, and in the end its best setting. Both depend on the timings alone."""
+
+import math
+import random
+from dataclasses import dataclass, field
+from statistics import NormalDist
+
+import numpy as np
+
+from specrecipe.tune.curves import Curves
+from specrecipe.tune.heat_timings import Course, Timing, curves_of
+from specrecipe.tune.search import WORTH_A_SCHEDULE, shortest_that_ties
+from specrecipe.tune.step_cost import Array
+from specrecipe.tune.sweep import Lengths, Survey
+from specrecipe.verify.switching.heats import Heat
+
+ROUNDS = 7
+"""The requests to spend, in full rounds at every load."""
+OPENING_ROUNDS, DEAREST_OPENING = 2.0, 5.0
+"""What the first pass spends at each load, and the most that it spends to keep the load steady."""
+PASS_ROUNDS = 0.8
+WORTH_A_PASS = 0.0003
+"""The gain in speed that another length may be expected to hold, under which a load is settled."""
+CONTENDING, MOST_CONTENDERS = 0.1, 5
+"""A length contends if it promises this share of what the most promising one does."""
+
+
+@dataclass
+class Race:
+    lengths: tuple[int, ...]
+    """In rising order, from 0 if a schedule is allowed."""
+    courses: tuple[Course, ...]
+    timings: list[Timing] = field(default_factory=list)
+
+    def next_heats(self) -> list[Heat]:
+        """None once the best lengths are clear, or the requests are spent."""
+        if not self.timings:
+            return list(map(self._opening, self.courses))
+        left = self._budget() - sum(_requests(each.heat) for each in self.timings)
+        curves = self._curves()
+        doubts = [(loads, *self._contenders(curves, loads)) for loads in self._groups()]
+        doubts = sorted((doubt for doubt in doubts if doubt[1] > WORTH_A_PASS), key=lambda doubt: -doubt[1])
+        per_weight = min(left, PASS_ROUNDS * self._round()) / (sum(math.sqrt(doubt[1]) for doubt in doubts) or 1)
+        heats: list[Heat] = []
+        for loads, promise, contenders in doubts:
+            more = self._rematch([self.courses[load] for load in loads], contenders, per_weight * math.sqrt(promise))
+            if sum(map(_requests, [*heats, *more])) <= left:
+                heats += more
+        return heats
+
+    def survey(self, position: int) -> Survey:
+        curves = self._curves()
+        variances = np.diagonal(curves.covariance, axis1=1, axis2=2)
+        return Survey(self.lengths, curves.mean, variances, self._best(curves), position)
+
+    def _curves(self) -> Curves:
+        return curves_of(self.timings, self.lengths, self.courses)
+
+    def _round(self) -> int:
+        return sum(course.full_round for course in self.courses)
+
+    def _budget(self) -> float:
+        """Even where timing every length once takes most of it, the contenders meet again."""
+        opening = sum(_requests(self._opening(course)) for course in self.courses)
+        return max(min(ROUNDS, 1.5 * len(self.lengths)) * self._round(), opening + 2 * self._round())
+
+    def _opening(self, course: Course) -> Heat:
+        """Every length, in a scattered order, so that a drift looks like noise and not like a trend."""
+        count = len(self.lengths)
+        is_affordable = course.steady_round * count <= DEAREST_OPENING * course.full_round
+        fewest = course.steady_round if is_affordable else max(course.concurrency, 2)
+        requests = max(fewest, int(OPENING_ROUNDS * course.full_round / count))
+        order = random.Random(course.concurrency).sample(self.lengths, count)
+        return Heat(concurrency=course.concurrency, lengths=tuple(order), requests=requests)
+
+    def _rematch(self, courses: list[Course], contenders: list[int], requests: float) -> list[Heat]:
+        """There and back again where the requests allow it, which cancels a steady drift."""
+        affordable = int(requests / sum(course.steady_round for course in courses))
+        order = tuple(contenders[: max(affordable, 2)])
+        orders = [order, order[::-1]] if affordable >= 2 * len(order) else [order]
+        share = requests / (len(orders) * len(order) * sum(course.full_round for course in courses))
+        heats = []
+        for course in courses:
+            earlier = [each.heat.requests for each in self.timings if each.heat.concurrency == course.concurrency]
+            size = min(max(course.steady_round, int(share * course.full_round)), course.full_round)
+            heats += [
+                Heat(
+                    concurrency=course.concurrency,
+                    lengths=lengths[:: -1 if len(earlier) % 2 else 1],
+                    requests=size,
+                    first_prompt=(sum(earlier) + number * size) % course.full_round,
+                )
+                for number, lengths in enumerate(orders)
+            ]
+        return heats
+
+    def _groups(self) -> list[list[int]]:
+        """The loads that must share a length: those of one batch size, or all where there is no schedule."""
+        batches = [course.batch_size if 0 in self.lengths else 0 for course in self.courses]
+        return [[load for load, each in enumerate(batches) if each == batch] for batch in dict.fromkeys(batches)]
+
+    def _contenders(self, curves: Curves, loads: list[int]) -> tuple[float, list[int]]:
+        """The gain that is expected of the other lengths over the leader; and the leader, with the likeliest of them."""
+        means, covariance = _averaged(curves, loads)
+        leader = int(means.argmax())
+        variances = covariance[leader, leader] + covariance.diagonal() - 2 * covariance[leader]
+        promises = [_expected_gain(*pair) for pair in zip(means - means[leader], variances, strict=True)]
+        promises[leader] = 0.0
+        rivals = sorted((i for i in range(len(means)) if i != leader), key=lambda i: -promises[i])
+        rivals = [i for i in rivals if promises[i] >= CONTENDING * max(promises)]
+        return sum(promises), [self.lengths[i] for i in [leader, *rivals][:MOST_CONTENDERS]]
+
+    def _best(self, curves: Curves) -> Lengths:
+        """A schedule only if it clearly beats the best fixed length at some load."""
+        loads, drafting = list(range(len(self.courses))), slice(int(0 in self.lengths), None)
+        means, covariance = _averaged(curves, loads)
+        fixed = drafting.start + shortest_that_ties(means[drafting], covariance[drafting, drafting])
+        rows = [fixed] * len(loads)
+        for group in self._groups():
+            for load in group:
+                rows[load] = shortest_that_ties(*_averaged(curves, group))
+        gain = (curves.mean[loads, rows] - curves.mean[:, fixed]).max()
+        schedule = tuple(self.lengths[row] for row in rows)
+        return schedule if gain > WORTH_A_SCHEDULE and any(schedule) else (self.lengths[fixed],) * len(loads)
+
+
+def _requests(heat: Heat) -> int:
+    return heat.requests * len(heat.lengths)
+
+
+def _averaged(curves: Curves, loads: list[int]) -> tuple[Array, Array]:
+    return curves.mean[loads].mean(axis=0), curves.covariance[loads].sum(axis=0) / len(loads) ** 2
+
+
+def _expected_gain(lead: float, variance: float) -> float:
+    """The mean of max(0, x), where x is normal."""
+    error, normal = math.sqrt(max(variance, 1e-12)), NormalDist()
+    return lead * normal.cdf(lead / error) + error * normal.pdf(lead / error)

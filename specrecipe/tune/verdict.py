@@ -1,0 +1,42 @@
+"""Which settings may be recommended, and the launch that is still needed before one is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from specrecipe.tune.ranking import TIE, Z_95, Standing, standings, winner
+from specrecipe.tune.sweep import Lengths, Sweep
+
+
+@dataclass(frozen=True)
+class FurtherLaunch:
+    drafter: str
+    lengths: Lengths | None
+    """None for the drafter's baseline."""
+
+
+def beyond_drift(field: Sequence[Standing]) -> list[Standing]:
+    """Speculation off, which comes first in `field`, and the settings whose gain over it drift cannot explain."""
+    off, *others = field
+    return [off, *(each for each in others if each.overall() > each.drift.most_gain + TIE * each.lead_error(off))]
+
+
+def further_launch(sweeps: Mapping[str, Sweep], *, confirm: bool = True) -> FurtherLaunch | None:
+    """The best setting's own launch, if it was only switched to; then the baseline again, if drift could decide."""
+    off, *others = standings(sweeps)
+    # A machine that slows down hides a gain, just as one that speeds up makes one.
+    others = [each for each in others if each.overall() > (0 if each.drift.is_measured else -each.drift.most_gain)]
+    while others:
+        best = winner(others)
+        assert best.drafter is not None
+        if confirm and not best.was_launched:
+            return FurtherLaunch(best.drafter, best.lengths)
+        if not best.drift.is_measured and best.overall() < best.drift.most_gain + Z_95 * best.lead_error(off):
+            return FurtherLaunch(best.drafter, None)
+        if best in beyond_drift([off, best]):
+            break
+        others.remove(best)
+    return None
+
+
+def recommendable(sweeps: Mapping[str, Sweep], *, confirm: bool = True) -> list[Standing]:
+    return [each for each in beyond_drift(standings(sweeps)) if each.was_launched or not confirm]
