@@ -4,7 +4,8 @@
 
 The file has a row for each measurement, with the columns target, method, drafter, dataset,
 num_speculative_tokens, output_tok_s, baseline_tok_s and per_position (rates joined by `;`).
-Regret is the throughput lost against the best in the sweep, baseline included. The last line is JSON.
+Regret is the throughput lost against the best in the sweep, baseline included. The peer walks down from the
+longest length until a launch is slower than the one before. The last line is JSON.
 """
 
 import argparse
@@ -45,6 +46,20 @@ def replay(points: dict[int, Reading]) -> tuple[Sweep, int]:
     return sweep, winner(standings({"drafter": sweep})).lengths[0]
 
 
+def walk_down(points: dict[int, Reading]) -> tuple[int, int]:
+    """The peer: how many launches it takes, and the length that it recommends."""
+    tried: list[int] = []
+    for length in sorted(points, reverse=True)[:-1]:
+        tried.append(length)
+        if len(tried) > 1 and points[length].speed < points[tried[-2]].speed:
+            break
+    return len(tried), max([0, *tried], key=lambda length: points[length].speed)
+
+
+def regret_of(points: dict[int, Reading], length: int) -> float:
+    return 1 - points[length].speed / max(each.speed for each in points.values())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Replay the search on published sweeps.")
     parser.add_argument("file", type=Path)
@@ -58,15 +73,20 @@ def main() -> None:
     regrets, launches = [], []
     for name, points in sweeps.items():
         sweep, chosen = replay(points)
-        regrets.append(1 - points[chosen].speed / max(each.speed for each in points.values()))
+        regrets.append(regret_of(points, chosen))
         launches.append(len(sweep.trials))
         tried = [lengths[0] for lengths in sweep.trials]
         print(*name, f"tried {tried}", f"chose {chosen}", f"regret {regrets[-1]:.4f}", sep="  ")
+    walks = [(points, *walk_down(points)) for points in sweeps.values()]
+    walk_regrets = [regret_of(points, chosen) for points, _, chosen in walks]
     figures = {
         "sweeps": len(sweeps),
         "mean_regret": fmean(regrets),
         "worst_regret": max(regrets),
         "mean_launches": fmean(launches),
+        "walk_down_mean_regret": fmean(walk_regrets),
+        "walk_down_worst_regret": max(walk_regrets),
+        "walk_down_mean_launches": fmean(count for _, count, _ in walks),
     }
     print(json.dumps(figures))
 

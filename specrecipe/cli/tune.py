@@ -36,7 +36,13 @@ def command(
     ] = None,
     write: Annotated[bool, typer.Option("--write", help="Put the winner and its floors into the recipe.")] = False,
     write_to: WriteToOption = None,
-    grid: Annotated[bool, typer.Option("--grid", help="Measure every length, not only the promising ones.")] = False,
+    grid: Annotated[bool, typer.Option("--grid", help="Give every length a launch of its own.")] = False,
+    no_switch: Annotated[
+        bool, typer.Option("--no-switch", help="Never change the length in a running server. It takes more launches.")
+    ] = False,
+    no_confirm: Annotated[
+        bool, typer.Option("--no-confirm", help="Skip the winner's own launch, which also gives the floors.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be launched, and stop.")] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Discard this recipe's saved trials.")] = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Do not reuse trials that failed.")] = False,
@@ -57,6 +63,7 @@ def command(
       specrecipe tune gemma.yaml --launch local --write
       specrecipe tune gemma.yaml --launch kubernetes --max-gpus 8
     """
+    from specrecipe.tune.line_up import line_up
     from specrecipe.tune.outcome import run_of
     from specrecipe.tune.search import Strategy
     from specrecipe.tune.session import Session
@@ -70,21 +77,22 @@ def command(
     if write:
         destination.check(plan, [kubeconfig, folder / RUN_FILE, folder / _REPORT_FILE])
     side_by_side = _side_by_side(plan, launch, max_gpus)
-    contenders = _contenders(plan)
     store = Store(folder, _place(launch, kubeconfig, context, namespace))
-    strategy = Strategy(grid, plan.recipe.tune.max_launches)
-    session = Session(plan, [each for each in contenders if each.lengths], store, strategy)
-    expected = session.prepare(side_by_side, fresh=fresh, retry_failed=retry_failed)
-    print(*expected, sep="\n", file=sys.stdout if dry_run else sys.stderr)
+    field = line_up(plan, None if fresh else store)
+    contenders = _runnable(field.contenders)
+    strategy = Strategy(grid, plan.recipe.tune.max_launches, switch=not no_switch, confirm=not no_confirm)
+    session = Session(field.plan, contenders, store, strategy, side_by_side, fresh=fresh, retry_failed=retry_failed)
+    print(*filter(None, [field.note, *session.expectation.lines]), sep="\n", file=sys.stdout if dry_run else sys.stderr)
     if dry_run:
         return
     try:
         with interruptible(), progress_display() as on_event:
             session.run(partial(open_launcher, launch, kubeconfig, context, namespace), on_event)
     except KeyboardInterrupt:
-        print(f"Finished trials are in {store.folder}. Run the command again to resume.", file=sys.stderr)
+        print(f"What was measured is saved in {folder}. Run the command again to resume.", file=sys.stderr)
         raise
-    run = run_of(session.lanes, [what for each in contenders for what in each.pruned], plan.recipe.tune.objective)
+    pruned = [what for each in field.contenders for what in each.pruned]
+    run = run_of(session.lanes, pruned, plan.recipe.tune.objective, field.flags, confirm=strategy.confirm)
     _publish(run, folder)
     if all(trial.failure for trial in run.trials):
         error = SpecrecipeError if any(trial.result.verdict == "fail" for trial in run.trials) else NoVerdictError
@@ -114,15 +122,12 @@ def _place(launch: Launch, kubeconfig: Path | None, context: str | None, namespa
     return str(connect(kubeconfig, context)[0].configuration.host)
 
 
-def _contenders(plan: Plan) -> "list[Contender]":
-    from specrecipe.tune.contenders import contenders_of
-
-    contenders = contenders_of(plan)
+def _runnable(contenders: "list[Contender]") -> "list[Contender]":
     for pruned in (what for each in contenders for what in each.pruned):
         print(f"Lint rules out {pruned.what} for {pruned.candidate}: {pruned.reason}", file=sys.stderr)
     if not any(each.lengths for each in contenders):
         raise SpecrecipeError("Lint rules out every setting.", "Change tune.proposal_lengths or tune.candidates.")
-    return contenders
+    return [each for each in contenders if each.lengths]
 
 
 def _publish(run: TuningRun, folder: Path) -> None:
@@ -143,5 +148,5 @@ def _next_steps(run: TuningRun, contenders: "list[Contender]", destination: Dest
         if winner.proposal_length == contender.lengths[-1]:
             lines.append("The winner has the longest length allowed. To look further, raise tune.proposal_lengths.")
     if destination:
-        return [*lines, *write_winner(destination, winner, run.result_of(run.recommendation.winner))]
+        return [*lines, *write_winner(destination, winner, run)]
     return [*lines, "To put the winner into the recipe, run again with --write: no trial is repeated."]

@@ -1,6 +1,7 @@
 """A tuning run's recommendation, in words."""
 
 import json
+from typing import Any
 
 from specrecipe.base.baselines import unusable_because
 from specrecipe.base.result import Result
@@ -30,6 +31,15 @@ def advice_section(run: TuningRun, prefix: str) -> Chapter:
         )
     if speculation and advice.winner.speedup.low <= 1:
         paragraphs.append("That it beats speculation off is likely, not certain. More smoke.requests would tell.")
+    paragraphs += [
+        f"Without speculation, a later launch ran at {repeat.speed_ratio:.1%} of the first one's speed. "
+        "The recommendation allows for that drift."
+        for repeat in run.repeated_baselines
+    ]
+    if run.is_unconfirmed:
+        paragraphs.append("It was measured by switching alone. Run tune without --no-confirm to test it in full.")
+    if speculation and run.vllm_args:
+        paragraphs.append("It was measured with the graph limit below, without which long lengths are slower.")
     if speculation:
         paragraphs.append(_doubt_of_output(run.result_of(advice.winner)))
     if speculation and speculation.schedule:
@@ -38,7 +48,7 @@ def advice_section(run: TuningRun, prefix: str) -> Chapter:
         heading=f"{prefix}Recommendation",
         lead=f"Use {choice_name(run, advice.winner)}." if speculation else "Turn speculation off.",
         paragraphs=[text for text in paragraphs if text],
-        code=_as_recipe(speculation),
+        code=_as_recipe(speculation) + (_as_flags(run.vllm_args) if speculation else ""),
         table=_by_level(run) if len(advice.levels) > 1 else None,
     )
 
@@ -54,6 +64,11 @@ def _against_runner_up(run: TuningRun) -> str:
     runner_up, lead = run.recommendation.runner_up, run.recommendation.lead
     if not (runner_up and lead):
         return ""
+    if run.recommendation.runner_up_within_drift:
+        return (
+            f"{choice_name(run, runner_up)} measured {as_factor(runner_up.speedup)}, but drift between the launches "
+            "could explain that gain. To measure again on a steadier machine, run tune with --fresh."
+        )
     against = f"Against the next best ({choice_name(run, runner_up)}) it is {as_gain(lead)}"
     if lead.low > 1:
         return f"{against}."
@@ -72,6 +87,11 @@ def _as_recipe(speculation: Drafting | None) -> str:
         "options": speculation.options and json.dumps(speculation.options),
     }
     return "\n".join(["speculation:", *(f"  {key}: {value}" for key, value in keys.items() if value)])
+
+
+def _as_flags(flags: dict[str, Any]) -> str:
+    lines = "".join(f"\n    {name}: {json.dumps(value)}" for name, value in flags.items())
+    return lines and f"\nvllm:\n  args:{lines}"
 
 
 def _by_level(run: TuningRun) -> Table:

@@ -10,7 +10,7 @@ from specrecipe.recipe.sections.tune import Objective
 from specrecipe.report.figures import speedup_of
 from specrecipe.report.names import drafter_name, setting_name
 from specrecipe.report.observation import Observation
-from specrecipe.report.tuning_run import Choice, TuningRun
+from specrecipe.report.tuning_run import Choice, Trial, TuningRun
 
 
 @dataclass(eq=False)
@@ -116,6 +116,12 @@ def choice_name(run: TuningRun, choice: Choice) -> str:
     return f"{trial.candidate}, {setting_of(trial.result)}"
 
 
+def _trial_name(trial: Trial) -> str:
+    if trial.switched and trial.failure:
+        return f"{trial.candidate}, switching between lengths"
+    return f"{trial.candidate}, {setting_of(trial.result)}" + (" (switched)" if trial.switched else "")
+
+
 def _result_entry(name: str, result: Result) -> Entry:
     speculation = result.deployment.speculation
     unsound = not result.complete or result.output_corrupt
@@ -136,7 +142,7 @@ def _run_entries(run: TuningRun, prefix: str) -> list[Entry]:
     for candidate in dict.fromkeys(trial.candidate for trial in run.trials):
         own = [
             Entry(
-                name=f"{prefix}{candidate}, {setting_of(trial.result)}",
+                name=prefix + _trial_name(trial),
                 series=prefix + candidate,
                 result=trial.result,
                 baseline=run.baselines[trial.baseline],

@@ -142,6 +142,11 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             "A recommendation's speedup is estimated from all the trials and allows for noise between launches. "
             "The tables give each launch as measured."
         )
+    if any(trial.switched and not trial.failure for _, run in comparison.runs for trial in run.trials):
+        yield (
+            "The settings marked as switched were measured in one launch, whose length was changed as it ran. Those "
+            "that were clearly slower got few prompts, so their figures are rough."
+        )
 
 
 def _doubts(entry: Entry) -> Iterator[str]:

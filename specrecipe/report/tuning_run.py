@@ -1,6 +1,6 @@
 """The saved outcome of `specrecipe tune`. Fields may be added to format 1, but none changes its meaning."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -19,6 +19,17 @@ class Trial(Record):
     """An index into the run's baselines."""
     result: Result
     failure: str | None = None
+    switched: bool = False
+    """Measured on a server that switched between lengths, not in a launch of its own."""
+
+
+class Repeat(Record):
+    """A later launch of one of the run's baselines."""
+
+    baseline: int
+    result: Result
+    speed_ratio: float
+    """Over its first launch, as a geometric mean over the levels."""
 
 
 class Pruned(Record):
@@ -49,6 +60,8 @@ class Recommendation(Record):
     levels: list[LevelChoice]
     best_by_candidate: list[int]
     """The best trial of each method and drafter."""
+    runner_up_within_drift: bool = False
+    """The runner-up measured faster, but drift between the launches could explain its whole gain."""
 
 
 class TuningRun(Record):
@@ -58,6 +71,9 @@ class TuningRun(Record):
     trials: list[Trial]
     pruned: list[Pruned] = Field(default_factory=list)
     recommendation: Recommendation
+    repeated_baselines: list[Repeat] = Field(default_factory=list)
+    vllm_args: dict[str, Any] = Field(default_factory=dict)
+    """What every launch had beyond the recipe's own flags. A speculative winner needs them too."""
 
     @model_validator(mode="after")
     def _indices_point_somewhere(self) -> Self:
@@ -70,6 +86,12 @@ class TuningRun(Record):
         ):
             raise ValueError("it refers to a trial or a baseline that it does not hold")
         return self
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Whether the winner was only switched to, and never launched as it would be deployed."""
+        index = self.recommendation.winner.trial
+        return index is not None and self.trials[index].switched
 
     def result_of(self, choice: Choice) -> Result:
         return self.baselines[0] if choice.trial is None else self.trials[choice.trial].result

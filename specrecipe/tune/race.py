@@ -100,7 +100,7 @@ class Race:
         return [[load for load, each in enumerate(batches) if each == batch] for batch in dict.fromkeys(batches)]
 
     def _contenders(self, curves: Curves, loads: list[int]) -> tuple[float, list[int]]:
-        """The gain that is expected of the other lengths over the leader; and the leader, with the likeliest of them."""
+        """The gain that the other lengths promise over the leader; and the leader, with the likeliest of them."""
         means, covariance = _averaged(curves, loads)
         leader = int(means.argmax())
         variances = covariance[leader, leader] + covariance.diagonal() - 2 * covariance[leader]

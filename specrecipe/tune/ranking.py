@@ -113,7 +113,9 @@ def _surveyed(drafter: str, sweep: Sweep, survey: Survey) -> list[Standing]:
 def _searched(drafter: str, sweep: Sweep) -> list[Standing]:
     belief = believe(sweep)
     # Each speedup is blended with the fit, and so carries the drift of every launch up to the last.
-    drift = sweep.drift.allowance(max(sweep.positions[each] for each in sweep.measured)) if sweep.positions else Allowance()
+    drift = (
+        sweep.drift.allowance(max(sweep.positions[each] for each in sweep.measured)) if sweep.positions else Allowance()
+    )
     spread, directions = np.linalg.eigh(belief.covariance)
     unit_errors = directions * np.sqrt(np.maximum(spread, 0))[:, None, :]
     # One more independent error for each trial: a schedule's own reading needs it.

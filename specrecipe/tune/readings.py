@@ -5,13 +5,18 @@ from specrecipe.recipe.sections.tune import Objective
 from specrecipe.report.figures import speed_of
 from specrecipe.tune.sweep import Reading, Readings
 
+TOO_FEW_TOKENS = "Too few tokens came back to measure its speed."
+
 
 def failure_of(result: Result, objective: Objective) -> str | None:
-    """Why this setting cannot be recommended. Trials have no floors, so any failed check is a real fault."""
+    """Why this setting cannot be recommended."""
+    return fault_of(result) or (None if has_figures(result, objective) else TOO_FEW_TOKENS)
+
+
+def fault_of(result: Result) -> str | None:
+    """Trials have no floors, so any failed check is a real fault."""
     failed = [check for check in result.problems if check.status == "fail" or not result.complete]
-    if failed:
-        return f"{failed[0].title}: {failed[0].message}"
-    return None if has_figures(result, objective) else "Too few tokens came back to measure its speed."
+    return f"{failed[0].title}: {failed[0].message}" if failed else None
 
 
 def has_figures(result: Result, objective: Objective) -> bool:
@@ -20,10 +25,14 @@ def has_figures(result: Result, objective: Objective) -> bool:
 
 
 def readings_of(result: Result, objective: Objective) -> Readings:
-    return tuple(_reading(level, objective) for level in result.levels)
+    return tuple(reading_of(level, objective) for level in result.levels)
 
 
-def _reading(level: Level, objective: Objective) -> Reading:
+def sound_readings(result: Result, objective: Objective) -> Readings | None:
+    return None if failure_of(result, objective) else readings_of(result, objective)
+
+
+def reading_of(level: Level, objective: Objective) -> Reading:
     speed = speed_of(level, objective)
     assert speed is not None
     return Reading(speed.value, speed.standard_error / speed.value, _curve(level))

@@ -1,7 +1,7 @@
 """Choose the next setting to measure. The choice depends on the trials so far and nothing else."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,13 @@ class Strategy:
     """Whether one launch may switch between the lengths."""
     confirm: bool = True
     """Whether the best of those then gets a launch of its own."""
+
+    @property
+    def switches(self) -> bool:
+        return self.switch and not self.grid and self.max_launches >= 1 + self.confirm
+
+    def after_switching(self) -> "Strategy":
+        return replace(self, max_launches=self.max_launches - 1)
 
     def budget(self, lengths: int, may_schedule: bool) -> int:
         """The most launches for one drafter."""

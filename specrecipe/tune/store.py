@@ -7,6 +7,7 @@ from pydantic import Field
 from specrecipe.base.result import FORMAT, Result
 from specrecipe.files import write_atomically
 from specrecipe.plan import Plan
+from specrecipe.tune.saved_race import RACE_FORMAT, SavedRace
 from specrecipe.tune.sweep import Lengths, is_schedule
 from specrecipe.tune.trial_key import key_as_written, trial_key
 
@@ -17,6 +18,8 @@ class SavedTrial(Result):
     lengths: Lengths
     lane: int
     nodes: dict[int, str] = Field(default_factory=dict)
+    position: int = 0
+    """Among the lane's launches. 0 for the first baseline, and in the trials of earlier releases."""
 
 
 class Store:
@@ -35,13 +38,30 @@ class Store:
         speculation = trial.deployment.speculation
         lengths = trial.lengths if is_schedule(trial.lengths) else trial.lengths[:1]
         words = [speculation.method, *map(str, lengths)] if speculation else ["off", str(trial.lane)]
+        words += [f"again{trial.position}"] if trial.position and not speculation else []
         path = self.folder / f"{'-'.join(words)}-{trial_key(plan, self._place)}.json"
         write_atomically(path, trial.to_json())
         return path
 
+    def load_race(self, plan: Plan) -> SavedRace | None:
+        try:
+            race = SavedRace.model_validate_json(self._race_file(plan).read_bytes())
+        except (OSError, ValueError):
+            return None
+        return race if race.race_format == RACE_FORMAT else None
+
+    def save_race(self, plan: Plan, race: SavedRace) -> Path:
+        path = self._race_file(plan)
+        write_atomically(path, race.model_dump_json() + "\n")
+        return path
+
     def forget(self, plan: Plan) -> None:
-        for path in self._saved(plan):
-            path.unlink()
+        for path in [*self._saved(plan), self._race_file(plan)]:
+            path.unlink(missing_ok=True)
+
+    def _race_file(self, plan: Plan) -> Path:
+        """Apart from the trials, every one of which `report` can open."""
+        return self.folder.with_name("switching") / f"{plan.speculator.method}-{trial_key(plan, self._place)}.json"
 
     def _saved(self, plan: Plan) -> dict[Path, SavedTrial | None]:
         key = trial_key(plan, self._place)

@@ -38,5 +38,5 @@ def further_launch(sweeps: Mapping[str, Sweep], *, confirm: bool = True) -> Furt
     return None
 
 
-def recommendable(sweeps: Mapping[str, Sweep], *, confirm: bool = True) -> list[Standing]:
-    return [each for each in beyond_drift(standings(sweeps)) if each.was_launched or not confirm]
+def recommendable(field: Sequence[Standing], *, confirm: bool = True) -> list[Standing]:
+    return [each for each in beyond_drift(field) if each.was_launched or not confirm]

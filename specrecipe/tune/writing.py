@@ -13,6 +13,7 @@ from specrecipe.recipe.sections.speculation import Speculation
 from specrecipe.report.names import drafter_name
 from specrecipe.report.tuning_run import TuningRun
 from specrecipe.tune.contenders import Contender
+from specrecipe.tune.graph_limits import Flags
 from specrecipe.tune.sweep import Lengths
 from specrecipe.verify.floors import floors_from
 from specrecipe.verify.recipe_update import Destination
@@ -26,18 +27,21 @@ def winning_setting(run: TuningRun, contenders: list[Contender]) -> tuple[Conten
     return contender, tuple(level.proposal_length for level in trial.result.levels)
 
 
-def write_winner(destination: Destination, winner: Speculation | None, result: Result) -> list[str]:
+def write_winner(destination: Destination, winner: Speculation | None, run: TuningRun) -> list[str]:
     """Returns what it did, for the user."""
-    old = destination.load().recipe
+    old, result = destination.load().recipe, run.result_of(run.recommendation.winner)
     declared = [key for key, limit in old.smoke.expect if limit is not None]
-    changes = _speculation_changes(old, winner)
+    changes = _speculation_changes(old, winner) | (_flag_changes(old, run.vllm_args) if winner else {})
     if winner and destination.site_file:  # the site's floors are for this length, whatever the recipe says later
         changes["speculation", "proposal_length"] = winner.proposal_length
     # Acceptance depends on the setting, but a speed that was required of one setting is required of the next.
     is_same = winner == old.speculation if winner else not old.speculation.enabled
     kept = {key for key, *_ in _misses(old, result) if is_same or LIMITS[key].depends_on_load}
-    changes |= {route: floor for route, floor in floors_from(result, declared).items() if route[-1] not in kept}
+    floors = {} if run.is_unconfirmed else floors_from(result, declared)
+    changes |= {route: floor for route, floor in floors.items() if route[-1] not in kept}
     cautions = destination.write(changes)
+    if run.is_unconfirmed:
+        cautions.append("No floors were set, because the winner had no launch of its own. Use smoke --write-floors.")
     lines = described({route: value for route, value in changes.items() if value is not None})
     return [
         f"Wrote to {destination.path}:",
@@ -56,6 +60,17 @@ def _speculation_changes(old: Recipe, winner: Speculation | None) -> dict[Keys, 
     if _drafter(winner) == _drafter(old.speculation):
         wanted = {key: value for key, value in wanted.items() if getattr(winner, key) != getattr(old.speculation, key)}
     return {("speculation", key): value for key, value in wanted.items()}
+
+
+def _flag_changes(old: Recipe, flags: Flags) -> dict[Keys, Any]:
+    """The other keys of a mapping stay where they are written."""
+    changes: dict[Keys, Any] = {}
+    for name, value in flags.items():
+        if isinstance(value, dict) and isinstance(old.vllm.args.get(name), dict):
+            changes |= {("vllm", "args", name, key): item for key, item in value.items()}
+        else:
+            changes["vllm", "args", name] = value
+    return changes
 
 
 def _cautions(old: Recipe, new: Recipe, winner: Speculation | None, result: Result) -> Iterator[str]:

@@ -11,6 +11,7 @@ class Script:
     max_model_len: int = 4096
     proposal_length: int = 3  # 0 turns speculation off
     schedule: list = dataclasses.field(default_factory=list)
+    switches: bool = False  # its length, when a request asks
     batches: int = 1  # that a pipeline shares the running requests between
     per_request_statistics: bool = True
     counters: bool = True

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from specrecipe.verify.switching.scheduler import LENGTH_FIELD
 from tests.support import scripted_wire as wire
 from tests.support.script import Script
 from tests.support.scripted_answers import Answer, writer_for
@@ -78,6 +79,8 @@ class ScriptedVllm:
     async def _chat(self, request):
         body, script = await request.json(), self.script
         self.bodies.append(body)
+        if script.switches and LENGTH_FIELD in body.get("vllm_xargs", {}):
+            script.schedule = [[1, 1, body["vllm_xargs"][LENGTH_FIELD]]]
         ids = prompt_ids(body["messages"])
         fault, is_long = self._fault_now(len(ids)), len(ids) >= script.long_prompt_tokens
         if max(len(ids), body.get("max_tokens") or body["max_completion_tokens"]) > script.max_model_len:
@@ -175,7 +178,7 @@ class ScriptedVllm:
             accepted = len(list(itertools.takewhile(bool, (chance.random() < acceptance for _ in range(length)))))
             if length:
                 stream.steps.append((length, accepted))
-                counts.update(drafts=1, draft_tokens=length, accepted_tokens=accepted)
+                counts.update(drafts=1, draft_tokens=length, verified_tokens=length, accepted_tokens=accepted)
                 counts.update(range(accepted))
             step = [answer.next_token(self.running) for _ in range(min(accepted + 1, answer.length - stream.sent))]
             counts.update(generation_tokens=len(step))
@@ -302,6 +305,7 @@ def _main(folder, argv):
         "max_model_len": int(options.max_model_len or fields["max_model_len"]),
         "proposal_length": config["num_speculative_tokens"],
         "schedule": config.get("num_speculative_tokens_per_batch_size", []),
+        "switches": "--scheduler-cls" in argv,
         "per_request_statistics": bool(options.per_request_spec_decode_metrics),
         "api_key": os.environ.get("VLLM_API_KEY"),
     }

@@ -44,7 +44,7 @@ class SwitchingObjects(ScratchObjects):
 
 
 def _sources() -> dict[str, str]:
-    """The probe's pod has them in one package with `base` and `probe`. vLLM imports the scheduler under its own name."""
+    """The probe's pod has them in one package with `base` and `probe`. vLLM imports the scheduler by itself."""
     paths = [Path(str(module.__file__)) for module in (heats, scheduler, timing)]
     files = {
         path.name: re.sub(r"from specrecipe\.(base|probe|verify\.switching)\.", "from .", path.read_text("utf-8"))

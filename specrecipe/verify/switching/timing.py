@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from specrecipe.base.defaults import WAIT_SECONDS
 from specrecipe.base.errors import FaultError
 from specrecipe.base.events import OnEvent, PlainLog, Stage, ignore
-from specrecipe.base.result import LOG_PREFIX, Drafts, Level, Result
+from specrecipe.base.result import LOG_PREFIX, Level, Result
 from specrecipe.base.settings import JOB_FILE, JobSpec, Settings
 from specrecipe.base.workload import Prompt, Workload, load_workload
 from specrecipe.probe.client import ServerClient, server_root
@@ -25,6 +26,7 @@ from specrecipe.verify.switching.scheduler import LENGTH_FIELD
 _LENGTH_TOLERANCE = 0.25
 _STRAY_STEPS = 0.02
 _WARM_UP_TOKENS = 8
+_COUNTERS = ("vllm:spec_decode_num_drafts_total", "vllm:spec_decode_num_verified_tokens_total")
 
 
 def time_pass(
@@ -76,11 +78,12 @@ class _PassRun(ProbeRun):
         self.on_event(Stage(f"Concurrency {concurrency}, length {length}"))
         await self._switch(concurrency, length)
         timed = Round(self.meter, Batch(self._prompts_of(heat), concurrency))
-        before = await self.meter.read()
+        before = await self._count()
         await timed.run(self.on_event)
-        after = await self.meter.read()
-        tokens = sum(reply.tokens for _, reply in timed.batch.finished)
-        _require_followed(length, after.drafts_since(before) if before and after else None, tokens)
+        steps, verified = (now - then for now, then in zip(await self._count(), before, strict=True))
+        has_drafted = steps > _STRAY_STEPS * sum(reply.tokens for _, reply in timed.batch.finished)
+        if abs((seen := verified / steps if has_drafted else 0) - length) > _LENGTH_TOLERANCE:
+            raise _unconfirmed(f"The server was asked for length {length}, but it verified {seen:.1f} drafts a step.")
         self._answers.setdefault(f"at length {length}", []).extend(timed.batch.finished)
         level = Findings(self.settings, None, rounds={concurrency: [timed]}).level(concurrency)
         return summarise(level.model_copy(update={"proposal_length": length}))
@@ -92,20 +95,25 @@ class _PassRun(ProbeRun):
         fields = {"max_tokens": tokens, "vllm_xargs": {LENGTH_FIELD: length}}
         await Round(self.meter, Batch(prompts, concurrency, fields)).run(ignore)
 
+    async def _count(self) -> list[float]:
+        """The steps with drafts, and the drafts that the target verified.
+
+        vLLM's count of drafted tokens will not do: at length 1, a draft model's one token is counted in every slot.
+        """
+        _, page = await self.meter.client.get("/metrics")
+        found = [re.findall(rf"(?m)^{name}\{{.*\}} (\S+)$", page) for name in _COUNTERS]
+        if not all(found):
+            raise _unconfirmed("The server's /metrics does not count verified drafts, so no switch can be confirmed.")
+        return [sum(map(float, values)) for values in found]
+
     def _prompts_of(self, heat: Heat) -> list[Prompt]:
         """From among those of an ordinary round, so that the speeds can be compared with the baseline's."""
         usual = itertools.islice(itertools.cycle(self.prompts), self.settings.load.requests_at(heat.concurrency))
         return list(itertools.islice(itertools.cycle(usual), heat.first_prompt, heat.first_prompt + heat.requests))
 
 
-def _require_followed(length: int, drafts: Drafts | None, tokens: int) -> None:
-    if drafts is None:
-        message = "The server's /metrics has no draft counters, so the switch of the length cannot be confirmed."
-        raise FaultError("switch", message, "Run tune with --no-switch.", failed=True)
-    drafted = drafts.proposed / drafts.steps if drafts.steps > _STRAY_STEPS * tokens else 0
-    if abs(drafted - length) > _LENGTH_TOLERANCE:
-        message = f"The server was asked for length {length}, but its counters show {drafted:.1f} drafts in each step."
-        raise FaultError("switch", message, "Run tune with --no-switch.", failed=True)
+def _unconfirmed(message: str) -> FaultError:
+    return FaultError("switch", message, "Run tune with --no-switch.", failed=True)
 
 
 def main(folder: Path = Path(__file__).parent) -> None:

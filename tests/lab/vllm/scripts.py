@@ -38,7 +38,11 @@ def _wrap(path, root, variables, command, first_on_path=None):
         "#!/bin/sh",
         "unset PYTHONDONTWRITEBYTECODE",  # Compiling on every start would double its time.
         *(f"export {k}={shlex.quote(str(v))}" for k, v in (PRIVATE | homes | variables).items()),
-        *([f'export PYTHONPATH={shlex.quote(str(first_on_path))}"${{PYTHONPATH:+:$PYTHONPATH}}"'] if first_on_path else []),
+        *(
+            [f'export PYTHONPATH={shlex.quote(str(first_on_path))}"${{PYTHONPATH:+:$PYTHONPATH}}"']
+            if first_on_path
+            else []
+        ),
         f'exec {shlex.join(map(str, command))} "$@"\n',
     ]
     refresh(path, "\n".join(lines), mode=0o755)

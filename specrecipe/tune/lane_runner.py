@@ -1,0 +1,169 @@
+"""The launches of one lane. Each is announced, measured and saved as it ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from specrecipe.base.baselines import unusable_because
+from specrecipe.base.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.events import Note, OnEvent
+from specrecipe.base.result import Result
+from specrecipe.plan import Plan
+from specrecipe.plan.records import matched_to
+from specrecipe.recipe.sections.tune import Objective
+from specrecipe.report.figures import one_line
+from specrecipe.report.names import setting_name, spans
+from specrecipe.tune.expectation import Expectation
+from specrecipe.tune.lanes import Entrant, Lane
+from specrecipe.tune.ranking import standings
+from specrecipe.tune.readings import failure_of, has_figures
+from specrecipe.tune.resuming import keep_to_baselines_nodes
+from specrecipe.tune.saved_race import SavedRace
+from specrecipe.tune.search import Strategy, next_setting
+from specrecipe.tune.store import SavedTrial, Store
+from specrecipe.tune.sweep import Lengths
+from specrecipe.verify.launcher import Launcher, SwitchingLauncher
+from specrecipe.verify.switching.heats import Heat, Pass
+
+
+@dataclass
+class LaneRunner:
+    lane: Lane
+    launcher: Launcher
+    on_event: OnEvent
+    baseline_plan: Plan
+    store: Store
+    strategy: Strategy
+    objective: Objective
+    expectation: Expectation
+    to_beat: Callable[[Entrant], float]
+    """The best mean log speedup of the other drafters, in any lane."""
+
+    def run(self) -> None:
+        lane = self.lane
+        if lane.baseline:
+            self._nodes.update(lane.baseline.nodes)
+        else:
+            lane.baseline = self._launch_baseline("speculation off", position=0)
+            keep_to_baselines_nodes(lane)
+            lane.update_sweeps(self.objective)
+        for entrant in lane.entrants:
+            if entrant.contender.adapts:
+                self._try_adaptive(entrant)
+                continue
+            if entrant.switches and isinstance(self.launcher, SwitchingLauncher):
+                self._race(entrant, self.launcher)
+            self._search(entrant)
+
+    def confirm(self, entrant: Entrant, lengths: Lengths) -> None:
+        self._launch_setting(entrant, lengths, ", as it would be deployed")
+        self._search(entrant)
+
+    def repeat_baseline(self) -> None:
+        title = "speculation off again, to tell a gain from drift"
+        self.lane.repeats.append(self._launch_baseline(title, self.lane.next_position()))
+        self.lane.update_sweeps(self.objective)
+
+    def _race(self, entrant: Entrant, launcher: SwitchingLauncher) -> None:
+        if entrant.race and (entrant.race.finished or entrant.race.failure):
+            return
+        contender, position = entrant.contender, self.lane.next_position()
+        self._say(self.expectation.heading(f"{contender.name}, switching between lengths {spans(contender.lengths)}"))
+        with launcher.switching(contender.switching_plan(), self.on_event) as time_pass:
+            heats = entrant.race_so_far(self.objective).next_heats()
+            while heats:
+                result = time_pass(Pass(heats=heats, audited=entrant.race is None))
+                heats = self._record_pass(entrant, heats, result, position)
+        self.lane.update_sweeps(self.objective)
+        if entrant.sweep and entrant.sweep.survey:
+            self._say(f"  The best is {setting_name(entrant.sweep.survey.best)}.")
+
+    def _record_pass(self, entrant: Entrant, heats: list[Heat], result: Result, position: int) -> list[Heat]:
+        """Returns the next pass's heats."""
+        race = SavedRace(
+            lane=self.lane.number,
+            nodes=dict(self._nodes),
+            position=position,
+            lengths=entrant.contender.switched_lengths,
+            heats=entrant.race.heats if entrant.race else [],
+            result=entrant.race.result if entrant.race else result,
+        ).with_pass(heats, result, self.objective)
+        entrant.race = race
+        following = [] if race.failure else entrant.race_so_far(self.objective).next_heats()
+        entrant.race = race.model_copy(update={"finished": not (race.failure or following)})
+        path = self.store.save_race(entrant.plan, entrant.race) if _has_verdict(result) else None
+        if race.failure:
+            self._say(f"  Failed. {race.failure}{_where(path)}\n  Each length now gets a launch of its own.")
+        return following
+
+    def _search(self, entrant: Entrant) -> None:
+        """By a launch for each length, unless a switching launch has settled it."""
+        strategy = self.strategy.after_switching() if entrant.race else self.strategy
+        while entrant.sweep and not entrant.sweep.sound_survey:
+            if not (lengths := next_setting(entrant.sweep, strategy, self.to_beat(entrant))):
+                return
+            self._launch_setting(entrant, lengths)
+
+    def _try_adaptive(self, entrant: Entrant) -> None:
+        """Once, with room to trim: at the longest length that served its drafter best, or the middle one if longer."""
+        contender = entrant.contender
+        plain = next(each.sweep for each in self.lane.entrants if each.contender.name == contender.adapts)
+        measured = standings({contender.name: plain})[1:] if plain else []
+        if measured and not entrant.trials:
+            best = max(max(measured, key=lambda each: each.overall()).lengths)
+            wanted = max(best, contender.lengths[len(contender.lengths) // 2])
+            length = min(contender.lengths, key=lambda each: abs(each - wanted))
+            self._launch_setting(entrant, (length,) * len(contender.batch_sizes))
+
+    def _launch_setting(self, entrant: Entrant, lengths: Lengths, purpose: str = "") -> None:
+        contender = entrant.contender
+        self._say(self.expectation.heading(f"{contender.name}, {setting_name(lengths)}{purpose}"))
+        trial = self._measure(contender.plan(lengths), lengths, self.lane.next_position())
+        entrant.trials[lengths] = trial
+        path = self.store.save(entrant.plan, trial) if _has_verdict(trial) else None
+        if failure := failure_of(trial, self.objective):
+            self._say(f"  Failed. {failure}{_where(path)}")
+        else:
+            self._say(f"  {one_line(trial, self.lane.baseline, self.objective)}")
+        self.lane.update_sweeps(self.objective)
+
+    def _launch_baseline(self, title: str, position: int) -> SavedTrial:
+        self._say(self.expectation.heading(title, is_extra=position > 0))
+        baseline = self._measure(self.baseline_plan, (0,), position)
+        if unusable_because(baseline) or not has_figures(baseline, self.objective):
+            raise self._no_baseline(baseline)
+        self.store.save(self.baseline_plan, baseline)
+        self._say(f"  {one_line(baseline, None, self.objective)}")
+        return baseline
+
+    def _no_baseline(self, baseline: SavedTrial) -> SpecrecipeError:
+        if baseline.log_tail:
+            self._say(f"The end of the server's log:\n{baseline.log_tail}")
+        error = SpecrecipeError if baseline.verdict == "fail" else NoVerdictError
+        remedy = next((check.remedy for check in baseline.problems), "Ask for longer answers.")
+        reason = failure_of(baseline, self.objective)
+        fault = "has broken output" if baseline.output_corrupt else "does not run"
+        return error(f"The recipe {fault} with speculation off, so there is nothing to compare with. {reason}", remedy)
+
+    def _measure(self, plan: Plan, lengths: Lengths, position: int) -> SavedTrial:
+        baseline = self.lane.baseline if plan.speculator.enabled else None
+        result = self.launcher.measure(plan, baseline and matched_to(baseline, plan), self.on_event)
+        lane, nodes = self.lane.number, dict(self._nodes)
+        return SavedTrial(**dict(result), lengths=lengths, lane=lane, nodes=nodes, position=position)
+
+    @property
+    def _nodes(self) -> dict[int, str]:
+        """Where a launcher on a cluster keeps its launches."""
+        return getattr(self.launcher, "nodes", {})
+
+    def _say(self, text: str) -> None:
+        self.on_event(Note(text))
+
+
+def _has_verdict(result: Result) -> bool:
+    """A launch without one, as when its pod is evicted, says nothing of the setting."""
+    return result.complete or result.verdict == "fail"
+
+
+def _where(path: Path | None) -> str:
+    return f"\n  Its checks and log: {path}" if path else " It will be tried again on the next run."
