@@ -20,6 +20,7 @@ WAVE_REACH = 0.7
 """Lengths depart from the shape together within about this distance in log(K + 1)."""
 UNKNOWN = 100.0
 """A variance that is wide enough to say nothing."""
+_NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -42,30 +43,28 @@ class Curves:
     """The typical size of what neither shape nor noise explains."""
 
 
-@dataclass(frozen=True)
-class _Fit:
-    """One family of shapes, at one size of wave and quirk."""
-
-    log_evidence: float
-    mean: Array
-    second_moment: Array
-
-
 def fit_curves(
     lengths: tuple[int, ...], batch_sizes: tuple[int, ...], accepted: Array, seen: Observed, *, quirks_last: bool = True
 ) -> Curves:
     """`accepted` goes by [load, length]. A quirk that does not last counts as noise."""
-    fits, quirks, priors = [], [], []
-    for family, wave, quirk in itertools.product(families(lengths, batch_sizes), WAVES, QUIRKS):
-        lasting, passing = (quirk, 0.0) if quirks_last else (0.0, quirk)
-        shapes = np.log(accepted)[:, None, None] - family.log_costs
-        fits.append(_regress(shapes, _departures(lengths, wave, lasting), seen, passing))
-        quirks.append(quirk)
-        priors.append(family.prior)
-    weights, _ = _normalise(np.log(priors) + [fit.log_evidence for fit in fits])
-    mean = np.tensordot(weights, np.array([fit.mean for fit in fits]), 1)
-    second_moment = np.tensordot(weights, np.array([fit.second_moment for fit in fits]), 1)
-    return Curves(mean, second_moment - mean[:, :, None] * mean[:, None, :], float(np.exp(weights @ np.log(quirks))))
+    read = np.zeros(accepted.shape)
+    read[:, seen.columns] = seen.log_speeds
+    fits, quirks, odds = [], [], []
+    for family in families(lengths, batch_sizes):
+        residuals = (read - np.log(accepted))[:, None, None] + family.log_costs
+        for wave, quirk in itertools.product(WAVES, QUIRKS):
+            lasting, passing = (quirk, 0.0) if quirks_last else (0.0, quirk)
+            fits.append(_Regression(residuals, _departures(lengths, wave, lasting), seen, passing))
+            quirks.append(quirk)
+            odds.append(np.log(family.prior) + fits[-1].log_evidence)
+    weights, _ = _normalise(np.array(odds))
+    mean, second_moment = np.zeros(read.shape), np.zeros((*read.shape, len(lengths)))
+    for weight, fit in zip(weights, fits, strict=True):
+        if weight > _NEGLIGIBLE:
+            first, second = fit.moments()
+            mean, second_moment = mean + weight * first, second_moment + weight * second
+    covariance = second_moment - mean[:, :, None] * mean[:, None, :]
+    return Curves(read + mean, covariance, float(np.exp(weights @ np.log(quirks))))
 
 
 def _departures(lengths: tuple[int, ...], wave: float, quirk: float) -> Array:
@@ -75,27 +74,31 @@ def _departures(lengths: tuple[int, ...], wave: float, quirk: float) -> Array:
     return np.asarray(UNKNOWN + smooth + np.diag([quirk**2 if length else UNKNOWN for length in lengths]))
 
 
-def _regress(shapes: Array, prior: Array, seen: Observed, more_noise: float) -> _Fit:
-    """Gaussian-process regression around each of `shapes`, which go by [load, shared choice, own choice, length]."""
-    columns = seen.columns
-    covariance = prior[np.ix_(columns, columns)] + seen.noise + more_noise**2 * np.eye(len(columns))
-    precision = np.linalg.inv(covariance)
-    pull = precision @ prior[columns]
-    loads = len(shapes)
-    flat = shapes.reshape(loads, -1, len(prior))
-    residuals = seen.log_speeds[:, None] - flat[..., columns]
-    log_likelihoods = -0.5 * ((residuals @ precision) * residuals).sum(axis=-1)
+class _Regression:
+    """Gaussian-process regression around every shape of one family, at one size of wave and quirk."""
 
-    own, own_evidence = _normalise(log_likelihoods.reshape(shapes.shape[:3]))
-    shared, evidence = _normalise(own_evidence.sum(axis=0))
-    weights = (shared[:, None] * own).reshape(loads, -1, 1)
-    curves = flat + residuals @ pull
-    weighted = weights * curves
-    return _Fit(
-        log_evidence=float(evidence - 0.5 * np.linalg.slogdet(covariance)[1].sum()),
-        mean=weighted.sum(axis=1),
-        second_moment=weighted.swapaxes(1, 2) @ curves + prior - prior[:, columns] @ pull,
-    )
+    def __init__(self, residuals: Array, prior: Array, seen: Observed, more_noise: float) -> None:
+        """`residuals` are the readings less the shapes, by [load, shared choice, own choice, length]."""
+        loads, columns = len(residuals), np.array(seen.columns)
+        covariance = prior[np.ix_(columns, columns)] + seen.noise + more_noise**2 * np.eye(len(columns))
+        # A length that was not read has no precision, so its residual counts for nothing.
+        self._precision = np.zeros((loads, *prior.shape))
+        self._precision[:, columns[:, None], columns] = np.linalg.inv(covariance)
+        self._prior, self._residuals = prior, residuals.reshape(loads, -1, len(prior))
+        log_likelihoods = -0.5 * np.einsum("lsk,lsk->ls", self._residuals @ self._precision, self._residuals)
+        own, own_evidence = _normalise(log_likelihoods.reshape(residuals.shape[:3]))
+        shared, evidence = _normalise(own_evidence.sum(axis=0))
+        self._weights = (shared[:, None] * own).reshape(loads, 1, -1)
+        self.log_evidence = float(evidence - 0.5 * np.linalg.slogdet(covariance)[1].sum())
+
+    def moments(self) -> tuple[Array, Array]:
+        """The first and the second, of the true log speeds less the readings."""
+        residuals, prior = self._residuals, self._prior
+        pull = self._precision @ prior
+        correction = pull - np.eye(len(prior))
+        spread = (residuals.swapaxes(1, 2) * self._weights) @ residuals
+        mean = (self._weights @ residuals @ correction)[:, 0]
+        return mean, correction.swapaxes(1, 2) @ spread @ correction + prior - prior @ pull
 
 
 def _normalise(log_likelihoods: Array) -> tuple[Array, Array]:

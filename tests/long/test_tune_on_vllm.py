@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -10,9 +11,9 @@ from tests.support.real_servers import CPU_RECIPE, rendered, serving, tiny_recip
 
 
 def test_a_killed_run_resumes_and_ends_in_a_recommendation_and_a_report(lab, cli, tmp_path):
-    """Three launches, and the first moment of one more."""
+    """The baseline, a switching launch that is killed in its second pass, its remainder, and the winner's launch."""
     recipe, folder = tmp_path / "cpu.yaml", tmp_path / "run"
-    recipe.write_text(f"recipe: 1\nextends: {CPU_RECIPE}\n")
+    recipe.write_text(f"recipe: 1\nextends: {CPU_RECIPE}\ntune: {{proposal_lengths: 2-4}}\n")
     command = [sys.executable, "-m", "specrecipe", "tune", recipe, "--launch", "local", "--out", folder, "--write"]
     options = {"env": os.environ | {"PATH": lab.search_path}, "text": True}
 
@@ -20,20 +21,25 @@ def test_a_killed_run_resumes_and_ends_in_a_recommendation_and_a_report(lab, cli
         log = ""
         for line in first.stderr:
             log += line
-            if "Waiting for" in line and "Launch 3" in log:
+            if ", length" in line and list(folder.glob("switching/*.json")):
                 first.kill()
     assert first.returncode == -9, log
     saved = {path: path.read_bytes() for path in (folder / "trials").iterdir()}
-    assert len(saved) == 2
+    (race,) = folder.glob("switching/*.json")
+    (opening,) = json.loads(race.read_text())["heats"]
+    assert (len(saved), sorted(opening["heat"]["lengths"])) == (1, [2, 3, 4])
 
     second = subprocess.run(command, capture_output=True, **options)
     print(log, second.stderr, second.stdout, sep="\n")
     assert second.returncode == 0
-    assert second.stderr.count("Starting vLLM") == 1
+    assert "the rest of its timings" in second.stderr
     assert all(path.read_bytes() == content for path, content in saved.items())
+    first_heat, *later_heats = json.loads(race.read_text())["heats"]
+    assert (first_heat, bool(later_heats)) == (opening, True)
 
     (run,) = load_saved([folder]).values()
-    assert [trial.failure for trial in run.trials] == [None, None]
+    assert [(trial.switched, trial.failure) for trial in run.trials][:3] == [(True, None)] * 3
+    assert not run.is_unconfirmed
     assert all(trial.result.levels[0].accepted_length.value > 1 for trial in run.trials)
     winner = run.result_of(run.recommendation.winner).deployment.speculation
     assert load_recipe(recipe).recipe.speculation.proposal_length == (winner.proposal_length if winner else 0)

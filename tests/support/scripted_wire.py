@@ -11,7 +11,8 @@ BLOCK = 128
 _COUNTERS = {"prompt_tokens": "vllm:prompt_tokens_total", "generation_tokens": "vllm:generation_tokens_total"}
 _CACHE_COUNTERS = {name: f"vllm:prefix_cache_{name}_total" for name in ("queries", "hits")}
 _SPECULATION_COUNTERS = {
-    name: f"vllm:spec_decode_num_{name}_total" for name in ("drafts", "draft_tokens", "accepted_tokens")
+    name: f"vllm:spec_decode_num_{name}_total"
+    for name in ("drafts", "draft_tokens", "verified_tokens", "accepted_tokens")
 }
 
 

@@ -16,12 +16,14 @@ class Case:
     """The words after `vllm serve`, and variables to set while vLLM reads them.
 
     vLLM is already imported by then, so a variable that it reads on import has no effect, except AITER's switches.
-    With `load`, vLLM goes on to build the models without weights, and to plan their graphs.
+    With `load`, vLLM goes on to build the models without weights, and to plan their graphs. It then says which graph
+    each of the `steps` gets, which are pairs of a batch size and a proposal length.
     """
 
     args: list[str]
     env: dict[str, str] = field(default_factory=dict)
     load: bool = False
+    steps: list[tuple[int, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Verdict:
     backends: dict[str, list[str]] = field(default_factory=dict)  # of the "target" and the "drafter", once built
     unbuilt: str | None = None  # why a model could not be built here, which is no verdict on it
     ungraphed: list[int] | None = None  # the decoding batches that get no graph
+    graphs: list[list] = field(default_factory=list)  # the mode and the padded tokens of each step that was asked about
 
     @property
     def ok(self):
@@ -57,6 +60,7 @@ class Judge:
         if not isinstance(case, Case):
             case = Case(case)
         question = {"args": [str(word) for word in case.args], "env": dict(case.env), "load": case.load}
+        question["steps"] = case.steps
         print(json.dumps(question), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()
         if not answer:

@@ -5,6 +5,11 @@ from pathlib import Path
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from specrecipe.base.result import read_result
+from specrecipe.plan import build_plan
+from specrecipe.recipe import load_recipe
+from specrecipe.tune.contenders import contenders_of
+from specrecipe.verify.kubernetes import KubernetesLauncher
+from specrecipe.verify.switching.heats import Heat, Pass
 from tests.lab.node import Node, node_object
 from tests.support.cluster import (
     create_claim,
@@ -47,3 +52,19 @@ def test_the_cpu_recipe_reaches_a_verdict_and_leaves_nothing(cli, lab, control_p
     assert level.accepted_length.value > 1.3
     assert level.speedup is not None
     assert "only-the-pods-know" not in run.output + (tmp_path / "result.json").read_text()
+
+
+def test_one_pod_switches_its_length_for_several_passes_and_leaves_nothing(lab, control_plane, write_recipe, tmp_path):
+    node = Node(control_plane, tmp_path, node_object("cpu"), image_of(lab.bin / "vllm", lab.python))
+    node.claims["hub"] = Path(HF_HUB_CACHE)
+    plan = contenders_of(build_plan(load_recipe(CPU_RECIPE, write_recipe(SITE, "site"))))[0].switching_plan()
+    with fresh_namespace(control_plane, "restricted") as namespace, node:
+        create_secret(control_plane, namespace, "api-key", token="only-the-pods-know")
+        create_claim(control_plane, namespace, "hub")
+        launcher = KubernetesLauncher(launcher_kubeconfig(control_plane, namespace))
+        with launcher, launcher.switching(plan, print) as time_pass:
+            results = [time_pass(Pass(heats=[Heat(concurrency=2, lengths=(k,), requests=2)])) for k in (2, 3)]
+        assert everything_in(control_plane, namespace) == []
+    assert [result.verdict for result in results] == ["pass", "pass"], results
+    drafts = [result.levels[0].samples[0].drafts for result in results]
+    assert ([each.proposed / each.steps for each in drafts], len(node.started("vllm"))) == ([2, 3], 1)

@@ -52,7 +52,7 @@ def serve_parser():
     return parser
 
 
-def configure(args, load):
+def configure(args, load, steps):
     import worker
     from vllm._aiter_ops import rocm_aiter_ops
     from vllm.engine.arg_utils import AsyncEngineArgs
@@ -65,14 +65,14 @@ def configure(args, load):
     if speculation := config.speculative_config:
         resolved["method"] = speculation.method
         resolved["proposal_length"] = speculation.num_speculative_tokens
-    return resolved | worker.load(config) if load else resolved
+    return resolved | worker.load(config, steps) if load else resolved
 
 
 def judge(case):
     usage = io.StringIO()
     with mock.patch.dict(os.environ, case["env"]), contextlib.redirect_stderr(usage):
         try:
-            return configure(parse(case["args"]), case.get("load"))
+            return configure(parse(case["args"]), case.get("load"), case.get("steps", ()))
         except SystemExit:
             return {"stage": "parser", "error": usage.getvalue().rpartition(": error: ")[2].strip()}
         except Exception as error:

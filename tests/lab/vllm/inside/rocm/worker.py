@@ -18,7 +18,7 @@ class Built(Exception):
     """Stops a loader before it reads weights."""
 
 
-def load(config):
+def load(config, steps):
     from vllm.config import set_current_vllm_config
     from vllm.model_executor.model_loader import get_model
     from vllm.v1.attention import selector
@@ -41,7 +41,9 @@ def load(config):
                 return {"unbuilt": "".join(traceback.format_exception(error, limit=-3))}
             return {"stage": "selection", "error": f"{type(error).__name__}: {error}"}
         backends = {role: sorted({name_of(layer) for layer in layers} - {None}) for role, layers in models.items()}
-        return {"backends": backends, "ungraphed": ungraphed_batches(config, models["target"])}
+        graph_of = graph_tables(config, models["target"])
+        verdict = {"backends": backends, "ungraphed": ungraphed_batches(config, graph_of)}
+        return verdict | ({"graphs": [graph_of(*step) for step in steps]} if steps else {})
 
 
 def taking_images():
@@ -60,12 +62,11 @@ def name_of(layer):
     return next((member.name for member in AttentionBackendEnum if member.value == path), None)
 
 
-def ungraphed_batches(config, layers):
-    """The batches of decoding requests that the scheduler can form, and for which the target's tables have no graph."""
-    from vllm.config import CUDAGraphMode
+def graph_tables(config, layers):
+    """The target's: a function from a batch size and a proposal length to the graph's mode and its tokens."""
     from vllm.v1.worker.gpu.cudagraph_utils import CudaGraphManager
 
-    speculation, scheduler, widest = config.speculative_config, config.scheduler_config, config.uniform_decode_query_len
+    speculation, widest = config.speculative_config, config.uniform_decode_query_len
     supports = (
         layer.get_attn_backend().get_builder_cls().get_cudagraph_support(config, layer.get_kv_cache_config(config).spec)
         for layer in layers
@@ -75,11 +76,21 @@ def ungraphed_batches(config, layers):
     varies = bool(speculation and speculation.enable_adaptive_verification)
     graphs = CudaGraphManager(config, None, mode, config.get_decode_cudagraph_query_lens(widest), varlen_decode=varies)
     graphs._graphs_captured = True
+
+    def graph_of(batch, drafts):
+        graph = graphs.dispatch(batch, batch * (drafts + 1), drafts + 1, 0, drafts + 1)
+        return graph.cg_mode.name, graph.num_tokens
+
+    return graph_of
+
+
+def ungraphed_batches(config, graph_of):
+    """The batches of decoding requests that the scheduler can form, and that get no graph."""
     return [
         batch
         for batch, drafts in enumerate(drafts_by_batch(config))
-        if 0 < (tokens := batch * (drafts + 1)) <= scheduler.max_num_batched_tokens
-        and graphs.dispatch(batch, tokens, drafts + 1, 0, drafts + 1).cg_mode == CUDAGraphMode.NONE
+        if 0 < batch * (drafts + 1) <= config.scheduler_config.max_num_batched_tokens
+        and graph_of(batch, drafts)[0] == "NONE"
     ]
 
 
