@@ -9,7 +9,7 @@ import numpy as np
 
 from specrecipe.tune.curves import Curves
 from specrecipe.tune.heat_timings import Course, Timing, curves_of
-from specrecipe.tune.search import WORTH_A_SCHEDULE, shortest_that_ties
+from specrecipe.tune.search import WORTH_A_SCHEDULE
 from specrecipe.tune.step_cost import Array
 from specrecipe.tune.sweep import Lengths, Survey
 from specrecipe.verify.switching.heats import Heat
@@ -19,7 +19,10 @@ ROUNDS = 7
 OPENING_ROUNDS, DEAREST_OPENING = 2.0, 5.0
 """What the first pass spends at each load, and the most that it spends to keep the load steady."""
 PASS_ROUNDS = 0.8
-WORTH_A_PASS = 0.0003
+"""What each later pass spends."""
+TIED = 0.001
+"""A lead in speed that goes to the shorter length."""
+WORTH_A_PASS = 0.0001
 """The gain in speed that another length may be expected to hold, under which a load is settled."""
 CONTENDING, MOST_CONTENDERS = 0.1, 5
 """A length contends if it promises this share of what the most promising one does."""
@@ -33,7 +36,7 @@ class Race:
     timings: list[Timing] = field(default_factory=list)
 
     def next_heats(self) -> list[Heat]:
-        """None once the best lengths are clear, or the requests are spent."""
+        """There are none once the best lengths are clear, or the requests are spent."""
         if not self.timings:
             return list(map(self._opening, self.courses))
         left = self._budget() - sum(_requests(each.heat) for each in self.timings)
@@ -101,7 +104,7 @@ class Race:
 
     def _contenders(self, curves: Curves, loads: list[int]) -> tuple[float, list[int]]:
         """The gain that the other lengths promise over the leader; and the leader, with the likeliest of them."""
-        means, covariance = _averaged(curves, loads)
+        means, covariance = curves.mean[loads].mean(axis=0), curves.covariance[loads].sum(axis=0) / len(loads) ** 2
         leader = int(means.argmax())
         variances = covariance[leader, leader] + covariance.diagonal() - 2 * covariance[leader]
         promises = [_expected_gain(*pair) for pair in zip(means - means[leader], variances, strict=True)]
@@ -112,13 +115,10 @@ class Race:
 
     def _best(self, curves: Curves) -> Lengths:
         """A schedule only if it clearly beats the best fixed length at some load."""
-        loads, drafting = list(range(len(self.courses))), slice(int(0 in self.lengths), None)
-        means, covariance = _averaged(curves, loads)
-        fixed = drafting.start + shortest_that_ties(means[drafting], covariance[drafting, drafting])
-        rows = [fixed] * len(loads)
-        for group in self._groups():
-            for load in group:
-                rows[load] = shortest_that_ties(*_averaged(curves, group))
+        loads, first_drafting = list(range(len(self.courses))), int(0 in self.lengths)
+        fixed = first_drafting + _shortest_best(curves.mean[:, first_drafting:])
+        best = {load: _shortest_best(curves.mean[group]) for group in self._groups() for load in group}
+        rows = [best[load] for load in loads]
         gain = (curves.mean[loads, rows] - curves.mean[:, fixed]).max()
         schedule = tuple(self.lengths[row] for row in rows)
         return schedule if gain > WORTH_A_SCHEDULE and any(schedule) else (self.lengths[fixed],) * len(loads)
@@ -128,8 +128,10 @@ def _requests(heat: Heat) -> int:
     return heat.requests * len(heat.lengths)
 
 
-def _averaged(curves: Curves, loads: list[int]) -> tuple[Array, Array]:
-    return curves.mean[loads].mean(axis=0), curves.covariance[loads].sum(axis=0) / len(loads) ** 2
+def _shortest_best(log_speeds: Array) -> int:
+    """The column, over these loads."""
+    means = log_speeds.mean(axis=0)
+    return int((means >= means.max() - TIED).argmax())
 
 
 def _expected_gain(lead: float, variance: float) -> float:

@@ -8,7 +8,6 @@ import numpy as np
 from specrecipe.tune.belief import Belief, believe
 from specrecipe.tune.lookahead import gains_for_fixed, gains_for_schedule
 from specrecipe.tune.ranking import TIE
-from specrecipe.tune.step_cost import Array
 from specrecipe.tune.sweep import Lengths, Readings, Sweep, is_schedule
 
 WORTH_A_LAUNCH = 0.01
@@ -129,13 +128,10 @@ def _schedule(sweep: Sweep, belief: Belief, to_beat: float) -> Lengths | None:
 
 
 def _row(belief: Belief, loads: np.ndarray, options: list[int], columns: list[int]) -> int:
+    """The shortest length that ties with the best at these loads."""
     means = belief.mean[loads][:, columns].sum(axis=0)
     covariance = belief.covariance[loads].sum(axis=0)[np.ix_(columns, columns)]
-    return options[shortest_that_ties(means, covariance)]
-
-
-def shortest_that_ties(means: Array, covariance: Array) -> int:
-    """The index of the first length that ties with the best."""
     best = means.argmax()
     lead_variance = covariance[best, best] + covariance.diagonal() - 2 * covariance[best]
-    return int((means[best] - means <= TIE * np.sqrt(np.maximum(lead_variance, 0))).argmax())
+    ties = means[best] - means <= TIE * np.sqrt(np.maximum(lead_variance, 0))
+    return options[int(ties.argmax())]

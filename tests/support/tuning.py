@@ -1,6 +1,7 @@
 """Servers that exist only as arithmetic, so that tests of `tune` and `report` take no time and have no noise."""
 
 import random
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from specrecipe.base.result import Check, Drafts, Level, Result, Sample, failed_launch, verdict_of
@@ -52,6 +53,7 @@ class ArithmeticLauncher:
     faults: dict = field(default_factory=dict)
     launched: list = field(default_factory=list)
     slowness: float = 1.0
+    drift: float = 0.0  # how much faster each launch is than the one before
 
     def __enter__(self):
         return self
@@ -71,4 +73,43 @@ class ArithmeticLauncher:
             return result if fault == "crash" else result.model_copy(update={"verdict": "undecided"})
         checks = [Check(name="unchanged-output", status="fail", message="The output changed.")] if fault else []
         acceptance = self.acceptance.get(speculation.drafter, 0.8)
-        return result_of(plan, acceptance, baseline, checks, slowness=0.1 if fault else self.slowness)
+        return result_of(plan, acceptance, baseline, checks, slowness=0.1 if fault else self._slowness_now())
+
+    def _slowness_now(self):
+        return self.slowness / (1 + self.drift) ** len(self.launched)
+
+
+@dataclass
+class SwitchingArithmeticLauncher(ArithmeticLauncher):
+    """`faults` may also map "pass N" to ignored or interrupt."""
+
+    passes: list = field(default_factory=list)
+    plans: list = field(default_factory=list)
+
+    def measure(self, plan, baseline, on_event):
+        self.plans.append(plan)
+        return super().measure(plan, baseline, on_event)
+
+    @contextmanager
+    def switching(self, plan, on_event):
+        drafter, settings = plan.recipe.speculation.drafter, smoke_settings(plan)
+        self.launched.append((drafter, "switching"))
+        self.plans.append(plan)
+
+        def time_pass(asked):
+            fault = self.faults.get(f"pass {len(self.passes) + 1}")
+            if fault == "interrupt":
+                raise KeyboardInterrupt
+            self.passes.append(asked)
+            if fault:
+                return failed_launch(settings, "The switch was ignored.", "")
+            conditions = {"acceptance": self.acceptance.get(drafter, 0.8), "slowness": self._slowness_now()}
+            levels = [
+                level_of(heat.concurrency, length, prompts=min(heat.requests, 4), **conditions)
+                for heat in asked.heats
+                for length in heat.lengths
+            ]
+            about = {"deployment": settings.deployment, "load": settings.load}
+            return Result(verdict="pass", levels=levels, checks=_AUDITED, **about)
+
+        yield time_pass

@@ -48,3 +48,21 @@ def test_drafters_run_side_by_side_and_resume_on_their_baselines_nodes(
     ]
     (run,) = load_saved([tmp_path / "run"]).values()
     assert [(trial.baseline, trial.failure) for trial in run.trials] == [(0, None), (0, None), (1, None), (1, None)]
+
+
+def test_one_pod_measures_every_length_and_another_confirms_the_winner(
+    cli, control_plane, namespace, start_node, write_recipe, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(launcher, "PATIENCE", Patience(poll=0.2))
+    node = start_node(gpus=1, step_seconds=0.01, acceptance=0.9)
+    smoke = {"requests": 4, "max_tokens": 32, "concurrency": [2], "skip": ["long-prompt", "known-answers"]}
+    recipe = write_recipe(recipe_with(smoke=smoke, tune={"proposal_lengths": [1, 5]}))
+    cluster = ["--launch", "kubernetes", "--kubeconfig", launcher_kubeconfig(control_plane, namespace)]
+    before = everything_in(control_plane, namespace)
+
+    ran = cli("tune", recipe, *cluster, "--out", tmp_path / "run")
+
+    assert (ran.exit_code, "length 1 (switched)" in ran.stdout) == (0, True), ran.output
+    assert "Use eagle3 drafter, length 5." in ran.stdout
+    assert ["--scheduler-cls" in server.argv for server in node.started("vllm")][:3] == [False, True, False]
+    assert everything_in(control_plane, namespace) == before

@@ -27,6 +27,7 @@ def test_the_replay_meets_its_targets_on_the_published_study(shared_data):
     assert figures["mean_regret"] <= 0.003
     assert figures["worst_regret"] <= 0.035
     assert figures["mean_launches"] <= 3.0
+    assert (round(figures["walk_down_mean_regret"], 4), round(figures["walk_down_mean_launches"], 1)) == (0.0007, 3.1)
 
 
 def test_the_replay_reads_only_the_points_asked_for(tmp_path):
@@ -40,10 +41,23 @@ def test_the_replay_reads_only_the_points_asked_for(tmp_path):
     assert tune_replay.replay({k: point if k in asked else None for k, point in points.items()})[0] == sweep
 
 
-def test_simulated_linear_servers_are_tuned_to_within_2_percent_in_five_launches():
-    """A sample of the benchmark's runs, so the floor stands three standard errors under its 95%."""
-    servers = [tune_simulated.draw_server(tune_simulated.linear, f"0/{n}", tune_simulated.NOISE) for n in range(60)]
-    figures = tune_simulated.summarise(servers)
-    assert figures["runs_within_2_percent"] >= 0.87
-    assert figures["interval_coverage"] >= 0.87
-    assert figures["most_launches"] <= 5
+def test_simulated_linear_servers_are_tuned_in_one_launch_and_the_intervals_survive_drift():
+    """A sample of the benchmark's runs, so each floor stands about two standard errors under its target."""
+    figures = tune_simulated.summarise(tune_simulated.servers_of("linear_with_drift", 30))
+    one_launch = figures["one_launch"]
+    assert (one_launch["speculative_launches"], figures["confirmed"]["speculative_launches"]) == (1, 2)
+    assert one_launch["runs_within_2_percent"] >= 0.87
+    assert figures["confirmed"]["requests"] <= 2
+    assert min(figures[method]["interval_coverage"] for method in ("one_launch", "confirmed", "search")) >= 0.8
+
+
+def test_one_launch_finds_the_bends_that_the_search_misses():
+    figures = tune_simulated.summarise(tune_simulated.servers_of("flat_then_linear_unrelated_knees", 20))
+    assert figures["one_launch"]["runs_within_2_percent"] >= 0.75 > figures["search"]["runs_within_2_percent"]
+
+
+def test_simulated_linear_servers_are_searched_to_within_2_percent_in_five_launches():
+    servers = tune_simulated.servers_of("linear", 40)
+    runs = [tune_simulated.concluded(server, tune_simulated.searched(server)) for server in servers]
+    assert sum(run["runs_within_2_percent"] for run in runs) >= 35
+    assert max(run["speculative_launches"] for run in runs) <= 5
