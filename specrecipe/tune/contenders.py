@@ -103,8 +103,9 @@ def _with_adaptive_verification(plain: Contender) -> Contender | None:
     plan = adaptive.plan(plain.lengths[-1:])
     backends = backends_of(Subject(plan))
     chosen = [backend for _, backend in backends.chosen(backends.target)]
+    # Lint refuses a backend that is known to be unfit. One whose graphs are decided at load is not known to be fit.
     is_known = plan.runtime.is_certain and 0 < len(chosen) == len(backends.target.layers)
-    if is_known and all(backend.adaptive_verification for backend in chosen):
+    if is_known and all(backend.full_graphs for backend in chosen):
         adaptive.lengths = tuple(each for each in plain.lengths if not _first_error(adaptive.loaded((each,))))
     return adaptive if adaptive.lengths else None
 

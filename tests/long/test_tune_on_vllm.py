@@ -60,3 +60,17 @@ def test_vllm_follows_the_schedule_that_tune_writes(cli, lab, write_recipe, tmp_
     assert {each.concurrency: each.status for each in checks if each.name == "schedule"} == dict.fromkeys(
         levels, "pass"
     )
+
+
+def test_a_draft_models_row_of_length_1_is_not_failed_for_vllms_miscount(cli, lab, write_recipe, tmp_path):
+    speculation = {"method": "draft_model", "drafter": "qwen3", "proposal_length": 3}
+    speculation["schedule"] = schedule_rows((1, 2), (1, 3))
+    smoke = {"requests": 2, "max_tokens": 8, "concurrency": [1], "request": {"ignore_eos": True}}
+    smoke |= {"skip": ["text", "known-answers", "long-prompt", "audit", "structured-output"]}
+    recipe = write_recipe(tiny_recipe(lab, "qwen3", speculation, smoke=smoke))
+    with serving(lab, rendered(cli, recipe, tmp_path / "k8s")) as server:
+        cli("smoke", recipe, "--url", server.url, "--out", tmp_path / "result.json")
+    result = read_result(tmp_path / "result.json")
+    drafts = result.levels[0].samples[0].drafts
+    assert drafts.proposed == 3 * drafts.steps
+    assert [check.status for check in result.checks if check.name == "schedule"] == ["skip"]
