@@ -2611,9 +2611,11 @@ data:
     from collections.abc import Iterator
 
     from .intervals import Estimate, quotient, ratio_of_sums
+    from .methods import DRAFT_MODEL
     from .result import Check, Drafts, Level, Sample, Status
     from .settings import Settings
     from .levels import drafts_of
+    from .visit import skipped
 
     _BATCHED = 4
     # Acceptance under batching, or late in a run, as a fraction of what it was alone or at first.
@@ -2751,6 +2753,9 @@ data:
             waiting = sum(s.first_token_seconds for s in level.samples) / sum(s.seconds for s in level.samples)
             smallest = max(math.ceil(sizes[0] * (1 - waiting) / 2), 1)
             likely = [speculation.length_at(size) for size in range(smallest, largest + 1)]
+            if speculation.traits is DRAFT_MODEL and 1 in likely and seen > max(wanted) + 0.5:
+                yield skipped("schedule", "at a length of 1, vLLM counts a draft model's token once for every position")
+                continue
             unscheduled = seen > speculation.proposal_length - 0.05 > max(likely)
             impossible = unscheduled or (largest == 1 and not level.other_traffic)
             near = min(wanted) - 0.5 <= seen <= max(wanted) + 0.5

@@ -123,7 +123,12 @@ class Graphs:
     def most_decode_tokens(self) -> int:
         """The limit on a decode graph, where the recipe does not size those by requests."""
         written = self.settings.most(DECODE_TOKENS) or self._budget.tokens
-        return min(written, self._shared_size(self._budget.tokens))
+        return min(written, GPT_OSS_TOKENS if self._defaults else self._shared_size(self._budget.tokens))
+
+    @property
+    def model_defaults_to_keep(self) -> dict[str, int]:
+        """vLLM drops a model's own limit on prefill graphs as soon as any size is set."""
+        return {key: value for key, value in self._defaults.items() if key == MIXED_MOST}
 
     def first_without(self) -> Tier | None:
         """The first run of batches that the scheduler can form, and that have no graph."""

@@ -33,7 +33,7 @@ def lifted_limit(longest: list[Plan], batch: int) -> Flags:
     # As lint's remedy has it, so that the recipe that is written does not get that warning.
     requests = plan.args.count(SEQUENCES) or batch
     if settings.can_be_split and keys.SHARED_MOST not in settings:
-        flags = _setting(plan, {keys.DECODE_MOST: requests})
+        flags = _setting(plan, {keys.DECODE_MOST: requests} | graphs.model_defaults_to_keep)
     else:
         flags = _setting(plan, {keys.SHARED_MOST: size_to_hold(requests, plan.speculator.length + 1)})
     lifted = _graphs(with_flags(plan, flags))
@@ -46,7 +46,7 @@ def as_in_a_fixed_launch(plan: Plan, batch_sizes: tuple[int, ...]) -> Flags:
     if graphs is None or keys.DECODE_SIZES in graphs.settings or keys.DECODE_MOST in graphs.settings:
         return {}  # Sizes that count requests are the same at every length.
     settings = graphs.settings
-    wanted: dict[str, Any] = {keys.DECODE_TOKENS: graphs.most_decode_tokens}
+    wanted: dict[str, Any] = {keys.DECODE_TOKENS: graphs.most_decode_tokens} | graphs.model_defaults_to_keep
     if not any(key in settings for key in keys.SHARED):
         usual = (size for size in (1, 2, 4, *range(8, max(batch_sizes), 8)) if size < max(batch_sizes))
         wanted[keys.DECODE_SIZES] = sorted({*usual, *batch_sizes})

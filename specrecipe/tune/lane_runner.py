@@ -93,7 +93,9 @@ class LaneRunner:
         entrant.race = race.model_copy(update={"finished": not (race.failure or following)})
         path = self.store.save_race(entrant.plan, entrant.race) if _has_verdict(result) else None
         if race.failure:
-            self._say(f"  Failed. {race.failure}{_where(path)}\n  Each length now gets a launch of its own.")
+            self._say(
+                f"  Failed. {race.failure}{_where(path) if path else ''}\n  Each length now gets a launch of its own."
+            )
         return following
 
     def _search(self, entrant: Entrant) -> None:

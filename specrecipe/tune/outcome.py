@@ -99,7 +99,7 @@ def recommend(
         lead=_lead(best, second) if second else None,
         levels=[level_choice(index, concurrency) for index, concurrency in enumerate(levels)],
         best_by_candidate=[index_of(best if best in own else winner(own)) for own in by_drafter if own],
-        runner_up_within_drift=second is winner(field) and second not in beyond_drift(field),
+        runner_up_within_drift=best not in leaders(field) and second not in beyond_drift(field),
     )
 
 

@@ -7,7 +7,9 @@ from specrecipe.recipe import load_recipe
 from specrecipe.tune.contenders import contenders_of
 from specrecipe.tune.line_up import line_up
 from tests.lab.vllm import Case
+from tests.support.mutations import sound_recipe
 from tests.support.real_servers import tiny_recipe
+from tests.support.tiny_models import write_model
 
 
 def test_vllm_takes_every_length_that_lint_leaves_and_a_schedule(lab, write_recipe):
@@ -56,6 +58,20 @@ def test_a_switching_server_gets_the_graphs_of_the_fixed_launches(lab, write_rec
     switched = graphs_of(lab, contender.switching_plan(), contender.lengths, loads)
     assert all(mode == "FULL" for mode, _ in fixed) == all_full
     assert switched == fixed if all_full else [mode for mode, _ in switched] == [mode for mode, _ in fixed]
+
+
+@pytest.mark.parametrize("load", [128, 200], ids=["within its limit", "past it"])
+def test_gpt_oss_keeps_its_own_larger_limit(lab, write_recipe, tmp_path, load):
+    for name in ("sinks", "eagle3"):
+        write_model(tmp_path / "models", name)
+    recipe = sound_recipe("sinks", "eagle3", "eagle3")
+    recipe |= {"smoke": {"concurrency": [load]}, "tune": {"proposal_lengths": [1, 7]}}
+    field = line_up(build_plan(load_recipe(write_recipe(recipe))), None)
+    contender = field.contenders[0]
+    expected = [["FULL", 8 * load]]
+    assert graphs_of(lab, contender.plan((7,)), [7], [load]) == expected
+    assert graphs_of(lab, contender.switching_plan(), [7], [load]) == expected
+    assert bool(field.flags) == (load == 200)
 
 
 def test_the_limit_that_tune_lifts_does_leave_a_long_length_without_a_graph(lab, write_recipe):
