@@ -66,7 +66,8 @@ class Sweep:
     @property
     def sound_survey(self) -> Survey | None:
         """None once the survey's best setting has failed its own launch."""
-        return self.survey if self.survey and self.trials.get(self.survey.best, True) else None
+        failed = [lengths for lengths, readings in self.trials.items() if not readings]
+        return self.survey if self.survey and self.survey.best not in failed else None
 
     @property
     def may_schedule(self) -> bool:

@@ -25,7 +25,7 @@ def switching_scheduler(*, vllm_config: Any, **arguments: Any) -> Any:
     add_request = scheduler.add_request
 
     def switch_and_add(request: Any) -> None:
-        length = (getattr(request.sampling_params, "extra_args", None) or {}).get(LENGTH_FIELD)
+        length: Any = (getattr(request.sampling_params, "extra_args", None) or {}).get(LENGTH_FIELD)
         if length in lengths:
             scheduler.dynamic_sd_lookup = [int(length)] * len(scheduler.dynamic_sd_lookup)
         add_request(request)
