@@ -6,7 +6,7 @@ import numpy as np
 
 from specrecipe.tune.acceptance import accepted_lengths
 from specrecipe.tune.curves import Observed, fit_curves
-from specrecipe.tune.step_cost import Array
+from specrecipe.tune.step_cost import Array, families
 from specrecipe.tune.sweep import Reading, Sweep, log_speeds
 
 LAUNCH_NOISE = 0.01
@@ -38,7 +38,8 @@ def believe(sweep: Sweep, *, for_schedule: bool = False) -> Belief:
     noise = np.array([[variance_of(readings[load]) for readings in trials.values()] for load in loads])
     seen = Observed(list(map(sweep.lengths.index, trials)), speedups, noise[:, :, None] * np.eye(len(trials)))
 
-    curves = fit_curves(sweep.lengths, sweep.batch_sizes, accepted, seen, quirks_last=not for_schedule)
+    shapes = families(sweep.lengths, sweep.batch_sizes)
+    curves = fit_curves(sweep.lengths, shapes, accepted, seen, quirks_last=not for_schedule)
 
     mean, covariance = np.pad(curves.mean, ((0, 0), (1, 0))), np.pad(curves.covariance, ((0, 0), (1, 0), (1, 0)))
     covariance[:, 0, 0] = [variance_of(reading) for reading in sweep.baseline]

@@ -8,11 +8,12 @@ trusted over one noisy reading, and a well-measured bump over the line.
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from specrecipe.tune.step_cost import Array, families
+from specrecipe.tune.step_cost import Array, Family
 
 WAVES = (0.002, 0.03)
 QUIRKS = (0.005, 0.02, 0.06)
@@ -44,13 +45,13 @@ class Curves:
 
 
 def fit_curves(
-    lengths: tuple[int, ...], batch_sizes: tuple[int, ...], accepted: Array, seen: Observed, *, quirks_last: bool = True
+    lengths: tuple[int, ...], shapes: Sequence[Family], accepted: Array, seen: Observed, *, quirks_last: bool = True
 ) -> Curves:
     """`accepted` goes by [load, length]. A quirk that does not last counts as noise."""
     read = np.zeros(accepted.shape)
     read[:, seen.columns] = seen.log_speeds
     fits, quirks, odds = [], [], []
-    for family in families(lengths, batch_sizes):
+    for family in shapes:
         residuals = (read - np.log(accepted))[:, None, None] + family.log_costs
         for wave, quirk in itertools.product(WAVES, QUIRKS):
             lasting, passing = (quirk, 0.0) if quirks_last else (0.0, quirk)

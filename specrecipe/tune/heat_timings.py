@@ -12,7 +12,7 @@ import numpy as np
 from specrecipe.tune.acceptance import accepted_lengths
 from specrecipe.tune.belief import LAUNCH_NOISE
 from specrecipe.tune.curves import Curves, Observed, fit_curves
-from specrecipe.tune.step_cost import Array
+from specrecipe.tune.step_cost import Array, families
 from specrecipe.tune.sweep import Readings, log_speeds
 from specrecipe.verify.switching.heats import Heat
 
@@ -53,7 +53,8 @@ def curves_of(timings: list[Timing], lengths: tuple[int, ...], courses: tuple[Co
     speeds, noise = zip(*(load.estimate(noise_factor) for load in loads), strict=True)
     seen = Observed(list(range(len(lengths))), np.array(speeds), np.array(noise))
     accepted = np.array([accepted_lengths({lengths[-1]: load.acceptance()}, lengths) for load in loads])
-    return fit_curves(lengths, tuple(course.batch_size for course in courses), accepted, seen)
+    shapes = families(lengths, tuple(course.batch_size for course in courses), finely=True)
+    return fit_curves(lengths, shapes, accepted, seen)
 
 
 class _LoadTimings:

@@ -21,10 +21,10 @@ class Family:
 
 
 @functools.lru_cache(maxsize=32)
-def families(lengths: tuple[int, ...], batch_sizes: tuple[int, ...]) -> tuple[Family, ...]:
-    """A straight line is presumed until the trials show a bend."""
+def families(lengths: tuple[int, ...], batch_sizes: tuple[int, ...], *, finely: bool = False) -> tuple[Family, ...]:
+    """A straight line is presumed until the trials show a bend. `finely` is for readings that can place it exactly."""
     k, batches = np.array(lengths, dtype=float), np.array(batch_sizes, dtype=float)
-    shapes = ((0.85, _linear(k)), (0.05, _saturating(k)), (0.05, _bent(k)), (0.05, _roofline(k, batches)))
+    shapes = ((0.85, _linear(k)), (0.05, _saturating(k)), (0.05, _bent(k, finely)), (0.05, _roofline(k, batches)))
     return tuple(Family(prior, np.broadcast_to(np.log(c), (len(batches), *c.shape[1:]))) for prior, c in shapes)
 
 
@@ -40,10 +40,10 @@ def _saturating(k: Array) -> Array:
     return (1 + slopes * np.sqrt(k))[None, None]
 
 
-def _bent(k: Array) -> Array:
+def _bent(k: Array, finely: bool) -> Array:
     """Nearly flat up to a knee and then steeper, with a knee and a slope for each load."""
-    slopes = np.geomspace(0.02, 1, 14)[:, None]
-    knees = np.geomspace(1, max(k[-1] - 1, 1), 14)[:, None, None]
+    slopes, last = np.geomspace(0.02, 1, 24 if finely else 14)[:, None], max(k[-1] - 1, 1)
+    knees = (np.linspace(1, last, 43) if finely else np.geomspace(1, last, 14))[:, None, None]
     drafting = np.array([0, 0.02, 0.06])[:, None, None, None]
     costs = 1 + drafting * k + slopes * np.maximum(k - knees, 0)
     return np.asarray(costs.reshape(1, len(drafting), -1, len(k)))
