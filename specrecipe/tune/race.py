@@ -14,7 +14,7 @@ from specrecipe.tune.step_cost import Array
 from specrecipe.tune.sweep import Lengths, Survey
 from specrecipe.verify.switching.heats import Heat
 
-ROUNDS = 7
+ROUNDS = 7.5
 """The requests to spend, in full rounds at every load."""
 OPENING_ROUNDS, DEAREST_OPENING = 2.0, 5.0
 """What the first pass spends at each load, and the most that it spends to keep the load steady."""

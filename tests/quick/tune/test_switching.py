@@ -134,7 +134,7 @@ def raced(speed_of):
 def test_requests_go_to_the_contenders_and_a_drift_within_the_launch_cancels():
     race, requests = raced(lambda length, clock: true_speedup(0.8, length, 1) * 1.0005**clock)
     assert race.survey(1).best in [(5,), (6,)]
-    assert requests <= 7 * 64
+    assert requests <= 7.5 * 64
     assert {length for timing in race.timings[1:] for length in timing.heat.lengths}.isdisjoint({1, 2})
 
 
