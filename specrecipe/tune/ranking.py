@@ -57,6 +57,8 @@ def standings(sweeps: Mapping[str, Sweep]) -> list[Standing]:
             found += _surveyed(drafter, _without_drift(sweep), survey)
         elif sweep.measured_fixed:
             found += _searched(drafter, _without_drift(sweep))
+        elif sweep.survey and sweep.survey.best in sweep.measured:
+            found += _surveyed(drafter, _without_drift(sweep), sweep.survey)
     return found
 
 

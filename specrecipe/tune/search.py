@@ -58,7 +58,8 @@ def next_setting(sweep: Sweep, strategy: Strategy, to_beat: float = 0.0) -> Leng
     if strategy.grid:
         return _next_of_grid(sweep)
     launches_left = strategy.budget(len(sweep.lengths), sweep.may_schedule) - len(sweep.trials)
-    if launches_left <= 0 or any(map(is_schedule, sweep.measured)):
+    # The search ends with its schedule, but it may begin after a switching launch's.
+    if launches_left <= 0 or (any(map(is_schedule, sweep.measured)) and not sweep.survey):
         return None
     if sweep.measured_fixed:
         return _most_promising(sweep, launches_left, to_beat)

@@ -10,6 +10,7 @@ from specrecipe.tune.step_cost import Array
 
 Lengths = tuple[int, ...]
 """A setting: the proposal length at each load, 0 for no drafts. Unequal lengths are a schedule."""
+FAR_SLOWER = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,12 @@ class Survey:
         cells = np.arange(len(setting)), list(map(self.lengths.index, setting))
         return self.log_speeds[cells], self.variances[cells]
 
+    def is_belied_by(self, readings: Readings) -> bool:
+        """By the best setting's own launch."""
+        speeds, variances = self.of(self.best)
+        error = np.sqrt(variances.sum() + sum(reading.error**2 for reading in readings)) / len(readings)
+        return bool((speeds - log_speeds(readings)).mean() > FAR_SLOWER + 2 * error)
+
 
 @dataclass
 class Sweep:
@@ -65,9 +72,12 @@ class Sweep:
 
     @property
     def sound_survey(self) -> Survey | None:
-        """None once the survey's best setting has failed its own launch."""
-        failed = [lengths for lengths, readings in self.trials.items() if not readings]
-        return self.survey if self.survey and self.survey.best not in failed else None
+        """None once the survey's best setting has failed its own launch, or was far slower there."""
+        survey = self.survey
+        if survey is None or survey.best not in self.trials:
+            return survey
+        readings = self.trials[survey.best]
+        return survey if readings and not survey.is_belied_by(readings) else None
 
     @property
     def may_schedule(self) -> bool:

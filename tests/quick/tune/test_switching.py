@@ -73,6 +73,17 @@ def test_a_winner_that_fails_its_own_launch_is_not_recommended(tune, servers):
     assert servers.launched[:3] == [OFF, SWITCHING, (OWN, 5)]
 
 
+def test_a_schedule_that_is_far_slower_when_launched_gives_way_to_a_fixed_length(tune, servers, monkeypatch):
+    def slow_with_a_schedule(plan, baseline, on_event, measure=servers.measure):
+        servers.slowness = 2 if plan.speculator.schedule else 1
+        return measure(plan, baseline, on_event)
+
+    monkeypatch.setattr(servers, "measure", slow_with_a_schedule)
+    ran = tune(tune=FEW, smoke={"concurrency": [1, 32]})
+    assert servers.launched[2] == (OWN, ((1, 5, 5), (6, 32, 0)))
+    assert "Use eagle3 drafter, length 3." in ran.stdout
+
+
 def test_an_interrupted_switching_launch_repeats_no_pass(tune, servers):
     close = {"proposal_lengths": [5, 6, 7]}
     tune("--out", "whole", tune=close)
