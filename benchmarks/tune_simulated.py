@@ -225,6 +225,7 @@ SCENARIOS = {
     "flat_then_linear": (roofline, NOISE, {}),
     "flat_then_linear_unrelated_knees": (unrelated_knees, NOISE, {}),
     "linear_with_drift": (linear, NOISE, {"drift": 0.03}),
+    "linear_with_64_requests": (linear, NOISE, {"requests_asked": 64}),
     "unrelated_knees_with_64_requests": (unrelated_knees, NOISE, {"requests_asked": 64}),
 }
 
