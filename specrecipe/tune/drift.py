@@ -11,7 +11,7 @@ AT_MOST = 3
 
 
 @dataclass(frozen=True)
-class Allowance:
+class DriftAllowance:
     """What drift may have done to one launch's log speedup."""
 
     error: float = 0.0
@@ -31,14 +31,14 @@ class Drift:
         """What the baseline would have measured in this position."""
         return float(np.interp(position, list(self.baselines), list(self.baselines.values())))
 
-    def allowance(self, position: int, seen_rate: float = 0.0) -> Allowance:
+    def allowance(self, position: int, seen_rate: float = 0.0) -> DriftAllowance:
         """`seen_rate` is the change with each launch between two measurements of one speculative setting."""
         before = max(each for each in self.baselines if each <= position)
         after = min((each for each in self.baselines if each > position), default=None)
         if after is None:
             rates = (USUAL_RATE, abs(seen_rate) / 2, abs(self.baselines[before]) / max(before, 1) / 2)
             error = max(rates) * (position - before)
-            return Allowance(error, AT_MOST * error, is_measured=False)
+            return DriftAllowance(error, AT_MOST * error, is_measured=False)
         # The change may have come all at once, before or after this launch.
         slower, faster = sorted((self.baselines[before], self.baselines[after]))
-        return Allowance((faster - slower) / AT_MOST, faster - self.shift(position))
+        return DriftAllowance((faster - slower) / AT_MOST, faster - self.shift(position))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from specrecipe.tune.belief import believe, variance_of
-from specrecipe.tune.drift import Allowance
+from specrecipe.tune.drift import DriftAllowance
 from specrecipe.tune.step_cost import Array
 from specrecipe.tune.sweep import Lengths, Readings, Survey, Sweep, is_schedule, log_speeds
 
@@ -29,7 +29,7 @@ class Standing:
     errors: Array
     """Each load's error as a sum of independent unit errors, which a sweep's settings share."""
     quirk: float = 0.0
-    drift: Allowance = field(default_factory=Allowance)
+    drift: DriftAllowance = field(default_factory=DriftAllowance)
     was_launched: bool = True
     """False for a setting that a server was only switched to."""
 
@@ -116,7 +116,9 @@ def _searched(drafter: str, sweep: Sweep) -> list[Standing]:
     belief = believe(sweep)
     # Each speedup is blended with the fit, and so carries the drift of every launch up to the last.
     drift = (
-        sweep.drift.allowance(max(sweep.positions[each] for each in sweep.measured)) if sweep.positions else Allowance()
+        sweep.drift.allowance(max(sweep.positions[each] for each in sweep.measured))
+        if sweep.positions
+        else DriftAllowance()
     )
     spread, directions = np.linalg.eigh(belief.covariance)
     unit_errors = directions * np.sqrt(np.maximum(spread, 0))[:, None, :]

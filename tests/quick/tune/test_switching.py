@@ -203,6 +203,12 @@ def test_a_graph_limit_is_lifted_in_every_launch_and_in_the_recipe(tune, servers
     assert (cli("tune", "recipe.yaml").exit_code, servers.launched) == (0, [])
 
 
+def test_the_lifted_limit_goes_to_a_site_file_with_the_winner(tune):
+    tune("--write-to", "site.yaml", **HEAVY)
+    assert load_recipe("recipe.yaml").recipe.vllm.args == {}
+    assert load_recipe("recipe.yaml", "site.yaml").recipe.vllm.args == {"compilation-config": {MOST: 128}}
+
+
 def test_saved_trials_are_not_discarded_to_lift_a_limit(tune, servers):
     tune(**HEAVY | {"tune": {"proposal_lengths": 3}})
     assert "run with --fresh" in tune(**HEAVY).stderr
