@@ -94,9 +94,9 @@ def command(
     pruned = [what for each in field.contenders for what in each.pruned]
     run = run_of(session.lanes, pruned, plan.recipe.tune.objective, field.flags, confirm=strategy.confirm)
     _publish(run, folder)
-    if all(trial.failure for trial in run.trials):
+    if run.nothing_works:
         error = SpecrecipeError if any(trial.result.verdict == "fail" for trial in run.trials) else NoVerdictError
-        raise error("Every speculative launch failed.", "Mend the cause, and run again with --retry-failed.")
+        raise error("Every speculative launch failed.", "Fix the cause, and run again with --retry-failed.")
     print(*_next_steps(run, contenders, destination if write else None), sep="\n", file=sys.stderr)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.text import encoding_of
-from specrecipe.recipe.layers import ENTRIES, Layer, layers_of
+from specrecipe.recipe.layers import ENTRIES, SPELLINGS, Layer, layers_of
 from specrecipe.recipe.leaves import Keys
 from specrecipe.recipe.loading import LoadedRecipe
 from specrecipe.recipe.merge import merge_recipes, nested
@@ -50,6 +50,7 @@ def _edited(path: Path, data: bytes, inherited: Mapping[str, Any], edits: Edits)
     mark = data[: -len(text.encode(codec))]
 
     root = before = _root(path, text)
+    edits = {_as_spelt(before, route): value for route, value in edits.items()}
     steps = {**dict(_kept_removed(before, inherited, edits)), **dict(_steps(before, inherited, edits))}
     try:
         for route, value in steps.items():
@@ -68,6 +69,16 @@ def described(edits: Edits) -> list[str]:
 def _root(path: Path, text: str) -> MappingNode:
     root: MappingNode = parse(Source(path, text))[0].root
     return root
+
+
+def _as_spelt(root: MappingNode, route: Keys) -> Keys:
+    """The file may write a flag or an option with other dashes and underscores."""
+    for depth in range(2, len(route)):
+        spelling, written = SPELLINGS.get(route[depth - 2 : depth]), value_at(root, route[:depth])
+        if spelling and isinstance(written, dict):
+            key = next((key for key in written if spelling(key) == spelling(route[depth])), route[depth])
+            return (*route[:depth], key, *route[depth + 1 :])
+    return route
 
 
 def _steps(root: MappingNode, inherited: Mapping[str, Any], edits: Edits) -> Iterator[tuple[Keys, Any]]:

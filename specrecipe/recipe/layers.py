@@ -21,10 +21,10 @@ ENTRIES = "recipes"
 NOT_IN_AN_ENTRY = ("recipe", "name", "extends", "base", ENTRIES)
 
 # vLLM reads hyphens and underscores alike, so files that spell a key differently must still merge.
-_SPELLINGS: tuple[tuple[str, str, Callable[[str], str]], ...] = (
-    ("vllm", "args", flag_name),
-    ("speculation", "options", lambda option: option.replace("-", "_")),
-)
+SPELLINGS: dict[tuple[str, ...], Callable[[str], str]] = {
+    ("vllm", "args"): flag_name,
+    ("speculation", "options"): lambda option: option.replace("-", "_"),
+}
 
 
 class Layer(NamedTuple):
@@ -157,7 +157,7 @@ def _check_format_version(tree: MappingNode) -> None:
 
 def _respell(tree: MappingNode) -> tuple[Problem, ...]:
     problems = []
-    for section, key, spelling in _SPELLINGS:
+    for (section, key), spelling in SPELLINGS.items():
         written = value_at(tree, (section, key))
         if isinstance(written, MappingNode):
             respelt = MappingNode()

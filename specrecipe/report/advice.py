@@ -19,7 +19,7 @@ def advice_section(run: TuningRun, prefix: str) -> Chapter:
     speculation = run.result_of(advice.winner).deployment.speculation
     if broken := next((baseline for baseline in run.baselines if baseline.output_corrupt), None):
         return Chapter(f"{prefix}Recommendation", f"There is none: the baseline {unusable_because(broken)}")
-    if all(trial.failure for trial in run.trials):
+    if run.nothing_works:
         return Chapter(
             f"{prefix}Recommendation", "Every speculative launch failed, so only speculation off is known to work."
         )

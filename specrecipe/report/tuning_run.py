@@ -93,5 +93,11 @@ class TuningRun(Record):
         index = self.recommendation.winner.trial
         return index is not None and self.trials[index].switched
 
+    @property
+    def nothing_works(self) -> bool:
+        """Switched timings do not speak for a drafter whose own launches all failed."""
+        launched = {trial.candidate for trial in self.trials if not trial.switched}
+        return all(trial.failure or (trial.switched and trial.candidate in launched) for trial in self.trials)
+
     def result_of(self, choice: Choice) -> Result:
         return self.baselines[0] if choice.trial is None else self.trials[choice.trial].result

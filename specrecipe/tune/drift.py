@@ -8,6 +8,8 @@ USUAL_RATE = 0.02
 """The standard deviation of the change in speed with each launch, until more is seen."""
 AT_MOST = 3
 """Standard deviations."""
+SUDDEN_CHANGE = 0.2
+"""In log speed: what a cold first launch, or a run that resumes on another day, may add at once."""
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,15 @@ class Expectation:
             what = "the rest of its timings" if race else "every length"
             then = ", and one more confirms the winner" if self._strategy.confirm else ""
             lines.append(f"    One launch measures {what}{then}. The others are needed only if that fails.")
-        elif self._strategy.switches and left > 1 and contender.why_not_switched:
-            lines.append(f"    Each length needs a launch of its own, because {contender.why_not_switched}.")
+        elif left and len(contender.lengths) > 1 and (reason := self._why_not_switched(entrant)):
+            lines.append(f"    Each length needs a launch of its own, because {reason}.")
         return lines
+
+    def _why_not_switched(self, entrant: Entrant) -> str | None:
+        """Nothing where the user asked for that, or where switching was tried."""
+        strategy = self._strategy
+        if not strategy.switch or strategy.grid or entrant.race or entrant.contender.adapts:
+            return None
+        if not strategy.switches:
+            return "tune.max_launches leaves no room to switch and then confirm"
+        return entrant.contender.why_not_switched or "its saved trials were measured that way"

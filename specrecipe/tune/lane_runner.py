@@ -25,6 +25,8 @@ from specrecipe.tune.sweep import Lengths
 from specrecipe.verify.launcher import Launcher, SwitchingLauncher
 from specrecipe.verify.switching.heats import Heat, Pass
 
+_RESUME = "Run the same command again. What was measured so far is saved."
+
 
 @dataclass
 class LaneRunner:
@@ -57,6 +59,10 @@ class LaneRunner:
 
     def confirm(self, entrant: Entrant, lengths: Lengths) -> None:
         self._launch_setting(entrant, lengths, ", as it would be deployed")
+        if not _has_verdict(entrant.trials[lengths]):
+            raise NoVerdictError("The best setting's own launch gave no verdict, so nothing is recommended.", _RESUME)
+        if entrant.sweep and entrant.sweep.trials[lengths] and not entrant.sweep.sound_survey:
+            self._say("  That is far slower than its switched timing, so the switched timings no longer count.")
         self._search(entrant)
 
     def repeat_baseline(self) -> None:
@@ -144,6 +150,8 @@ class LaneRunner:
         error = SpecrecipeError if baseline.verdict == "fail" else NoVerdictError
         remedy = next((check.remedy for check in baseline.problems), "Ask for longer answers.")
         reason = failure_of(baseline, self.objective)
+        if self.lane.baseline:
+            return error(f"The second launch without speculation failed, so drift is not ruled out. {reason}", _RESUME)
         fault = "has broken output" if baseline.output_corrupt else "does not run"
         return error(f"The recipe {fault} with speculation off, so there is nothing to compare with. {reason}", remedy)
 

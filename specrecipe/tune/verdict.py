@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from specrecipe.tune.drift import SUDDEN_CHANGE
 from specrecipe.tune.ranking import TIE, Z_95, Standing, standings, winner
 from specrecipe.tune.sweep import Lengths, Sweep
 
@@ -30,7 +31,8 @@ def further_launch(sweeps: Mapping[str, Sweep], *, confirm: bool = True) -> Furt
         assert best.drafter is not None
         if confirm and not best.was_launched:
             return FurtherLaunch(best.drafter, best.lengths)
-        if not best.drift.is_measured and best.overall() < best.drift.most_gain + Z_95 * best.lead_error(off):
+        explicable = max(best.drift.most_gain + Z_95 * best.lead_error(off), SUDDEN_CHANGE)
+        if not best.drift.is_measured and best.overall() < explicable:
             return FurtherLaunch(best.drafter, None)
         if best in beyond_drift([off, best]):
             break

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.limits import LIMITS
 from specrecipe.base.methods import NONE
 from specrecipe.base.result import Result
+from specrecipe.plan.speculator import ADAPTIVE
 from specrecipe.recipe import Recipe
 from specrecipe.recipe.edit import described
 from specrecipe.recipe.leaves import Keys
@@ -39,7 +41,15 @@ def write_winner(destination: Destination, winner: Speculation | None, run: Tuni
     kept = {key for key, *_ in _misses(old, result) if is_same or LIMITS[key].depends_on_load}
     floors = {} if run.is_unconfirmed else floors_from(result, declared)
     changes |= {route: floor for route, floor in floors.items() if route[-1] not in kept}
-    cautions = destination.write(changes)
+    try:
+        cautions = destination.write(changes)
+    except SpecrecipeError as error:
+        if run.is_unconfirmed and declared:
+            remedy = (
+                "If a floor of the old setting is in the way, run again without --no-confirm, which sets new floors."
+            )
+            raise SpecrecipeError(error.message, remedy) from None
+        raise
     if run.is_unconfirmed:
         cautions.append("No floors were set, because the winner had no launch of its own. Use smoke --write-floors.")
     lines = described({route: value for route, value in changes.items() if value is not None})
@@ -79,6 +89,8 @@ def _cautions(old: Recipe, new: Recipe, winner: Speculation | None, result: Resu
     elif winner and old.speculation.enabled and _drafter(winner) != _drafter(old.speculation):
         name = drafter_name(*_drafter(old.speculation))
         yield f"That replaces {name}. To try it on the next run too, list it under tune.candidates."
+    elif winner and winner.options.get(ADAPTIVE) and not old.speculation.options.get(ADAPTIVE):
+        yield "That turns adaptive verification on. To try it off next time, list the drafter under tune.candidates."
     for key, concurrency, value in _misses(new, result):
         yield f"The winner misses smoke.expect.{key} at concurrency {concurrency}: {value:.4g}."
 

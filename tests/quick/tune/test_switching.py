@@ -73,6 +73,28 @@ def test_a_winner_that_fails_its_own_launch_is_not_recommended(tune, servers):
     assert servers.launched[:3] == [OFF, SWITCHING, (OWN, 5)]
 
 
+@pytest.mark.parametrize(("fault", "exit_code"), [("evicted", 3), ("crash", 1)])
+def test_launches_that_confirm_nothing_do_not_turn_speculation_off(fault, exit_code, tune, servers):
+    servers.faults = {OWN: fault}
+    ran = tune("--write", tune=FEW)
+    assert (ran.exit_code, "Turn speculation off" in ran.stdout) == (exit_code, False)
+    assert load_recipe("recipe.yaml").recipe.speculation.enabled
+    servers.faults = {}
+    assert ("length 5" in tune("--retry-failed", tune=FEW).stdout, servers.launched) == (True, [(OWN, 5)])
+
+
+def test_a_cold_first_launch_does_not_make_a_losing_drafter_win(tune, servers, monkeypatch):
+    monkeypatch.setattr(servers, "_slowness_now", lambda: 1.2 if len(servers.launched) == 1 else 1)
+    assert true_speedup(0.8, 1, 24) < 1
+    ran = tune(tune={"proposal_lengths": [1, 2]}, smoke={"concurrency": [24]})
+    assert ("Turn speculation off." in ran.stdout, servers.launched[-1]) == (True, OFF)
+
+
+def test_an_old_floor_that_an_unconfirmed_winner_cannot_reach_asks_for_its_launch(tune):
+    smoke = {"concurrency": [16], "expect": {"min_accepted_length": 3.5}}
+    assert "without --no-confirm, which sets" in tune("--no-confirm", "--write", tune=FEW, smoke=smoke).stderr
+
+
 def test_a_schedule_that_is_far_slower_when_launched_gives_way_to_a_fixed_length(tune, servers, monkeypatch):
     def slow_with_a_schedule(plan, baseline, on_event, measure=servers.measure):
         servers.slowness = 2 if plan.speculator.schedule else 1
@@ -81,7 +103,7 @@ def test_a_schedule_that_is_far_slower_when_launched_gives_way_to_a_fixed_length
     monkeypatch.setattr(servers, "measure", slow_with_a_schedule)
     ran = tune(tune=FEW, smoke={"concurrency": [1, 32]})
     assert servers.launched[2] == (OWN, ((1, 5, 5), (6, 32, 0)))
-    assert "Use eagle3 drafter, length 3." in ran.stdout
+    assert ("Use eagle3 drafter, length 3." in ran.stdout, "no longer count" in ran.stderr) == (True, True)
 
 
 def test_an_interrupted_switching_launch_repeats_no_pass(tune, servers):
@@ -194,7 +216,7 @@ MOST = "max_decode_cudagraph_capture_requests"
 
 
 def test_a_graph_limit_is_lifted_in_every_launch_and_in_the_recipe(tune, servers, cli):
-    ran = tune("--write", vllm={"args": {"compilation-config": {"cudagraph_num_of_warmups": 2}}}, **HEAVY)
+    ran = tune("--write", vllm={"args": {"compilation_config": {"cudagraph_num_of_warmups": 2}}}, **HEAVY)
     config = {"cudagraph_num_of_warmups": 2, MOST: 128}
     assert [plan.args.mapping("compilation-config") for plan in servers.plans] == [config] * 3
     assert load_recipe("recipe.yaml").recipe.vllm.args == {"compilation-config": config}
