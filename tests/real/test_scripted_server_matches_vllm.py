@@ -10,6 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from specrecipe.probe.counters import METRICS
+from specrecipe.render.kubernetes.promql import VERIFIED
 from tests.lab.direct_http import open_directly
 from tests.support import scripted_wire
 from tests.support.scripted_vllm import serve
@@ -109,7 +110,7 @@ def test_metrics(ask_both):
         for _, text in ask_both("/metrics", key="wrong")
     )
     assert [name for name, labels in ours if not any(name == other and labels <= its for other, its in real)] == []
-    assert {name for name, *_ in ours} == set(METRICS)
+    assert {name for name, *_ in ours} == {*METRICS, VERIFIED}
 
 
 _BUILD_WITH_VLLM = """
