@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 from specrecipe.base.errors import FaultError, NoVerdictError, SpecrecipeError
 from specrecipe.base.settings import Load
@@ -11,7 +10,8 @@ from specrecipe.distill.job import Job
 from specrecipe.distill.response import Response
 from specrecipe.plan.smoke import smoke_settings
 from specrecipe.probe.client import ServerClient
-from specrecipe.probe.replies import BAD_REQUEST
+from specrecipe.probe.replies import BAD_REQUEST, Reply
+from specrecipe.probe.traffic import run_watched
 
 Keep = Callable[[str, Response], None]
 
@@ -29,22 +29,28 @@ def ask_server(job: Job, url: str, prompts: Mapping[str, Prompt], keep: Keep) ->
 async def _ask_all(job: Job, url: str, waiting: Iterator[tuple[str, Prompt]], keep: Keep) -> None:
     client = ServerClient(url, smoke_settings(job.plan).model_copy(update={"load": Load(max_tokens=job.max_tokens)}))
 
+    in_flight: dict[str, Reply] = {}
+    finished_chunks = 0
+
     async def work() -> None:
+        nonlocal finished_chunks
         for key, prompt in waiting:
-            keep(key, await _ask(client, prompt, job.request_for(prompt)))
+            in_flight[key] = reply = Reply()
+            await client.chat(prompt, reply, **job.request_for(prompt))
+            finished_chunks += in_flight.pop(key).chunks + 1
+            keep(key, _response(reply, prompt))
+
+    def progress() -> int:
+        return finished_chunks + sum(reply.chunks for reply in in_flight.values())
 
     try:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(max(job.plan.smoke.concurrency)):
-                workers.create_task(work())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+        streams = max(job.plan.smoke.concurrency)
+        await run_watched([work() for _ in range(streams)], progress, job.plan.smoke.stall_timeout)
     finally:
         await client.close()
 
 
-async def _ask(client: ServerClient, prompt: Prompt, request: dict[str, Any]) -> Response:
-    reply = await client.chat(prompt, **request)
+def _response(reply: Reply, prompt: Prompt) -> Response:
     if not reply.has_ids:
         raise NoVerdictError(
             f"The server did not return all the token ids for {prompt.where}.",

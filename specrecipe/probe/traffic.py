@@ -30,6 +30,9 @@ class Batch:
     drained_at: float | None = None
     tokens_when_drained: dict[int, int] = field(default_factory=dict)
 
+    def progress(self) -> int:
+        return len(self.finished) + sum(reply.chunks for reply in self.started)
+
 
 async def send(
     client: ServerClient,
@@ -53,25 +56,29 @@ async def send(
     on_event(Progress(0, len(batch.prompts)))
     waiting = iter(batch.prompts)
     count = min(batch.concurrency, len(batch.prompts))
-    streams = [asyncio.ensure_future(stream(waiting)) for _ in range(count)]
-    try:
-        await _watch(streams, batch, client.settings.stall_timeout)
-    finally:
-        for task in streams:
-            task.cancel()
-        await asyncio.gather(*streams, return_exceptions=True)
+    await run_watched([stream(waiting) for _ in range(count)], batch.progress, client.settings.stall_timeout)
     return batch.finished
 
 
-async def _watch(streams: list["asyncio.Task[None]"], batch: Batch, limit: float) -> None:
+async def run_watched(streams: list[Awaitable[None]], progress: Callable[[], int], limit: float) -> None:
+    """Run the streams to their end, or until one fails or `progress` stands still for `limit` seconds."""
+    tasks = [asyncio.ensure_future(stream) for stream in streams]
+    try:
+        await _watch(tasks, progress, limit)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _watch(streams: list["asyncio.Task[None]"], progress: Callable[[], int], limit: float) -> None:
     """A queued request may rightly wait long, so a hang is silence on every stream at once."""
     pending, heard, heard_at = set(streams), 0, time.monotonic()
     while pending:
         done, pending = await asyncio.wait(pending, timeout=min(1, limit / 4), return_when=asyncio.FIRST_EXCEPTION)
         for task in done:
             task.result()
-        progress = len(batch.finished) + sum(reply.chunks for reply in batch.started)
-        if progress != heard:
-            heard, heard_at = progress, time.monotonic()
+        if (so_far := progress()) != heard:
+            heard, heard_at = so_far, time.monotonic()
         elif pending and time.monotonic() - heard_at > limit:
             raise hang(limit)

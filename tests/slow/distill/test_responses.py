@@ -147,6 +147,15 @@ def test_a_server_that_fails_gives_no_verdict(project, script, words):
         collect(project(6), server.url)
 
 
+def test_a_silent_server_is_given_up_after_the_stall_timeout(cli, project):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"127.0.0.1:{silent.getsockname()[1]}"
+        result = cli("distill", project(6, smoke={"stall_timeout": 0.2}), "--url", url)
+
+    assert result.exit_code == 3
+    assert "sent no token for 0.2 s" in result.stderr
+
+
 def test_a_server_out_of_reach_gives_no_verdict(cli, project):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
