@@ -35,7 +35,7 @@ $(BIN)/python:
 	$(INSTALL) --no-compile --editable '.[test]'
 	@touch $@
 
-# The distiller's tests run on the torch release that its benchmark was measured with.
+# The distiller's tests run on the torch release that its benchmarks were measured with.
 .venv/dev.installed: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable '.[dev,distill]' torch==2.13.0
 	@touch $@

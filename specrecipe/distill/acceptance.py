@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from specrecipe.base.intervals import Estimate, jackknife, ratio_of_sums, student_t
+from specrecipe.distill.response import Response
 
 
 @dataclass(frozen=True)
@@ -14,17 +15,22 @@ class Tally:
     accepted: int
 
 
-def tally(matches: Sequence[bool], proposal_length: int) -> Tally:
-    """Replay draft and verify, given where the drafter's best guess is the recorded token.
+def tally(proposals: Sequence[Sequence[int]], response: Response, proposal_length: int) -> Tally:
+    """Replay draft and verify, given the proposal from each of the response's anchors.
 
-    A proposal survives exactly as long as it repeats the answer, so one pass over the answer
-    tells the fate of them all. Proposals that would run past its end are left out.
+    A proposal survives exactly as long as it repeats the answer. Those that would run past its end are left out.
     """
+    expected = response.answer[1:]
     drafts = accepted = place = 0
-    while place + proposal_length <= len(matches):
-        run = [*matches[place : place + proposal_length], False].index(False)
+    while place + proposal_length <= len(expected):
+        run = agreement(proposals[place], expected[place : place + proposal_length])
         drafts, accepted, place = drafts + 1, accepted + run, place + run + 1
     return Tally(drafts, accepted)
+
+
+def agreement(proposal: Sequence[int], answer: Sequence[int]) -> int:
+    """How many tokens of the proposal are accepted."""
+    return [*(drafted == token for drafted, token in zip(proposal, answer, strict=False)), False].index(False)
 
 
 def accepted_length(tallies: Sequence[Tally]) -> Estimate:

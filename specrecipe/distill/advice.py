@@ -1,18 +1,43 @@
-"""What to do with a new drafter."""
+"""What to know before a run, and what to do with its drafter."""
 
 from pathlib import Path
+from typing import Any
 
+from specrecipe.base.methods import NGRAM
+from specrecipe.distill import lookup
 from specrecipe.distill.job import Job
 from specrecipe.distill.outcome import Outcome
+from specrecipe.plan import Plan
 from specrecipe.recipe.values import rebase
 from specrecipe.yaml_text import yaml_text
 
+_OTHER_DRAFTING = ("dspark_draft_topk", "draft_lm_head_quantization", "draft_sample_method", "rejection_sample_method")
+
+
+def cautions(plan: Plan, ranks: int) -> list[str]:
+    speculator, settings, said = plan.speculator, plan.recipe.distill, []
+    if idle := -settings.batch_size % ranks:
+        said.append(
+            f"A batch of {settings.batch_size} responses leaves {idle} of {ranks} ranks waiting. "
+            f"Set distill.batch_size to a multiple of {ranks}."
+        )
+    if settings.new_drafter:
+        uncompared = f"The new drafter is not compared with the recipe's own {speculator.method}. Use smoke for that."
+        return [*said, uncompared] if speculator.method.loads_weights else said
+    if options := [name for name in _OTHER_DRAFTING if name in speculator.options]:
+        said.append(f"The accepted lengths are those of vLLM's default drafting, without {', '.join(options)}.")
+    if speculator.verifies_adaptively:
+        said.append("A confidence head is not trained, so measure adaptive verification again with the new weights.")
+    return said
+
 
 def next_steps(job: Job, outcome: Outcome) -> str:
-    where = f"The new weights are in {_from(Path(), job.out)}."
-    opening = f"To serve them, set in {job.plan.loaded.path}:" if outcome.better else "To try them anyway, set:"
-    lines = [f"{outcome.verdict()}\n{where} {opening}", recipe_change(job)]
-    if outcome.better:
+    recipe, verdict = job.plan.loaded.path, outcome.verdict()
+    if outcome.loses_to_lookup:
+        verdict += f"\nTo use prompt lookup, set in {recipe}:\n\n{_lookup_change(job)}\n"
+    opening = f"To serve them, set in {recipe}:" if outcome.worth_serving else "To try them anyway, set:"
+    lines = [f"{verdict}\nThe new weights are in {_from(Path(), job.out)}. {opening}", recipe_change(job)]
+    if outcome.worth_serving:
         lines.append(
             "Then measure it on a server. Prompts that it was trained on flatter it; "
             f"the held-out ones, for smoke.workload, are in {_from(Path(), job.held_out_file)}."
@@ -22,10 +47,26 @@ def next_steps(job: Job, outcome: Outcome) -> str:
 
 def recipe_change(job: Job) -> str:
     """What described the old drafter goes with it."""
-    speculation = job.plan.recipe.speculation
-    change: dict[str, str | None] = {"drafter": _from(job.plan.loaded.folder, job.out)}
-    change |= {key: None for key in ("revision", "shapes_from") if getattr(speculation, key)}
-    return yaml_text([{"speculation": change}]).rstrip()
+    drafter = {"drafter": _from(job.plan.loaded.folder, job.out)}
+    if job.original:
+        return _text({"speculation": drafter | _removed(job, "revision", "shapes_from")})
+    new = {"method": job.method.name, **drafter, "proposal_length": job.proposal_length}
+    old = _removed(job, "revision", "shapes_from", "schedule", "options")
+    return _text({"speculation": new | old, "distill": {"new_drafter": None}})
+
+
+def _lookup_change(job: Job) -> str:
+    options = dict.fromkeys(job.plan.recipe.speculation.options) | lookup.OPTIONS
+    new = {"method": NGRAM.name, "proposal_length": job.proposal_length, "options": options}
+    return _text({"speculation": new | _removed(job, "drafter", "revision", "shapes_from")})
+
+
+def _removed(job: Job, *keys: str) -> dict[str, Any]:
+    return {key: None for key in keys if getattr(job.plan.recipe.speculation, key)}
+
+
+def _text(change: dict[str, Any]) -> str:
+    return yaml_text([change]).rstrip()
 
 
 def _from(start: Path, path: Path) -> str:

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 
@@ -30,19 +30,23 @@ _FLAGS_THAT_SHAPE_ANSWERS = (
 )
 
 
-def collect_responses(job: Job, pair: Pair, on_event: OnEvent) -> list[Response]:
-    """One for each of the job's prompts, in their order."""
-    writer = _Server(job, job.url) if job.url else _ThisProcess(job, pair, on_event)
+def collect_responses(
+    job: Job, pair: Pair, prompts: Sequence[Prompt], on_event: OnEvent, what: str = "Responses"
+) -> list[Response]:
+    """One for each prompt, in their order."""
+    if not prompts:
+        return []
+    writer = _Server(job, job.url) if job.url else _ThisProcess(job, pair, prompts, on_event)
     flags = {name: value for name, value in job.plan.args.values.items() if name.startswith(_FLAGS_THAT_SHAPE_ANSWERS)}
     keys = [
         digest([pair.target_source.identity, flags, writer.reads(prompt), job.request_for(prompt)])
-        for prompt in job.prompts
+        for prompt in prompts
     ]
     cache = ResponseCache(job.work / "responses.jsonl", keys)
-    missing = {key: prompt for key, prompt in zip(keys, job.prompts, strict=True) if key not in cache}
+    missing = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in cache}
     total = len(set(keys))
     done = itertools.count(total - len(missing))
-    on_event(Progress(next(done), total, "Responses"))
+    on_event(Progress(next(done), total, what))
 
     def keep(key: str, response: Response) -> None:
         if max(response.tokens) >= pair.vocabulary:
@@ -51,7 +55,7 @@ def collect_responses(job: Job, pair: Pair, on_event: OnEvent) -> list[Response]
                 "Name a server and a tokenizer of this recipe's target.",
             )
         cache.add(key, response)
-        on_event(Progress(next(done), total, "Responses"))
+        on_event(Progress(next(done), total, what))
 
     if missing:
         writer.write(missing, keep)
@@ -70,10 +74,10 @@ class _Server:
 
 
 class _ThisProcess:
-    def __init__(self, job: Job, pair: Pair, on_event: OnEvent) -> None:
+    def __init__(self, job: Job, pair: Pair, prompts: Sequence[Prompt], on_event: OnEvent) -> None:
         self._job, self._pair, self._on_event = job, pair, on_event
         chat = Chat(job.plan, pair.target_source)
-        self._tokens = {prompt.id: chat.encode(prompt, job.request_for(prompt)) for prompt in job.prompts}
+        self._tokens = {prompt.id: chat.encode(prompt, job.request_for(prompt)) for prompt in prompts}
 
     def reads(self, prompt: Prompt) -> tuple[int, ...]:
         return self._tokens[prompt.id]

@@ -29,8 +29,8 @@ class Nodes:
     def branches(cls, anchors: Tensor, tokens: Tensor, depth: int = 0) -> "Nodes":
         """Row i of `tokens` continues the branch of `anchors[i]`, which is `depth` tokens long."""
         forks = anchors[:, None].expand(tokens.shape)
-        positions = forks + depth + 1 + torch.arange(tokens.shape[1])
-        return cls(tokens.flatten().cpu(), positions.flatten(), forks.flatten())
+        positions = forks + depth + 1 + torch.arange(tokens.shape[1], device=anchors.device)
+        return cls(tokens.flatten().to(anchors.device), positions.flatten(), forks.flatten())
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -42,17 +42,25 @@ class Nodes:
             torch.cat([self.forks, other.forks]),
         )
 
+    def to(self, device: torch.device) -> "Nodes":
+        return Nodes(self.tokens.to(device), self.positions.to(device), self.forks.to(device))
+
     def first(self, count: int) -> "Nodes":
         return Nodes(self.tokens[:count], self.positions[:count], self.forks[:count])
 
 
-def branch_mask(queries: Nodes, keys: Nodes, window: int | None = None) -> Tensor:
-    """Which keys each query sees: the trunk up to its fork, and its own branch up to itself."""
+def branch_mask(queries: Nodes, keys: Nodes, window: int | None = None, *, causal: bool = True) -> Tensor:
+    """Which keys each query sees: the trunk up to its fork, and its own branch, up to itself if `causal`."""
     position, fork = queries.positions[:, None], queries.forks[:, None]
     on_trunk = (keys.forks == keys.positions) & (keys.positions <= fork)
-    on_branch = (keys.forks == fork) & (keys.positions <= position)
+    on_branch = (keys.forks == fork) & (keys.positions <= position) if causal else keys.forks == fork
     visible = on_trunk | on_branch
     return visible if window is None else visible & (position - keys.positions < window)
+
+
+def cache_argument(model: PreTrainedModel) -> str:
+    """transformers renamed it within version 5."""
+    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
 
 class Decoder:
@@ -63,9 +71,7 @@ class Decoder:
         # Built without the model's config, the cache keeps every key; the mask applies windows.
         self._cache = DynamicCache()
         self._seen = Nodes.trunk([])
-        # transformers renamed this argument within version 5.
-        renamed = "cache" in inspect.signature(model.forward).parameters
-        self._cache_argument = "cache" if renamed else "past_key_values"
+        self._cache_argument = cache_argument(model)
 
     def __len__(self) -> int:
         return len(self._seen)

@@ -3,12 +3,11 @@
 import torch
 
 from specrecipe.distill.acceptance import Tally, tally
-from specrecipe.distill.drafter import Drafter
+from specrecipe.distill.objectives import Lesson
 from specrecipe.distill.response import Response
 
 
 @torch.no_grad()
-def evaluate(drafter: Drafter, response: Response, proposal_length: int) -> Tally:
-    guesses = drafter.follow(response).argmax(-1).tolist()
-    matches = [guess == token for guess, token in zip(guesses, response.answer[1:], strict=True)]
-    return tally(matches, proposal_length)
+def evaluate(lesson: Lesson, response: Response) -> Tally:
+    drafting = lesson.drafter.read(response, lesson.teacher.states(response))
+    return tally(drafting.guesses(lesson.proposal_length), response, lesson.proposal_length)

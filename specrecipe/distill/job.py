@@ -3,21 +3,24 @@
 import math
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.errors import SpecrecipeError, UsageError
-from specrecipe.base.methods import DRAFT_MODEL
+from specrecipe.base.methods import Method
 from specrecipe.base.workload import Prompt
+from specrecipe.distill.kinds import length_to_train, method_to_train, settings_of
 from specrecipe.files import check_outputs
 from specrecipe.plan import Plan
 from specrecipe.plan.inputs import input_files, workload_of
+from specrecipe.plan.models import ServedModel
 from specrecipe.probe.client import server_root
 from specrecipe.recipe.sections.distill import Distill
 
 FEWEST_HELD_OUT = 5
-SPECULATORS = "https://github.com/vllm-project/speculators"
 INSTALL = (
     "In a checkout of specrecipe run: pip install '.[distill]'. Without one: "
     "pip install 'specrecipe[distill] @ git+URL', with the URL of its repository (it is not on PyPI). "
@@ -28,18 +31,31 @@ INSTALL = (
 @dataclass(frozen=True)
 class Job:
     plan: Plan
+    method: Method
     prompts: list[Prompt]
+    general: list[Prompt]
     out: Path
     url: str | None = None
     device: str | None = None
 
-    @property
+    @cached_property
     def settings(self) -> Distill:
-        return self.plan.recipe.distill
+        return settings_of(self.plan)
+
+    @property
+    def training_settings(self) -> dict[str, Any]:
+        """Those that decide the weights, given the responses."""
+        unused = {"workload", "general_workload", "general_prompts", "job", *(["new_drafter"] if self.original else ())}
+        return self.settings.model_dump(exclude=unused) | {"max_tokens": self.max_tokens}
+
+    @property
+    def original(self) -> ServedModel | None:
+        """The checkpoint that training starts from."""
+        return None if self.settings.new_drafter else self.plan.speculator.drafter
 
     @property
     def proposal_length(self) -> int:
-        return self.plan.speculator.length
+        return length_to_train(self.plan)
 
     @property
     def max_tokens(self) -> int:
@@ -74,9 +90,9 @@ class Job:
 
 
 def job_for(plan: Plan, out: Path | None, url: str | None = None, device: str | None = None) -> Job:
-    _check_method(plan)
+    method, prompts = method_to_train(plan), _prompts(plan)
     place = Path(os.path.realpath(out or Path("drafters", plan.name)))
-    job = Job(plan, _prompts(plan), place, None if url is None else server_root(url), device)
+    job = Job(plan, method, prompts, _general(plan, prompts), place, None if url is None else server_root(url), device)
     _check_size(job)
     _check_output(job)
     return job
@@ -87,29 +103,27 @@ def require_extra() -> None:
         raise UsageError(f"Distilling needs the distill extra, and Python finds no {' or '.join(missing)}.", INSTALL)
 
 
-def _check_method(plan: Plan) -> None:
-    method = plan.speculator.method
-    if method is DRAFT_MODEL:
-        return
-    if not method.loads_weights and plan.speculator.drafter is None:
-        raise SpecrecipeError(
-            f"Method {method} is not supported: it has no drafter to train.",
-            "Set speculation.method to draft_model, and name a small model with the target's vocabulary as the "
-            f"drafter. To train an EAGLE-3 or DFlash drafter, use vLLM's speculators: {SPECULATORS}",
-        )
-    raise SpecrecipeError(
-        f"Method {method} is not supported: distill trains only standalone drafters (draft_model).",
-        f"For drafters that read the target's hidden states, use vLLM's speculators: {SPECULATORS}",
-    )
-
-
 def _prompts(plan: Plan) -> list[Prompt]:
-    prompts = workload_of(plan, plan.recipe.distill.workload).prompts[: plan.recipe.distill.max_prompts]
+    settings = plan.recipe.distill
+    return _text_only(workload_of(plan, settings.workload).prompts[: settings.max_prompts], "distill.workload")
+
+
+def _general(plan: Plan, own: list[Prompt]) -> list[Prompt]:
+    settings, used = plan.recipe.distill, {prompt.id for prompt in own}
+    sources = [settings.general_workload] if settings.general_workload else BUILT_IN_WORKLOADS
+    in_turns = (
+        prompt for row in zip(*(workload_of(plan, each).prompts for each in sources), strict=False) for prompt in row
+    )
+    unused = [prompt for prompt in in_turns if prompt.id not in used]
+    return _text_only(unused[: settings.general_prompts], "distill.general_workload")
+
+
+def _text_only(prompts: list[Prompt], key: str) -> list[Prompt]:
     for prompt in prompts:
         if any(not _is_text(message.get("content")) for message in prompt.messages):
             raise SpecrecipeError(
-                f"{prompt.where} holds something other than text, which a standalone drafter cannot read.",
-                "Leave rows with images, audio or video out of distill.workload.",
+                f"{prompt.where} holds something other than text, which distill cannot train on.",
+                f"Leave rows with images, audio or video out of {key}.",
             )
     return prompts
 

@@ -1,20 +1,20 @@
 """Loading checkpoints, refusing those that the method cannot train with, and saving the result."""
 
-import json
-import shutil
-from pathlib import Path
+import os
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from specrecipe.base.errors import SpecrecipeError, UsageError
-from specrecipe.distill.branches import score_branches
-from specrecipe.distill.decoder import Decoder
+from specrecipe.distill.heads.blueprint import Blueprint
+from specrecipe.distill.ranks import is_launched
 from specrecipe.distill.response import Response
-from specrecipe.distill.sources import COMPANIONS, CheckpointFiles, first_line
+from specrecipe.distill.sources import CheckpointFiles, first_line
+from specrecipe.distill.teacher import Teacher, is_recurrent
+from specrecipe.distill.vocabulary import Vocabulary
+from specrecipe.facts.checkpoints.layers import FULL, LINEAR, SLIDING
 
-_MASKABLE_LAYERS = {"full_attention", "sliding_attention"}
 _DTYPE_NAMES = {
     "float32": torch.float32,
     "float": torch.float32,
@@ -23,17 +23,22 @@ _DTYPE_NAMES = {
     "bfloat16": torch.bfloat16,
 }
 _LOADABLE = "distill needs safetensors weights of a language model that transformers runs without remote code."
-_MASKABLE = "Use a target and a drafter whose layers are all full or sliding-window attention."
+_MASKABLE = "distill needs layers of full or sliding-window attention. A target may have linear attention too."
 
 
 def choose_device(name: str | None) -> torch.device:
-    """PyTorch calls a ROCm GPU cuda, too."""
+    """PyTorch calls a ROCm GPU cuda, too. Under torchrun, each rank takes a GPU of its own."""
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    if is_launched() and name.startswith("cuda"):
+        if name != "cuda":
+            raise UsageError(f"Every rank would use {name}.", "Leave --device out, and set HIP_VISIBLE_DEVICES.")
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        device = torch.device(name)
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise UsageError(
-            f"PyTorch cannot use the device {name or 'cuda'}: {first_line(error)}",
+            f"PyTorch cannot use the device {name}: {first_line(error)}",
             "Write cpu, cuda or cuda:N. An AMD GPU is also called cuda, and needs PyTorch's ROCm build.",
         ) from error
     return device
@@ -44,7 +49,7 @@ def read_config(source: CheckpointFiles) -> PreTrainedConfig:
         config: PreTrainedConfig = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
     except (OSError, ValueError, KeyError) as error:
         raise SpecrecipeError(f"Cannot read the config of {source.name}: {first_line(error)}", _LOADABLE) from error
-    if others := set(getattr(config.get_text_config(), "layer_types", None) or ()) - _MASKABLE_LAYERS:
+    if others := set(getattr(config.get_text_config(), "layer_types", None) or ()) - {FULL, SLIDING, LINEAR}:
         raise SpecrecipeError(
             f"{source.name} has {', '.join(sorted(others))} layers, in which a mask cannot keep branches apart.",
             _MASKABLE,
@@ -53,16 +58,35 @@ def read_config(source: CheckpointFiles) -> PreTrainedConfig:
 
 
 def check_pair(target: PreTrainedConfig, drafter: PreTrainedConfig) -> None:
-    sizes = [config.get_text_config().vocab_size for config in (target, drafter)]
-    if sizes[0] != sizes[1]:
-        raise SpecrecipeError(
-            f"The target's vocabulary has {sizes[0]} tokens and the drafter's {sizes[1]}.",
-            "Choose a drafter with the target's vocabulary.",
-        )
+    if is_recurrent(drafter):
+        raise SpecrecipeError(f"The drafter has {LINEAR} layers, which a mask cannot keep apart.", _MASKABLE)
+    _check_vocabulary(target.get_text_config().vocab_size, drafter.get_text_config().vocab_size)
     if getattr(drafter, "quantization_config", None):
         raise SpecrecipeError("A quantized drafter cannot be trained.", "Name the checkpoint that it was made from.")
     if drafter.get_text_config() is not drafter:
         raise SpecrecipeError("A multimodal drafter is not supported.", "Name a text-only drafter.")
+
+
+def check_head(target: PreTrainedConfig, head: Blueprint) -> None:
+    """`target` is the config of the target's language model."""
+    remedy = "Name a drafter that was made for this target."
+    _check_vocabulary(target.vocab_size, max(head.layer_config["vocab_size"], head.draft_vocabulary))
+    if head.target_width != target.hidden_size:
+        message = f"The drafter reads states of width {head.target_width}, and the target's have {target.hidden_size}."
+        raise SpecrecipeError(message, remedy)
+    if len(set(head.taps) & set(range(target.num_hidden_layers + 1))) < len(head.taps):
+        layers = ", ".join(map(str, head.taps))
+        raise SpecrecipeError(f"The drafter reads layers {layers} of a target with {target.num_hidden_layers}.", remedy)
+    if (head.mask_token or 0) >= target.vocab_size:
+        raise SpecrecipeError(f"The drafter's mask token {head.mask_token} is not in the vocabulary.", remedy)
+
+
+def _check_vocabulary(target: int, drafter: int) -> None:
+    if target != drafter:
+        raise SpecrecipeError(
+            f"The target's vocabulary has {target} tokens and the drafter's {drafter}.",
+            "Choose a drafter with the target's vocabulary.",
+        )
 
 
 def serving_dtype(flag: object, target: PreTrainedConfig) -> torch.dtype:
@@ -87,34 +111,19 @@ def load_model(source: CheckpointFiles, device: torch.device, dtype: torch.dtype
     return loaded
 
 
-def save_drafter(model: PreTrainedModel, original: CheckpointFiles, dtype: torch.dtype, folder: Path) -> None:
-    """New weights, with the original's other files: a config rewritten here could mislead an older vLLM."""
-    torch.nn.Module.to(model, dtype)
-    model.save_pretrained(folder)
-    for pattern in COMPANIONS:
-        for file in original.folder.glob(pattern):
-            if file.is_file() and not file.name.endswith(".index.json"):
-                shutil.copyfile(file, folder / file.name)
-    config = json.loads((folder / "config.json").read_bytes())
-    config.update((key, str(dtype).removeprefix("torch.")) for key in ("dtype", "torch_dtype") if key in config)
-    (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
-    # safetensors leaves its files to their owner alone, and the pod runs as another user.
-    for file in folder.glob("*.safetensors"):
-        shutil.copymode(folder / "config.json", file)
-
-
 @torch.no_grad()
 def _check_branches_stay_apart(source: CheckpointFiles, model: PreTrainedModel) -> None:
     """Try it, since a config does not reveal every recurrence or position scheme that defeats a mask."""
     response = Response((1, 2, 3), (4, 5, 6, 7, 8, 9))
     anchors, drafts = torch.tensor([3, 7]), torch.tensor([[9, 1, 2], [2, 9, 1]])
     try:
-        alone = model(torch.tensor([[1, 2, 3, 4, 9, 1]], device=model.device)).logits[0, -3:].float()
-        together = score_branches(Decoder(model), response, anchors, drafts)[0].float()
+        lone_branches = ([1, 2, 3, 4, 9, 1], [1, 2, 3, 4, 5, 6, 7, 8, 2, 9])
+        alone = torch.stack([model(torch.tensor([row], device=model.device)).logits[0, -3:] for row in lone_branches])
+        together = Teacher(model, (), Vocabulary()).fork(response, anchors).score(drafts)
     except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise SpecrecipeError(
             f"{source.name} does not run under a branch mask: {first_line(error)}", _MASKABLE
         ) from error
     tolerance = 1e-3 if model.dtype == torch.float32 else 0.2  # 16-bit rounding alone gives about 0.02
-    if (together - alone).norm() > tolerance * alone.norm():
+    if (together.float() - alone.float()).norm() > tolerance * alone.float().norm():
         raise SpecrecipeError(f"{source.name} gives other logits under a branch mask than it gives alone.", _MASKABLE)

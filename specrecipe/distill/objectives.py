@@ -1,102 +1,110 @@
-"""The three ways to turn one response into a loss."""
+"""The ways to turn one response into a loss."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
 
-from specrecipe.distill.branches import score_branches, score_response
-from specrecipe.distill.decoder import Decoder
-from specrecipe.distill.drafter import CachedRollout, Drafter
+from specrecipe.distill.acceptance import agreement
+from specrecipe.distill.branches import Choose, greedy, sampling
+from specrecipe.distill.drafter import Drafter, Drafting
+from specrecipe.distill.losses import Loss, acceptance_weights, lost_survival, mean_divergence
 from specrecipe.distill.response import Response
+from specrecipe.distill.teacher import Teacher
 
 
 @dataclass(frozen=True)
 class Lesson:
     """Who learns from whom, and how many proposals of what length a response gives."""
 
-    target: PreTrainedModel
+    teacher: Teacher
     drafter: Drafter
     anchors: int
     proposal_length: int
 
 
-@dataclass(frozen=True)
-class Loss:
-    value: Tensor
-    supervised_tokens: int
+LossOf = Callable[[Lesson, Response, random.Random], Loss]
+
+
+def specopd(lesson: Lesson, response: Response, rng: random.Random) -> Loss:
+    """The published method: branches sampled from the drafter, and the chance that they survive."""
+    logits, target_logits, _ = _branches(lesson, response, rng, sampling(rng.getrandbits(63)))
+    return lost_survival(logits, lesson.drafter.vocabulary.narrow(target_logits.float().log_softmax(-1)))
 
 
 def branch_parallel(lesson: Lesson, response: Response, rng: random.Random) -> Loss:
-    """Proposals from anchors chosen beforehand, so that none waits for another's verdict."""
-    count = min(lesson.anchors, len(response.anchors))
-    anchors = torch.tensor(sorted(rng.sample(response.anchors, count)))
-    proposals = lesson.drafter.propose(response, anchors, lesson.proposal_length)
-    with torch.no_grad():
-        target_logits = score_branches(Decoder(lesson.target), response, anchors, proposals.tokens)
-    return proposal_loss(proposals.logits, target_logits, proposals.tokens)
+    """Greedy proposals from anchors chosen beforehand, so that none waits for another's verdict."""
+    return proposal_loss(lesson, *_branches(lesson, response, rng, greedy))
 
 
 def sequential(lesson: Lesson, response: Response, rng: random.Random) -> Loss:
     """Draft and verify as a server does: each proposal starts where the one before ended."""
-    anchors, drafts, target_logits = _draft_and_verify(lesson, response, rng)
-    logits = lesson.drafter.score(response, anchors, drafts)
-    return proposal_loss(logits, target_logits, drafts)
+    drafting = lesson.drafter.read(response, lesson.teacher.states(response))
+    anchors, drafts, target_logits = _draft_and_verify(lesson, drafting, response, rng)
+    return proposal_loss(lesson, drafting.score(anchors, drafts), target_logits, drafts)
 
 
 def offline(lesson: Lesson, response: Response, rng: random.Random) -> Loss:
-    """Every token of the target's own answer; the drafter proposes nothing."""
-    with torch.no_grad():
-        target_logits = score_response(Decoder(lesson.target), response)
-    divergence = _divergence(lesson.drafter.follow(response), target_logits)
-    return Loss(divergence.mean(), divergence.numel())
+    """The target's own answer stands in for the proposals, so the target scores no branch."""
+    logits, wanted = along_the_answer(lesson, response, rng)
+    return mean_divergence(logits, wanted, torch.ones_like(wanted[..., 0]))
 
 
-OBJECTIVES: dict[str, Callable[[Lesson, Response, random.Random], Loss]] = {
+OBJECTIVES: dict[str, LossOf] = {
+    "specopd": specopd,
     "branch-parallel": branch_parallel,
     "sequential": sequential,
     "offline": offline,
 }
 
 
-def proposal_loss(logits: Tensor, target_logits: Tensor, drafts: Tensor) -> Loss:
-    weights = acceptance_weights(target_logits, drafts)
-    divergence = _divergence(logits, target_logits)
-    return Loss((weights * divergence).sum() / weights.sum(), divergence.numel())
+def proposal_loss(lesson: Lesson, logits: Tensor, target_logits: Tensor, drafts: Tensor) -> Loss:
+    log_probs = target_logits.float().log_softmax(-1)
+    return mean_divergence(logits, lesson.drafter.vocabulary.narrow(log_probs), acceptance_weights(log_probs, drafts))
 
 
-def acceptance_weights(target_logits: Tensor, drafts: Tensor) -> Tensor:
-    """How much each position decides: the chance that it is reached, times the tokens at stake."""
-    chance = target_logits.float().softmax(-1).gather(-1, drafts[..., None])[..., 0]
-    reached = torch.cat([torch.ones_like(chance[:, :1]), chance[:, :-1].cumprod(-1)], dim=1)
-    at_stake = torch.arange(drafts.shape[1], 0, -1, device=chance.device)
-    return reached * at_stake
+def along_the_answer(lesson: Lesson, response: Response, rng: random.Random) -> tuple[Tensor, Tensor]:
+    """The drafter's logits and the target's log-probabilities, where every proposal repeats the answer."""
+    states, wanted = lesson.teacher.recorded(response)
+    if lesson.drafter.taps:
+        length = lesson.proposal_length
+        anchors = _some(response.anchors[: len(response.anchors) - length + 1], lesson.anchors, rng)
+    else:
+        # A standalone drafter computes a token alike at every depth, so one pass covers the whole answer.
+        anchors, length = torch.tensor(response.anchors), 1
+    places = anchors[:, None] + torch.arange(length)
+    logits = lesson.drafter.read(response, states).score(anchors, torch.tensor(response.tokens)[places + 1])
+    return logits, wanted[places - response.anchors.start]
 
 
-def _divergence(logits: Tensor, target_logits: Tensor) -> Tensor:
-    """KL(target || drafter) at each position."""
-    wanted = target_logits.float().log_softmax(-1)
-    return (wanted.exp() * (wanted - logits.float().log_softmax(-1))).sum(-1)
+def _some(anchors: Sequence[int], count: int, rng: random.Random) -> Tensor:
+    return torch.tensor(sorted(rng.sample(anchors, min(count, len(anchors)))))
+
+
+def _branches(lesson: Lesson, response: Response, rng: random.Random, choose: Choose) -> tuple[Tensor, Tensor, Tensor]:
+    """The drafter's logits, the target's, and the drafted tokens."""
+    anchors = _some(response.anchors, lesson.anchors, rng)
+    forks = lesson.teacher.fork(response, anchors)
+    proposals = lesson.drafter.read(response, forks.states).propose(anchors, lesson.proposal_length, choose)
+    return proposals.logits, forks.score(proposals.tokens), proposals.tokens
 
 
 @torch.no_grad()
-def _draft_and_verify(lesson: Lesson, response: Response, rng: random.Random) -> tuple[Tensor, Tensor, Tensor]:
-    drafting = lesson.drafter.roll_out(response)
-    verifying = CachedRollout(lesson.target, response)
+def _draft_and_verify(
+    lesson: Lesson, drafting: Drafting, response: Response, rng: random.Random
+) -> tuple[Tensor, Tensor, Tensor]:
+    verifying = lesson.teacher.roll_out(response)
     anchor = _first_anchor(lesson, response, rng)
     anchors: list[int] = []
     drafts, target_logits = [], []
     while anchor in response.anchors and len(anchors) < lesson.anchors:
-        draft = drafting.propose(anchor, lesson.proposal_length)
+        draft = drafting.propose_next(anchor, lesson.proposal_length)
         anchors.append(anchor)
         drafts.append(draft)
         target_logits.append(verifying.verify(anchor, draft))
-        pairs = zip(draft, response.tokens[anchor + 1 :], strict=False)
-        anchor += 1 + len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        anchor += 1 + agreement(draft, response.tokens[anchor + 1 :])
     device = target_logits[0].device
     return torch.tensor(anchors), torch.tensor(drafts, device=device), torch.stack(target_logits)
 

@@ -1,33 +1,50 @@
 """A recipe's target and drafter: checked from their configs, and loaded when first needed."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import torch
 from transformers import GenerationConfig, PreTrainedModel
 
 from specrecipe.base.events import Note, OnEvent
+from specrecipe.base.methods import DRAFT_MODEL
+from specrecipe.distill.drafter import Drafter
 from specrecipe.distill.generation import SAMPLING_DEFAULTS
+from specrecipe.distill.heads.blueprint import Blueprint, blueprint_of
+from specrecipe.distill.heads.checkpoint import HeadDrafter, check_checkpoint, read_tensors
+from specrecipe.distill.heads.fresh import new_config, new_tensors
 from specrecipe.distill.job import Job
-from specrecipe.distill.models import check_pair, choose_device, load_model, read_config, serving_dtype
+from specrecipe.distill.models import check_head, check_pair, choose_device, load_model, read_config, serving_dtype
+from specrecipe.distill.response import Response
 from specrecipe.distill.rounding import round_to_nearest
-from specrecipe.distill.sources import fetch
+from specrecipe.distill.sources import CheckpointFiles, config_of, fetch
+from specrecipe.distill.standalone import StandaloneDrafter
+from specrecipe.plan.models import ServedModel
 
 
 class Pair:
     def __init__(self, job: Job, on_event: OnEvent) -> None:
-        plan = job.plan
-        self._on_event = on_event
-        self._args = plan.args
+        self._job, self._on_event, self._args = job, on_event, job.plan.args
         self.device = choose_device(job.device)
-        self.target_source, self.drafter_source = (fetch(one.name, one.revision, one.folder) for one in plan.models)
-        target, drafter = read_config(self.target_source), read_config(self.drafter_source)
-        check_pair(target, drafter)
+        self.drafter_name = job.original.name if job.original else f"a new {job.method} drafter"
+        # The configs come first, so that a refusal does not wait for the target's weights to download.
+        target = read_config(_files(job.plan.target, weights=False))
         self.dtype = serving_dtype(self._args.text("dtype"), target)
-        self.vocabulary: int = drafter.vocab_size
-        self.context: int | None = plan.stated_context or getattr(
-            target.get_text_config(), "max_position_embeddings", None
+        self._text_config = target.get_text_config()
+        self.vocabulary: int = self._text_config.vocab_size
+        self.context: int | None = job.plan.stated_context or getattr(
+            self._text_config, "max_position_embeddings", None
         )
-        self.drafter_context: int | None = getattr(drafter, "max_position_embeddings", None)
+        self.drafter_context: int | None = None
+        self._blueprint: Blueprint | None = None
+        if job.original and job.method is DRAFT_MODEL:
+            drafter = read_config(_files(job.original, weights=False))
+            check_pair(target, drafter)
+            self.drafter_context = getattr(drafter, "max_position_embeddings", None)
+        else:
+            self._blueprint = self._head_blueprint()
+        self.drafter_source = _files(job.original) if job.original else None
+        self.target_source = _files(job.plan.target)
 
     @cached_property
     def target(self) -> PreTrainedModel:
@@ -38,12 +55,34 @@ class Pair:
         target.generation_config = self._as_deployed(target.generation_config)
         return target
 
-    @cached_property
-    def drafter(self) -> PreTrainedModel:
-        self._on_event(Note(f"Loading {self.drafter_source.name} on {self.device}."))
-        drafter = load_model(self.drafter_source, self.device, torch.float32)
-        round_to_nearest(drafter, self.dtype)
+    def drafter(self, training: Sequence[Response]) -> Drafter:
+        """As a server would hold it. A new one takes its vocabulary from the training responses."""
+        source, blueprint = self.drafter_source, self._blueprint
+        if source:
+            self._on_event(Note(f"Loading {source.name} on {self.device}."))
+        drafter: Drafter
+        if blueprint:
+            seed = self._job.settings.seed
+            tensors = read_tensors(source) if source else new_tensors(blueprint, self.target, training, seed)
+            drafter = HeadDrafter(blueprint, tensors, self.target, source)
+        else:
+            assert source
+            drafter = StandaloneDrafter(load_model(source, self.device, torch.float32), source)
+        round_to_nearest(drafter.weights, self.dtype)
         return drafter
+
+    def _head_blueprint(self) -> Blueprint:
+        job, target = self._job, self._text_config
+        if job.original:
+            config = config_of(_files(job.original, weights=False))
+        else:
+            assert job.settings.new_drafter
+            config = new_config(job.settings.new_drafter, target, job.proposal_length)
+        blueprint = blueprint_of(config, job.method, self.drafter_name, target.num_hidden_layers)
+        check_head(target, blueprint)
+        if job.original:
+            check_checkpoint(blueprint, _files(job.original))
+        return blueprint
 
     def _as_deployed(self, own: GenerationConfig) -> GenerationConfig:
         """Only what vLLM takes from a generation_config.json, with the recipe's flags over it."""
@@ -53,3 +92,7 @@ class Pair:
         for name in SAMPLING_DEFAULTS.keys() & sampling.keys():
             setattr(deployed, name, sampling[name])
         return deployed
+
+
+def _files(model: ServedModel, *, weights: bool = True) -> CheckpointFiles:
+    return fetch(model.name, model.revision, model.folder, weights=weights)

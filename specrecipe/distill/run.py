@@ -7,31 +7,36 @@ from pathlib import Path
 import torch
 import transformers
 
-from specrecipe.base.errors import NoVerdictError, SpecrecipeError
+from specrecipe.base.errors import NoVerdictError
 from specrecipe.base.events import Note, OnEvent, Progress
-from specrecipe.distill.acceptance import Tally, accepted_length, gain
-from specrecipe.distill.collection import collect_responses
-from specrecipe.distill.drafter import Drafter, StandaloneDrafter
+from specrecipe.distill.acceptance import Tally
+from specrecipe.distill.advice import cautions
 from specrecipe.distill.evaluation import evaluate
-from specrecipe.distill.job import FEWEST_HELD_OUT, Job
-from specrecipe.distill.models import save_drafter
-from specrecipe.distill.objectives import Lesson
-from specrecipe.distill.outcome import FILE_NAME, Outcome
+from specrecipe.distill.job import Job
+from specrecipe.distill.lookup import lookup_tally
+from specrecipe.distill.objectives import OBJECTIVES, Lesson
+from specrecipe.distill.outcome import FILE_NAME, Outcome, Scores, scores_of
 from specrecipe.distill.pair import Pair
+from specrecipe.distill.ranks import Ranks, joining
 from specrecipe.distill.response import Response
 from specrecipe.distill.rounding import round_keeping_updates
 from specrecipe.distill.sources import digest
+from specrecipe.distill.split import Split, split_responses
+from specrecipe.distill.teacher import Teacher
 from specrecipe.distill.trainer import Trainer, Training
 from specrecipe.distill.training_loop import train
 from specrecipe.distill.workspace import claim, staged_output, write_held_out
 
 
 def distill(job: Job, on_event: OnEvent) -> Outcome:
+    """Under torchrun every rank calls this, and the first writes the output."""
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     pair = Pair(job, on_event)
     try:
-        with claim(job) as folder:
-            return _distill(job, pair, folder, on_event)
+        with joining(pair.device) as ranks, claim(job, ranks):
+            for caution in cautions(job.plan, ranks.count):
+                on_event(Note(caution))
+            return _distill(job, pair, ranks, on_event)
     except torch.OutOfMemoryError as error:
         raise NoVerdictError(
             f"{pair.device} ran out of memory.",
@@ -40,84 +45,66 @@ def distill(job: Job, on_event: OnEvent) -> Outcome:
         ) from error
 
 
-def _distill(job: Job, pair: Pair, folder: Path, on_event: OnEvent) -> Outcome:
-    held_out, training = _split(job, pair, collect_responses(job, pair, on_event), on_event)
-    settings = job.settings.model_dump(exclude={"workload"}) | {"max_tokens": job.max_tokens}
-    models = [pair.target_source.identity, pair.drafter_source.identity, str(pair.dtype)]
-    fingerprint = digest([settings, job.proposal_length, models, [each.tokens for each in held_out + training]])
-    checkpoint = folder / f"{fingerprint}.pt"
-    for other in sorted(set(folder.glob("*.pt")) - {checkpoint}):
-        on_event(Note(f"{other} has other settings, models or prompts. It is not resumed, and can be deleted."))
+def _distill(job: Job, pair: Pair, ranks: Ranks, on_event: OnEvent) -> Outcome:
+    settings, split = job.settings, split_responses(job, pair, ranks, on_event)
+    checkpoint = _checkpoint(job, pair, split, on_event)
+    drafter = pair.drafter(split.training)
+    teacher = Teacher(pair.target, drafter.taps, drafter.vocabulary)
+    lesson = Lesson(teacher, drafter, settings.anchors, job.proposal_length)
+    training = Training(OBJECTIVES[settings.objective], settings.learning_rate, settings.batch_size, settings.seed)
+    steps = math.ceil(settings.epochs * len(split.training) / settings.batch_size)
 
-    drafter = StandaloneDrafter(pair.drafter)
-    trainer = _trainer(job, Lesson(pair.target, drafter, job.settings.anchors, job.proposal_length), training)
-    steps = math.ceil(job.settings.epochs * len(training) / job.settings.batch_size)
-    before = _measure(job, drafter, held_out, "Held-out responses, before", on_event)
-    effort = train(trainer, steps, checkpoint, on_event)
-    round_keeping_updates(drafter.weights, pair.dtype, job.settings.seed)
-    after = _measure(job, drafter, held_out, "Held-out responses, after", on_event)
+    judged = split.held_out + split.general
+    before = _measure(lesson, judged, ranks, "Held-out responses, before", on_event)
+    effort = train(Trainer(lesson, split.training, training, ranks), steps, checkpoint, on_event)
+    round_keeping_updates(drafter.weights, pair.dtype, settings.seed)
+    after = _measure(lesson, judged, ranks, "Held-out responses, after", on_event)
+
+    def scores(responses: list[Response]) -> Scores:
+        lookup = [lookup_tally(response, job.proposal_length) for response in responses]
+        return scores_of([before[each] for each in responses], [after[each] for each in responses], lookup)
 
     outcome = Outcome(
         target=pair.target_source.name,
-        drafter=pair.drafter_source.name,
+        drafter=pair.drafter_name,
+        method=job.method.name,
         proposal_length=job.proposal_length,
-        settings=settings,
+        settings=job.training_settings,
         device=str(pair.device),
-        training_responses=len(training),
-        held_out_responses=len(held_out),
+        ranks=ranks.count,
+        training_responses=len(split.training),
         steps=steps,
         supervised_tokens=effort.supervised_tokens,
         training_seconds=effort.seconds,
-        before=accepted_length(before),
-        after=accepted_length(after),
-        gain=gain(before, after),
+        vocabulary_coverage=drafter.vocabulary.coverage(split.held_out),
+        general=scores(split.general) if split.general else None,
+        **dict(scores(split.held_out)),
     )
-    _write(job, pair, outcome)
-    checkpoint.unlink()
+    if ranks.leads:
+        write_held_out(job, job.prompts[: job.held_out_count])
+        with staged_output(job) as folder:
+            drafter.save(folder, pair.dtype)
+            (folder / FILE_NAME).write_text(outcome.model_dump_json(indent=2) + "\n")
+        checkpoint.unlink()
     return outcome
 
 
-def _split(job: Job, pair: Pair, responses: list[Response], on_event: OnEvent) -> tuple[list[Response], list[Response]]:
-    longest = pair.drafter_context or math.inf
-
-    def usable(response: Response) -> bool:
-        return len(response.anchors) >= job.proposal_length and len(response.tokens) + job.proposal_length <= longest
-
-    held_out = list(filter(usable, responses[: job.held_out_count]))
-    training = list(filter(usable, responses[job.held_out_count :]))
-    unusable = f"{len(responses) - len(held_out) - len(training)} of {len(responses)} responses"
-    why = "are too short for a proposal or too long for the drafter"
-    if len(held_out) < FEWEST_HELD_OUT or not training:
-        raise SpecrecipeError(
-            f"{unusable} {why}, which leaves too few.", "Use more prompts, and ones that draw longer answers."
-        )
-    if len(held_out) + len(training) < len(responses):
-        on_event(Note(f"{unusable} {why}, and are left out."))
-    # Rows that differ only in a request field are one prompt to the drafter.
-    judged_by = {response.prompt for response in held_out}
-    if unseen := [response for response in training if response.prompt not in judged_by]:
-        return held_out, unseen
-    raise SpecrecipeError("Every training prompt repeats a held-out one.", "Use more varied prompts.")
+def _checkpoint(job: Job, pair: Pair, split: Split, on_event: OnEvent) -> Path:
+    """It is named after all that decides the weights, so that no other run's is resumed."""
+    models = [pair.target_source.identity, pair.drafter_source and pair.drafter_source.identity, str(pair.dtype)]
+    responses = [each.tokens for each in split.held_out + split.training]
+    checkpoint = job.run_folder / f"{digest([job.training_settings, job.proposal_length, models, responses])}.pt"
+    for other in sorted(set(job.run_folder.glob("*.pt")) - {checkpoint}):
+        on_event(Note(f"{other} has other settings, models or prompts. It is not resumed, and can be deleted."))
+    return checkpoint
 
 
-def _trainer(job: Job, lesson: Lesson, responses: list[Response]) -> Trainer:
-    settings = job.settings
-    return Trainer(
-        lesson, responses, Training(settings.objective, settings.learning_rate, settings.batch_size, settings.seed)
-    )
-
-
-def _measure(job: Job, drafter: Drafter, responses: Sequence[Response], what: str, on_event: OnEvent) -> list[Tally]:
-    tallies = []
-    on_event(Progress(0, len(responses), what))
-    for response in responses:
-        tallies.append(evaluate(drafter, response, job.proposal_length))
-        on_event(Progress(len(tallies), len(responses), what))
-    return tallies
-
-
-def _write(job: Job, pair: Pair, outcome: Outcome) -> None:
-    write_held_out(job, job.prompts[: job.held_out_count])
-    with staged_output(job) as folder:
-        save_drafter(pair.drafter, pair.drafter_source, pair.dtype, folder)
-        (folder / FILE_NAME).write_text(outcome.model_dump_json(indent=2) + "\n")
+def _measure(
+    lesson: Lesson, responses: Sequence[Response], ranks: Ranks, what: str, on_event: OnEvent
+) -> dict[Response, Tally]:
+    tallies, own = [], ranks.share(responses)
+    on_event(Progress(0, len(own), what))
+    for response in own:
+        tallies.append(evaluate(lesson, response))
+        on_event(Progress(len(tallies), len(own), what))
+    return dict(zip(responses, ranks.joined(tallies), strict=True))

@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import snapshot_download
 
 from specrecipe.base.errors import NoVerdictError, SpecrecipeError
+from specrecipe.facts.checkpoints.json_file import read_object
 from specrecipe.recipe.values import is_folder
 
 WEIGHTS = ("*.safetensors", "*.safetensors.index.json")
-COMPANIONS = ("*.json", "*.txt", "*.model", "*.jinja", "LICENSE*", "NOTICE*")
+COMPANIONS = ("*.json", "*.txt", "*.model", "*.jinja", "*.py", "LICENSE*", "NOTICE*")
+MASK_EMBEDDING = "mask_embedding.pt"  # fetched only to be noticed: vLLM would load it
 
 
 @dataclass(frozen=True)
@@ -22,14 +26,14 @@ class CheckpointFiles:
 
 
 def fetch(model: str, revision: str | None, start: Path, *, weights: bool = True) -> CheckpointFiles:
-    """A folder as it is, or a hub model through the hub's cache. Pickled weights are never fetched."""
+    """A folder as it is, or a hub model through the hub's cache. Pickled weights are never opened."""
     if is_folder(model):
         return _local(model, start / model)
     try:
         snapshot = snapshot_download(
             model,
             revision=revision,
-            allow_patterns=[*COMPANIONS, *(WEIGHTS if weights else ())],
+            allow_patterns=[*COMPANIONS, *((*WEIGHTS, MASK_EMBEDDING) if weights else ())],
             ignore_patterns=["*/*", "consolidated*"],
         )
     # The hub's client raises its own errors, its HTTP library's and the file system's.
@@ -39,6 +43,27 @@ def fetch(model: str, revision: str | None, start: Path, *, weights: bool = True
             "Check its name and revision, set HF_TOKEN for a gated model, or name a local folder.",
         ) from error
     return CheckpointFiles(model, Path(snapshot), digest([model, Path(snapshot).name]))
+
+
+def config_of(source: CheckpointFiles) -> dict[str, Any]:
+    try:
+        return read_object(source.folder / "config.json")
+    except (OSError, ValueError) as error:
+        raise SpecrecipeError(
+            f"Cannot read the config.json of {source.name}: {first_line(error)}", "Restore it, or download it again."
+        ) from error
+
+
+def write_companions(original: CheckpointFiles | None, config: dict[str, Any], dtype: str, folder: Path) -> None:
+    """The original's other files, beside new weights: a config rewritten here could mislead an older vLLM."""
+    for file in (file for pattern in COMPANIONS for file in original.folder.glob(pattern)) if original else ():
+        if file.is_file() and not file.name.endswith(".index.json"):
+            shutil.copyfile(file, folder / file.name)
+    stated = {key: dtype.removeprefix("torch.") for key in ("dtype", "torch_dtype") if key in config}
+    (folder / "config.json").write_text(json.dumps(config | stated, indent=2) + "\n")
+    # safetensors leaves its files to their owner alone, and the pod runs as another user.
+    for file in folder.glob("*.safetensors"):
+        shutil.copymode(folder / "config.json", file)
 
 
 def digest(data: object) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from specrecipe.distill.objectives import OBJECTIVES, Lesson
+from specrecipe.distill.objectives import Lesson, LossOf
+from specrecipe.distill.ranks import ALONE, Ranks
 from specrecipe.distill.response import Response
 
 WARM_UP_SHARE = 0.1
@@ -16,7 +17,7 @@ MAX_GRADIENT_NORM = 1.0
 
 @dataclass(frozen=True)
 class Training:
-    objective: str
+    objective: LossOf
     learning_rate: float
     batch_size: int
     seed: int
@@ -29,29 +30,38 @@ class Step:
 
 
 class Trainer:
-    def __init__(self, lesson: Lesson, responses: Sequence[Response], training: Training) -> None:
+    """A step gives the same gradients on any number of ranks, since they only share out its responses."""
+
+    def __init__(self, lesson: Lesson, responses: Sequence[Response], training: Training, ranks: Ranks = ALONE) -> None:
         self._lesson = lesson
         self._responses = responses
         self._training = training
+        self.ranks = ranks
         self._parameters = list(lesson.drafter.weights.parameters())
         self._optimizer = torch.optim.Adam(self._parameters, betas=(0.9, 0.95), fused=True)
         self.steps_done = 0
 
     def step(self, progress: float) -> Step:
         """Learn from the next batch. `progress`, from 0 to 1, sets the learning rate."""
-        size = self._training.batch_size
-        first = self.steps_done * size
-        losses = [self._accumulate(number) for number in range(first, first + size)]
+        step = self.find_gradients()
         torch.nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
         for group in self._optimizer.param_groups:
             group["lr"] = self._training.learning_rate * learning_rate_share(progress)
         self._optimizer.step()
         self._optimizer.zero_grad()
         self.steps_done += 1
-        return Step(
-            loss=sum(each.loss for each in losses) / size,
-            supervised_tokens=sum(each.supervised_tokens for each in losses),
-        )
+        return step
+
+    def find_gradients(self) -> Step:
+        size = self._training.batch_size
+        numbers = range(self.steps_done * size, (self.steps_done + 1) * size)
+        losses = self.ranks.joined([self._accumulate(number) for number in self.ranks.share(numbers)])
+        total, weight, supervised_tokens = map(sum, zip(*losses, strict=True))
+        self.ranks.add_gradients(self._parameters)
+        for parameter in self._parameters:
+            if parameter.grad is not None:
+                parameter.grad /= weight
+        return Step(total / weight, supervised_tokens)
 
     def state(self) -> dict[str, Any]:
         weights = self._lesson.drafter.weights.state_dict()
@@ -62,16 +72,16 @@ class Trainer:
         self._optimizer.load_state_dict(state["optimizer"])
         self.steps_done = state["steps_done"]
 
-    def _accumulate(self, number: int) -> Step:
-        objective = OBJECTIVES[self._training.objective]
+    def _accumulate(self, number: int) -> tuple[float, int, int]:
         rng = random.Random(f"anchors {self._training.seed} {number}")
-        target = self._lesson.target
+        target = self._lesson.teacher.model
         # The drafter's weights stay float32; beside a 16-bit target it computes in bfloat16.
         mixed = target.dtype.itemsize < torch.float32.itemsize
-        with torch.autocast(target.device.type, torch.bfloat16, enabled=mixed):
-            loss = objective(self._lesson, self._response(number), rng)
-        torch.autograd.backward(loss.value / self._training.batch_size)
-        return Step(loss.value.item(), loss.supervised_tokens)
+        # Without its cache, which would keep a weight's copy from a pass without gradients for the pass with them.
+        with torch.autocast(target.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
+            loss = self._training.objective(self._lesson, self._response(number), rng)
+        torch.autograd.backward(loss.total)
+        return loss.total.item(), loss.weight, loss.supervised_tokens
 
     def _response(self, number: int) -> Response:
         epoch, place = divmod(number, len(self._responses))

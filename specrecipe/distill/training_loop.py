@@ -32,19 +32,23 @@ def train(trainer: Trainer, steps: int, checkpoint: Path, on_event: OnEvent) -> 
     if checkpoint.exists():
         effort = _restore(trainer, checkpoint)
         on_event(Note(f"Resuming from {checkpoint}."))
-    on_event(Progress(trainer.steps_done, steps, "Steps"))
+    ranks = trainer.ranks
+    if len(set(ranks.gather(trainer.steps_done))) > 1:
+        raise SpecrecipeError(f"Only some ranks can read {checkpoint}.", "Put --out on a volume that all nodes share.")
     saved_at = time.monotonic()
     with _stop_requests() as stop:
+        on_event(Progress(trainer.steps_done, steps, "Steps"))
         while trainer.steps_done < steps:
             loss = _step(trainer, steps, effort)
             on_event(Progress(trainer.steps_done, steps, "Steps", f"loss {loss:.3f}"))
             due = time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS
-            stopping = stop.is_set()
-            if due or stopping or trainer.steps_done == steps:
+            stopping = any(ranks.gather(stop.is_set()))
+            if ranks.leads and (due or stopping or trainer.steps_done == steps):
                 _save(trainer, effort, checkpoint)
                 saved_at = time.monotonic()
             if stopping:
                 on_event(Note(f"Saved step {trainer.steps_done} of {steps}. Run the same command to resume."))
+                ranks.gather(None)  # torchrun signals every rank again as soon as one has exited
                 raise KeyboardInterrupt
     if stop.is_set():
         raise KeyboardInterrupt

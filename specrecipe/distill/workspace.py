@@ -11,13 +11,17 @@ from filelock import FileLock, Timeout
 from specrecipe.base.errors import UsageError
 from specrecipe.base.workload import Prompt
 from specrecipe.distill.job import Job
+from specrecipe.distill.ranks import Ranks
 from specrecipe.files import write_atomically
 
 
 @contextlib.contextmanager
-def claim(job: Job) -> Iterator[Path]:
+def claim(job: Job, ranks: Ranks) -> Iterator[None]:
     """This output's own folder for checkpoints, which no other run uses meanwhile."""
     write_atomically(job.work / ".gitignore", "*\n")
+    if not ranks.leads:
+        yield
+        return
     folder = job.run_folder
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -25,7 +29,7 @@ def claim(job: Job) -> Iterator[Path]:
     except Timeout:
         raise UsageError(f"Another run is writing {job.out}.", "Wait for it, or name another --out.") from None
     with lock:
-        yield folder
+        yield
 
 
 @contextlib.contextmanager

@@ -43,6 +43,7 @@ def input_files(plan: Plan) -> list[Path]:
         *filter(None, [nearest_lock(plan.loaded.folder)]),
         *_named_by(plan, ("smoke", "workload")),
         *_named_by(plan, ("distill", "workload")),
+        *_named_by(plan, ("distill", "general_workload")),
         *(one.workdir / path for one in (plan, plan.beside_its_recipe()) for path in one.files_in_flags.values()),
         *(path for folder in plan.folders for path in (plan.workdir / folder).glob("*")),
     ]

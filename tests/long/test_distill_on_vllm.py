@@ -15,7 +15,7 @@ smoke:
   max_tokens: 8
   skip: [text, unchanged-output, known-answers, long-prompt, batching, decay]
   expect: null
-distill: {{max_prompts: 7, max_tokens: 10, epochs: 2, batch_size: 1, learning_rate: 0.001}}
+distill: {{max_prompts: 7, max_tokens: 10, epochs: 2, batch_size: 1, learning_rate: 0.001, general_prompts: 0}}
 """
 
 

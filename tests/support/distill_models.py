@@ -5,6 +5,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from specrecipe.distill.generation import generate
+from specrecipe.distill.objectives import Lesson
+from specrecipe.distill.standalone import StandaloneDrafter
+from specrecipe.distill.teacher import Teacher
 
 WORDS = ["<end>", "<unknown>", "user", "assistant", "system", "think", *map(str, range(10))]
 CHAT_TEMPLATE = (
@@ -19,6 +22,17 @@ FAMILIES = {
     "gemma4_text": WINDOWED
     | {"global_head_dim": 16, "vocab_size_per_layer_input": 16, "hidden_size_per_layer_input": 8},
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
+}
+_LINEAR = {
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+}
+_LINEAR |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8, "head_dim": 32}
+RECURRENT_FAMILIES = {
+    "qwen3_5_text": _LINEAR,
+    "qwen3_5_moe_text": _LINEAR | FAMILIES["qwen3_moe"] | {"shared_expert_intermediate_size": 16},
+    "qwen3_next": _LINEAR | FAMILIES["qwen3_moe"] | {"shared_expert_intermediate_size": 16},
 }
 
 torch.set_num_threads(1)
@@ -40,7 +54,7 @@ def tiny_model(seed, family="llama", **changes):
         "pad_token_id": None,
     }
     torch.manual_seed(seed)
-    config = AutoConfig.for_model(family, **settings | FAMILIES.get(family, {}) | changes)
+    config = AutoConfig.for_model(family, **settings | (FAMILIES | RECURRENT_FAMILIES).get(family, {}) | changes)
     return AutoModelForCausalLM.from_config(config).eval()
 
 
@@ -59,6 +73,12 @@ def disturbed(model, amount, seed=1):
         for parameter in model.parameters():
             parameter += amount * torch.randn_like(parameter)
     return model
+
+
+def lesson_of(target, drafter, anchors=32, length=4):
+    """`drafter` may be a bare language model."""
+    drafter = StandaloneDrafter(drafter) if isinstance(drafter, torch.nn.Module) else drafter
+    return Lesson(Teacher(target, drafter.taps, drafter.vocabulary), drafter, anchors, length)
 
 
 def greedy_responses(target, count, max_tokens=24):

@@ -1,5 +1,9 @@
 """A recipe to distill, with its prompts."""
 
+import re
+
+import yaml
+
 from specrecipe.yaml_text import yaml_text
 
 
@@ -12,8 +16,13 @@ def write_project(folder, prompts=80, **sections):
         "hardware": {"gpu": "cpu"},
         "vllm": {"version": "0.35.0", "args": {"dtype": "float32"}},
         "smoke": {"workload": "prompts.txt", "max_tokens": 24, "concurrency": [2]},
-        "distill": {"held_out": 0.5, "epochs": 1, "batch_size": 2, "learning_rate": 0.001},
+        "distill": {"held_out": 0.5, "epochs": 1, "batch_size": 2, "learning_rate": 0.001, "general_prompts": 0},
     }
     path = folder / "tiny.yaml"
     path.write_text(yaml_text([{"recipe": 1} | {name: own | sections.get(name, {}) for name, own in recipe.items()}]))
     return path
+
+
+def printed_change(stdout, which=-1):
+    """The change that serves the new weights comes last, after any that turns on prompt lookup."""
+    return yaml.safe_load(re.findall(r"^speculation:\n(?:.+\n)+", stdout, re.MULTILINE)[which])

@@ -106,11 +106,11 @@ def _block_facts(text: Config, drafter_format: str, complete: bool) -> dict[str,
         "mask_token": text.index(*_MASK_KEYS) if mask_token is None else mask_token,
         "block_size": dflash.count("block_size") or text.count("block_size", "dspark_block_size"),
         "sample_from_anchor": anchor,
-        "causal": _causal(text, drafter_format, complete),
+        "causal": is_causal(text, drafter_format, complete),
     }
 
 
-def _causal(text: Config, drafter_format: str, complete: bool) -> bool | None:
+def is_causal(text: Config, drafter_format: str, complete: bool) -> bool | None:
     """Follows `_dflash_layer_causal` in vLLM's qwen3_dflash.py, and its speculators reader."""
     if (stated := text.flag("is_causal")) is not None:
         return stated

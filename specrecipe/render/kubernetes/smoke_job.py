@@ -27,6 +27,9 @@ _GITOPS = {
     "argocd.argoproj.io/hook": "PostSync",
     "argocd.argoproj.io/hook-delete-policy": "BeforeHookCreation",
 }
+IGNORE_DISRUPTIONS = {
+    "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+}
 _ROOM_FOR_KUSTOMIZE = len("-0123456789")
 
 
@@ -95,9 +98,7 @@ def _job(plan: Plan, bundle: ProbeBundle, config_maps: list[str], services: list
     job["spec"] = {
         "backoffLimit": 0,
         # A drain or a preemption during the long wait is no verdict, and gets another pod.
-        "podFailurePolicy": {
-            "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
-        },
+        "podFailurePolicy": IGNORE_DISRUPTIONS,
         **({"activeDeadlineSeconds": wait + most * measuring_seconds(plan)} if most else {}),
         "template": {"metadata": metadata, "spec": pod},
     }

@@ -1,7 +1,9 @@
 """What `distill` refuses before it imports torch."""
 
 import json
+import re
 import sys
+from collections import Counter
 
 import pytest
 
@@ -40,21 +42,40 @@ def test_without_the_extra_it_says_how_to_install_it(cli, tmp_path):
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
-        ("gemma4-mtp", {}, "Method mtp is not supported"),
-        ("qwen3.5-27b-mtp", {}, "Method mtp is not supported"),
-        ("qwen3-8b-eagle3", {}, "Method eagle3 is not supported"),
-        ("qwen3-8b-dflash", {}, "Method dflash is not supported"),
-        ("qwen3-8b-dspark", {}, "Method dspark is not supported"),
+        ("gemma4-mtp", {}, "Method mtp is not supported.*github.com/vllm-project/speculators"),
+        ("qwen3.5-27b-mtp", {}, "Method mtp is not supported.*github.com/vllm-project/speculators"),
+        ("smollm2-cpu", {"speculation": {"method": "eagle", "drafter": "org/eagle"}}, "SafeAILab/EAGLE"),
         ("smollm2-cpu", {"speculation": {"method": "ngram"}}, "no drafter to train"),
         ("smollm2-cpu", {"speculation": {"method": "none"}}, "no drafter to train"),
     ],
 )
-def test_other_methods_are_sent_to_speculators(cli, write_recipe, name, change, words):
+def test_other_methods_are_refused_with_the_tool_that_trains_them(cli, write_recipe, name, change, words):
     result = cli("distill", write_recipe({"recipe": 1, "extends": f"catalogue:{name}", **change}))
 
     assert result.exit_code == 1
-    assert words in result.stderr
-    assert "github.com/vllm-project/speculators" in result.stderr
+    assert re.search(words, result.stderr, re.DOTALL)
+    assert "set distill.new_drafter.method" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "distill", "expected"),
+    [
+        ("smollm2-cpu", {}, ("draft_model", "branch-parallel", 2e-5, 32)),
+        ("qwen3-8b-dflash", {}, ("dflash", "specopd", 2e-5, 128)),
+        ("qwen3-8b-dflash", {"objective": "branch-parallel", "anchors": 32}, ("dflash", "branch-parallel", 2e-5, 32)),
+        ("gemma4-mtp", {"new_drafter": {"method": "EAGLE-3"}}, ("eagle3", "offline", 5e-4, 128)),
+    ],
+)
+def test_the_defaults_suit_the_drafter_and_the_recipe_outranks_them(write_recipe, name, distill, expected):
+    job = job_of(write_recipe({"recipe": 1, "extends": f"catalogue:{name}", "distill": distill}))
+
+    assert (job.method.name, job.settings.objective, job.settings.learning_rate, job.settings.anchors) == expected
+
+
+def test_the_general_workload_mixes_the_built_in_prompts_that_are_not_trained_on(write_recipe):
+    job = job_of(write_recipe({"recipe": 1, "extends": "catalogue:qwen3-8b-dflash", "distill": {"workload": "math"}}))
+
+    assert Counter(prompt.where.partition(",")[0] for prompt in job.general) == {"code.txt": 24, "chat.txt": 24}
 
 
 @pytest.mark.parametrize(

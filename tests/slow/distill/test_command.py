@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import torch
-import yaml
 from filelock import FileLock
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
@@ -14,6 +13,7 @@ from transformers import AutoModelForCausalLM
 from specrecipe.distill import training_loop
 from specrecipe.distill.trainer import Trainer
 from tests.support.distill_models import save_checkpoint, tiny_model
+from tests.support.distill_project import printed_change
 
 OUT = Path("drafters/tiny")
 FEW = 12
@@ -57,7 +57,7 @@ def test_it_writes_a_better_drafter_and_the_change_that_uses_it(cli, project):
     assert files_of(OUT).keys() == files_of("small").keys() | {"distill.json"}
     assert len({file.stat().st_mode for file in OUT.iterdir()}) == 1
     assert not list(Path("drafters").rglob("*.pt"))
-    change = yaml.safe_load(re.search(r"^speculation:\n(  .*\n)+", result.stdout, re.MULTILINE)[0])
+    change = printed_change(result.stdout)
     assert change == {"speculation": {"drafter": "./drafters/tiny"}}
     held_out = re.search(r"\S+held-out\.jsonl", result.stdout)[0]
     assert len(Path(held_out).read_text().splitlines()) == outcome_of(OUT)["held_out_responses"] == 40
@@ -102,13 +102,13 @@ def test_a_drafter_that_got_no_better_is_reported_as_such(cli, project, rate, wo
 
 
 def test_the_seed_and_the_objective_decide_the_weights(cli, project):
-    runs = [{}, {}, {"seed": 1}, {"objective": "sequential"}, {"objective": "offline"}]
+    runs = [{}, {}, {"seed": 1}, {"objective": "sequential"}, {"objective": "offline"}, {"objective": "specopd"}]
     for number, settings in enumerate(runs):
         cli("distill", project(FEW, smoke={"request": {"temperature": 1}}, distill=settings), "--out", f"{number}/out")
 
     weights = [weights_of(f"{number}/out") for number in range(len(runs))]
     assert weights[0] == weights[1]
-    assert len(set(weights)) == 4
+    assert len(set(weights)) == 5
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -191,8 +191,9 @@ def change_config(folder, **changes):
         (drop_a_weight, "lacks 1 weights, such as model.norm.weight"),
         (lambda: Path("small/model.safetensors").write_text("a Git LFS pointer"), "Cannot load ./small"),
         (lambda: change_config("small", quantization_config={"quant_method": "fp8"}), "quantized drafter"),
-        (lambda: change_config("target", layer_types=["linear_attention", "full_attention"]), "linear_attention"),
-        (lambda: save_checkpoint(tiny_model(0, "mamba"), "small"), "branch"),
+        (lambda: save_checkpoint(tiny_model(0, "qwen3_5_text"), "small"), "drafter has linear_attention"),
+        (lambda: change_config("target", layer_types=["chunked_attention", "full_attention"]), "chunked_attention"),
+        (lambda: save_checkpoint(tiny_model(0, "mamba"), "small"), "linear_attention"),
         (lambda: save_checkpoint(tiny_model(0, "mpt", max_seq_len=128), "small"), "branch mask"),
     ],
 )

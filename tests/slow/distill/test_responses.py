@@ -25,7 +25,9 @@ def collect(recipe, url=None):
     """The responses, and what was said on the way."""
     job, said = job_for(build_plan(load_recipe(recipe)), None, url), []
     job.work.mkdir(parents=True, exist_ok=True)
-    return collect_responses(job, Pair(job, said.append), said.append), "\n".join(map(line_of, said)).strip()
+    return collect_responses(job, Pair(job, said.append), job.prompts, said.append), "\n".join(
+        map(line_of, said)
+    ).strip()
 
 
 def prompts_of(responses):

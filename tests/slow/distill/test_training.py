@@ -4,13 +4,12 @@ import pytest
 import torch
 
 from specrecipe.distill.acceptance import Tally, gain
-from specrecipe.distill.drafter import StandaloneDrafter
 from specrecipe.distill.evaluation import evaluate
 from specrecipe.distill.generation import generate
-from specrecipe.distill.objectives import OBJECTIVES, Lesson, sequential
+from specrecipe.distill.objectives import OBJECTIVES, sequential
 from specrecipe.distill.rounding import round_keeping_updates
 from specrecipe.distill.trainer import Trainer, Training
-from tests.support.distill_models import confident_target, disturbed, greedy_responses, tiny_model
+from tests.support.distill_models import confident_target, disturbed, greedy_responses, lesson_of, tiny_model
 
 
 def best_next(model, tokens):
@@ -41,7 +40,7 @@ def test_the_offline_estimate_equals_a_plain_draft_and_verify_loop(length):
     target, drafter = confident_target(), disturbed(confident_target(), 0.02)
     responses = greedy_responses(target, 6)
 
-    estimated = [evaluate(StandaloneDrafter(drafter), response, length) for response in responses]
+    estimated = [evaluate(lesson_of(target, drafter, length=length), response) for response in responses]
 
     assert estimated == [draft_and_verify(target, drafter, each.prompt, 24, length) for each in responses]
     assert 0 < sum(each.accepted for each in estimated) < length * sum(each.drafts for each in estimated)
@@ -52,17 +51,18 @@ def test_the_offline_estimate_equals_a_plain_draft_and_verify_loop(length):
     [*((name, torch.float32) for name in OBJECTIVES), ("branch-parallel", torch.bfloat16)],
 )
 def test_a_few_steps_raise_accepted_length_on_unseen_prompts(objective, target_dtype):
-    target, drafter = confident_target(), StandaloneDrafter(disturbed(confident_target(), 0.02))
+    target, drafter = confident_target(), disturbed(confident_target(), 0.02)
     responses = greedy_responses(target, 80)
     held_out = responses[:40]
-    lesson = Lesson(target.to(target_dtype), drafter, anchors=16, proposal_length=4)
-    trainer = Trainer(lesson, responses[40:], Training(objective, learning_rate=1e-3, batch_size=2, seed=0))
-    before = [evaluate(drafter, response, 4) for response in held_out]
+    lesson = lesson_of(target.to(target_dtype), drafter, anchors=16)
+    trainer = Trainer(lesson, responses[40:], Training(OBJECTIVES[objective], learning_rate=1e-3, batch_size=2, seed=0))
+    before = [evaluate(lesson, response) for response in held_out]
 
-    for step in range(20):
-        trainer.step((step + 0.5) / 20)
+    steps = 60 if objective == "specopd" else 20  # against so sharp a target, most sampled branches teach nothing
+    for step in range(steps):
+        trainer.step((step + 0.5) / steps)
 
-    assert gain(before, [evaluate(drafter, response, 4) for response in held_out]).low > 0
+    assert gain(before, [evaluate(lesson, response) for response in held_out]).low > 0
 
 
 def test_sequential_rollouts_keep_both_caches_and_advance_as_a_server_does():
@@ -75,7 +75,7 @@ def test_sequential_rollouts_keep_both_caches_and_advance_as_a_server_does():
             lambda _, inputs, __, sizes=sizes: sizes.append(inputs[0].numel())
         )
 
-    loss = sequential(Lesson(target, StandaloneDrafter(drafter), 32, 4), response, random.Random(0))
+    loss = sequential(lesson_of(target, drafter), response, random.Random(0))
 
     assert loss.supervised_tokens == 4 * 4
     assert reads[target] == [len(response.prompt) + 4, 5, 5, 5]
