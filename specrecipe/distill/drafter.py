@@ -11,7 +11,7 @@ from specrecipe.distill.response import Response
 from specrecipe.distill.vocabulary import Vocabulary
 
 
-class Drafting(Protocol):
+class Proposer(Protocol):
     """A drafter at work on one response. Its logits have one column for each token of its own vocabulary."""
 
     def propose(self, anchors: Tensor, length: int, choose: Choose) -> Proposals:
@@ -39,7 +39,7 @@ class Drafter(Protocol):
     @property
     def vocabulary(self) -> Vocabulary: ...
 
-    def read(self, response: Response, states: Tensor) -> Drafting:
+    def read(self, response: Response, states: Tensor) -> Proposer:
         """`states` has the tapped states side by side, with one row for each token up to the last anchor used."""
 
     def save(self, folder: Path, dtype: torch.dtype) -> None:

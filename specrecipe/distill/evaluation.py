@@ -9,5 +9,5 @@ from specrecipe.distill.response import Response
 
 @torch.no_grad()
 def evaluate(lesson: Lesson, response: Response) -> Tally:
-    drafting = lesson.drafter.read(response, lesson.teacher.states(response))
-    return tally(drafting.guesses(lesson.proposal_length), response, lesson.proposal_length)
+    proposer = lesson.drafter.read(response, lesson.teacher.states(response))
+    return tally(proposer.guesses(lesson.proposal_length), response, lesson.proposal_length)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from specrecipe.distill.acceptance import agreement
 from specrecipe.distill.branches import Choose, greedy, sampling
-from specrecipe.distill.drafter import Drafter, Drafting
+from specrecipe.distill.drafter import Drafter, Proposer
 from specrecipe.distill.losses import Loss, acceptance_weights, lost_survival, mean_divergence
 from specrecipe.distill.response import Response
 from specrecipe.distill.teacher import Teacher
@@ -41,9 +41,9 @@ def branch_parallel(lesson: Lesson, response: Response, rng: random.Random) -> L
 
 def sequential(lesson: Lesson, response: Response, rng: random.Random) -> Loss:
     """Draft and verify as a server does: each proposal starts where the one before ended."""
-    drafting = lesson.drafter.read(response, lesson.teacher.states(response))
-    anchors, drafts, target_logits = _draft_and_verify(lesson, drafting, response, rng)
-    return proposal_loss(lesson, drafting.score(anchors, drafts), target_logits, drafts)
+    proposer = lesson.drafter.read(response, lesson.teacher.states(response))
+    anchors, drafts, target_logits = _draft_and_verify(lesson, proposer, response, rng)
+    return proposal_loss(lesson, proposer.score(anchors, drafts), target_logits, drafts)
 
 
 def offline(lesson: Lesson, response: Response, rng: random.Random) -> Loss:
@@ -93,14 +93,14 @@ def _branches(lesson: Lesson, response: Response, rng: random.Random, choose: Ch
 
 @torch.no_grad()
 def _draft_and_verify(
-    lesson: Lesson, drafting: Drafting, response: Response, rng: random.Random
+    lesson: Lesson, proposer: Proposer, response: Response, rng: random.Random
 ) -> tuple[Tensor, Tensor, Tensor]:
     verifying = lesson.teacher.roll_out(response)
     anchor = _first_anchor(lesson, response, rng)
     anchors: list[int] = []
     drafts, target_logits = [], []
     while anchor in response.anchors and len(anchors) < lesson.anchors:
-        draft = drafting.propose_next(anchor, lesson.proposal_length)
+        draft = proposer.propose_next(anchor, lesson.proposal_length)
         anchors.append(anchor)
         drafts.append(draft)
         target_logits.append(verifying.verify(anchor, draft))

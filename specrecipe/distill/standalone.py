@@ -21,8 +21,8 @@ class StandaloneDrafter:
     def __init__(self, model: PreTrainedModel, source: CheckpointFiles | None = None) -> None:
         self.weights, self._source = model, source
 
-    def read(self, response: Response, states: Tensor) -> "StandaloneDrafting":
-        return StandaloneDrafting(self.weights, response)
+    def read(self, response: Response, states: Tensor) -> "StandaloneProposer":
+        return StandaloneProposer(self.weights, response)
 
     def save(self, folder: Path, dtype: torch.dtype) -> None:
         torch.nn.Module.to(self.weights, dtype)
@@ -31,7 +31,7 @@ class StandaloneDrafter:
             write_companions(self._source, config_of(self._source), str(dtype), folder)
 
 
-class StandaloneDrafting:
+class StandaloneProposer:
     def __init__(self, model: PreTrainedModel, response: Response) -> None:
         self._model, self._response = model, response
         self._rollout = CachedRollout(model, response)

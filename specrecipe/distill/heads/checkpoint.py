@@ -14,7 +14,7 @@ from specrecipe.base.methods import DFLASH, DSPARK, EAGLE3
 from specrecipe.distill.heads.blueprint import Blueprint
 from specrecipe.distill.heads.dflash import DFlash, DSpark
 from specrecipe.distill.heads.eagle3 import Eagle3
-from specrecipe.distill.heads.head import HeadDrafting, HeadNetwork, Lexicon
+from specrecipe.distill.heads.head import HeadNetwork, HeadProposer, Lexicon
 from specrecipe.distill.response import Response
 from specrecipe.distill.sources import MASK_EMBEDDING, CheckpointFiles, first_line, write_companions
 from specrecipe.distill.vocabulary import Vocabulary
@@ -40,8 +40,8 @@ class HeadDrafter:
         self._lexicon = _lexicon(blueprint, own, target)
         self.vocabulary = self._lexicon.vocabulary
 
-    def read(self, response: Response, states: Tensor) -> HeadDrafting:
-        return HeadDrafting(self.weights, self._lexicon, response, states)
+    def read(self, response: Response, states: Tensor) -> HeadProposer:
+        return HeadProposer(self.weights, self._lexicon, response, states)
 
     def save(self, folder: Path, dtype: torch.dtype) -> None:
         trained = {name: tensor.to("cpu", dtype) for name, tensor in self.weights.state_dict().items()}

@@ -62,7 +62,7 @@ class HeadNetwork(nn.Module, ABC):
         """A proposal reads the tokens up to its anchor, and the target's states before it."""
 
 
-class HeadDrafting:
+class HeadProposer:
     def __init__(self, network: HeadNetwork, lexicon: Lexicon, response: Response, states: Tensor) -> None:
         self._network, self._lexicon, self._response = network, lexicon, response
         self._device = states.device
