@@ -11,6 +11,7 @@ from specrecipe.plan import Plan
 from specrecipe.recipe.values import rebase
 from specrecipe.yaml_text import yaml_text
 
+_FLOORS_OF_A_METHOD = ("min_accepted_length", "min_acceptance_rate")
 _OTHER_DRAFTING = ("dspark_draft_topk", "draft_lm_head_quantization", "draft_sample_method", "rejection_sample_method")
 
 
@@ -39,8 +40,9 @@ def next_steps(job: Job, outcome: Outcome) -> str:
     lines = [f"{verdict}\nThe new weights are in {_from(Path(), job.out)}. {opening}", recipe_change(job)]
     if outcome.worth_serving:
         lines.append(
-            "Then measure it on a server. Prompts that it was trained on flatter it; "
-            f"the held-out ones, for smoke.workload, are in {_from(Path(), job.held_out_file)}."
+            "Then measure it on a server, and set its floors with `specrecipe smoke --write-floors`. It does better on "
+            "the prompts that it was trained on, so set smoke.workload to the held-out ones, which are "
+            f"in {_from(Path(), job.held_out_file)}."
         )
     return "\n\n".join(lines)
 
@@ -52,13 +54,19 @@ def recipe_change(job: Job) -> str:
         return _text({"speculation": drafter | _removed(job, "revision", "shapes_from")})
     new = {"method": job.method.name, **drafter, "proposal_length": job.proposal_length}
     old = _removed(job, "revision", "shapes_from", "schedule", "options")
-    return _text({"speculation": new | old, "distill": {"new_drafter": None}})
+    return _text({"speculation": new | old, "distill": {"new_drafter": None}} | _without_floors(job))
 
 
 def _lookup_change(job: Job) -> str:
     options = dict.fromkeys(job.plan.recipe.speculation.options) | lookup.OPTIONS
     new = {"method": NGRAM.name, "proposal_length": job.proposal_length, "options": options}
-    return _text({"speculation": new | _removed(job, "drafter", "revision", "shapes_from")})
+    return _text({"speculation": new | _removed(job, "drafter", "revision", "shapes_from")} | _without_floors(job))
+
+
+def _without_floors(job: Job) -> dict[str, Any]:
+    """They were set for another method, whose acceptance the new one may be unable to reach."""
+    floors = [key for key in _FLOORS_OF_A_METHOD if getattr(job.plan.smoke.expect, key)]
+    return {"smoke": {"expect": dict.fromkeys(floors)}} if floors else {}
 
 
 def _removed(job: Job, *keys: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.distill.advice import cautions
-from specrecipe.distill.kinds import method_to_train
+from specrecipe.distill.kinds import longest_response, method_to_train
 from specrecipe.lint.suppression import Suppression, suppressions_for
 from specrecipe.plan import Plan, build_plan
 from specrecipe.probe.client import server_root
@@ -38,7 +38,9 @@ _SMOKE_KEYS = {"request", "max_tokens", "concurrency", "stall_timeout"}
 
 def job_objects(plan: Plan, out: PurePosixPath | None, url: str | None) -> list[Object]:
     """They are named after their content, since a Job cannot be changed."""
+    # Both refuse what the pod would.
     method_to_train(plan)
+    longest_response(plan)
     _check_settings(plan)
     arguments = ["--out", str(_output_in_pod(plan, out)), *(("--url", server_root(url)) if url else ())]
     recipe = _recipe_text(plan)
@@ -102,6 +104,7 @@ def _check_paths(plan: Plan, container: Object) -> None:
     workloads = (settings.workload or plan.smoke.workload, settings.general_workload)
     paths = [path for path in workloads if path and path not in BUILT_IN_WORKLOADS]
     paths += [model.name for model in (plan.target, drafter) if model and model.is_folder]
+    paths += [path for path in plan.beside_its_recipe().files_in_flags.values() if not path.startswith("/")]
     for path in paths:
         if not any(
             PurePosixPath(posixpath.normpath(path)).is_relative_to(each["mountPath"])

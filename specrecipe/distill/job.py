@@ -12,7 +12,7 @@ from specrecipe.base.defaults import BUILT_IN_WORKLOADS
 from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.base.methods import Method
 from specrecipe.base.workload import Prompt
-from specrecipe.distill.kinds import length_to_train, method_to_train, settings_of
+from specrecipe.distill.kinds import length_to_train, longest_response, method_to_train, settings_of
 from specrecipe.files import check_outputs
 from specrecipe.plan import Plan
 from specrecipe.plan.inputs import input_files, workload_of
@@ -32,6 +32,7 @@ INSTALL = (
 class Job:
     plan: Plan
     method: Method
+    max_tokens: int
     prompts: list[Prompt]
     general: list[Prompt]
     out: Path
@@ -56,10 +57,6 @@ class Job:
     @property
     def proposal_length(self) -> int:
         return length_to_train(self.plan)
-
-    @property
-    def max_tokens(self) -> int:
-        return self.settings.max_tokens or self.plan.smoke.max_tokens
 
     @property
     def held_out_count(self) -> int:
@@ -92,7 +89,8 @@ class Job:
 def job_for(plan: Plan, out: Path | None, url: str | None = None, device: str | None = None) -> Job:
     method, prompts = method_to_train(plan), _prompts(plan)
     place = Path(os.path.realpath(out or Path("drafters", plan.name)))
-    job = Job(plan, method, prompts, _general(plan, prompts), place, None if url is None else server_root(url), device)
+    server = None if url is None else server_root(url)
+    job = Job(plan, method, longest_response(plan), prompts, _general(plan, prompts), place, server, device)
     _check_size(job)
     _check_output(job)
     return job
@@ -139,11 +137,6 @@ def _check_size(job: Job) -> None:
         raise SpecrecipeError(
             f"Of {len(job.prompts)} prompts, none is left to train on once {job.held_out_count} are held out.",
             "Give distill.workload more prompts (hundreds at least, for a real gain), or lower distill.held_out.",
-        )
-    if job.max_tokens <= job.proposal_length:
-        raise SpecrecipeError(
-            f"A response of {job.max_tokens} tokens has no room for a proposal of {job.proposal_length}.",
-            "Raise distill.max_tokens.",
         )
 
 

@@ -10,7 +10,7 @@ from specrecipe.base.errors import SpecrecipeError, UsageError
 from specrecipe.distill.heads.blueprint import Blueprint
 from specrecipe.distill.ranks import is_launched
 from specrecipe.distill.response import Response
-from specrecipe.distill.sources import CheckpointFiles, first_line
+from specrecipe.distill.sources import CheckpointFiles, config_of, first_line
 from specrecipe.distill.teacher import Teacher, is_recurrent
 from specrecipe.distill.vocabulary import Vocabulary
 from specrecipe.facts.checkpoints.layers import FULL, LINEAR, SLIDING
@@ -23,6 +23,7 @@ _DTYPE_NAMES = {
     "bfloat16": torch.bfloat16,
 }
 _LOADABLE = "distill needs safetensors weights of a language model that transformers runs without remote code."
+_QUANTIZED = "Install what transformers needs for this quantization, or name the checkpoint that it was made from."
 _MASKABLE = "distill needs layers of full or sliding-window attention. A target may have linear attention too."
 
 
@@ -103,7 +104,8 @@ def load_model(source: CheckpointFiles, device: torch.device, dtype: torch.dtype
         )
     # Each weight format and quantizer raises errors of its own.
     except Exception as error:
-        raise SpecrecipeError(f"Cannot load {source.name}: {first_line(error)}", _LOADABLE) from error
+        remedy = _QUANTIZED if config_of(source).get("quantization_config") else _LOADABLE
+        raise SpecrecipeError(f"Cannot load {source.name}: {first_line(error)}", remedy) from error
     if missing := sorted(loading["missing_keys"]):
         raise SpecrecipeError(f"{source.name} lacks {len(missing)} weights, such as {missing[0]}.", _LOADABLE)
     loaded: PreTrainedModel = model.to(device)

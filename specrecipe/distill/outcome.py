@@ -25,10 +25,6 @@ class Scores(BaseModel):
     lookup: Estimate | None = None
     lead_over_lookup: Estimate | None = None
 
-    @property
-    def loses_to_lookup(self) -> bool:
-        return self.lead_over_lookup is not None and self.lead_over_lookup.high < 0
-
     def rows(self) -> list[str]:
         rows = [
             f"  before   {_with_interval(self.before)}",
@@ -67,6 +63,11 @@ class Outcome(Scores):
     training_seconds: float
     vocabulary_coverage: float = 1.0
     general: Scores | None = None
+    lookup_is_safe: bool = True  # it is reported to corrupt the output of a target with linear attention
+
+    @property
+    def loses_to_lookup(self) -> bool:
+        return self.lookup_is_safe and self.lead_over_lookup is not None and self.lead_over_lookup.high < 0
 
     @property
     def better(self) -> bool:
@@ -116,7 +117,9 @@ class Outcome(Scores):
 
     def _reservations(self) -> list[str]:
         said = []
-        if self.loses_to_lookup:
+        if not self.lookup_is_safe:
+            said.append("Do not use prompt lookup instead: it is reported to corrupt this kind of target's output.")
+        elif self.loses_to_lookup:
             said.append("Prompt lookup beats it on your prompts, and needs no drafter.")
         elif self.lead_over_lookup and self.lead_over_lookup.low <= 0:
             said.append("It is not clearly ahead of prompt lookup, which costs less to run.")

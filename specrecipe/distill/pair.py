@@ -11,7 +11,7 @@ from specrecipe.base.methods import DRAFT_MODEL
 from specrecipe.distill.drafter import Drafter
 from specrecipe.distill.generation import SAMPLING_DEFAULTS
 from specrecipe.distill.heads.blueprint import Blueprint, blueprint_of
-from specrecipe.distill.heads.checkpoint import HeadDrafter, check_checkpoint, read_tensors
+from specrecipe.distill.heads.checkpoint import HeadDrafter, check_buildable, read_tensors
 from specrecipe.distill.heads.fresh import new_config, new_tensors
 from specrecipe.distill.job import Job
 from specrecipe.distill.models import check_head, check_pair, choose_device, load_model, read_config, serving_dtype
@@ -77,11 +77,11 @@ class Pair:
             config = config_of(_files(job.original, weights=False))
         else:
             assert job.settings.new_drafter
-            config = new_config(job.settings.new_drafter, target, job.proposal_length)
+            targets = config_of(_files(job.plan.target, weights=False))
+            config = new_config(job.settings.new_drafter, targets, job.proposal_length)
         blueprint = blueprint_of(config, job.method, self.drafter_name, target.num_hidden_layers)
         check_head(target, blueprint)
-        if job.original:
-            check_checkpoint(blueprint, _files(job.original))
+        check_buildable(blueprint, _files(job.original) if job.original else None)
         return blueprint
 
     def _as_deployed(self, own: GenerationConfig) -> GenerationConfig:

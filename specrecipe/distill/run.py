@@ -22,7 +22,7 @@ from specrecipe.distill.response import Response
 from specrecipe.distill.rounding import round_keeping_updates
 from specrecipe.distill.sources import digest
 from specrecipe.distill.split import Split, split_responses
-from specrecipe.distill.teacher import Teacher
+from specrecipe.distill.teacher import Teacher, is_recurrent
 from specrecipe.distill.trainer import Trainer, Training
 from specrecipe.distill.training_loop import train
 from specrecipe.distill.workspace import claim, staged_output, write_held_out
@@ -41,7 +41,7 @@ def distill(job: Job, on_event: OnEvent) -> Outcome:
         raise NoVerdictError(
             f"{pair.device} ran out of memory.",
             "The target and the drafter's training state must fit on one device. Stop what else uses it, "
-            "choose another with --device, or lower distill.anchors or distill.max_tokens.",
+            "choose another with --device, lower distill.anchors or distill.max_tokens, or leave out long prompts.",
         ) from error
 
 
@@ -77,6 +77,7 @@ def _distill(job: Job, pair: Pair, ranks: Ranks, on_event: OnEvent) -> Outcome:
         supervised_tokens=effort.supervised_tokens,
         training_seconds=effort.seconds,
         vocabulary_coverage=drafter.vocabulary.coverage(split.held_out),
+        lookup_is_safe=not is_recurrent(pair.target.config),
         general=scores(split.general) if split.general else None,
         **dict(scores(split.held_out)),
     )

@@ -44,7 +44,9 @@ def split_responses(job: Job, pair: Pair, ranks: Ranks, on_event: OnEvent) -> Sp
     trained_on = {response.prompt for response in training}
     general = [each for each in _general(job, pair, ranks, on_event) if usable(each) and each.prompt not in trained_on]
     if job.settings.general_prompts and len(general) < FEWEST_HELD_OUT:
-        on_event(Note(f"The general workload is not measured: it gave fewer than {FEWEST_HELD_OUT} new responses."))
+        on_event(
+            Note(f"The general workload is not measured: that needs {FEWEST_HELD_OUT} responses to other prompts.")
+        )
         general = []
     return Split(training, held_out, general)
 
@@ -56,9 +58,12 @@ def _own_share(job: Job, prompts: Sequence[Prompt], ranks: Ranks) -> Sequence[Pr
 
 def _general(job: Job, pair: Pair, ranks: Ranks, on_event: OnEvent) -> list[Response]:
     """They are not needed to train, so a failure here does not stop the run."""
+    own, failure = [], ""
     try:
         own = collect_responses(job, pair, _own_share(job, job.general, ranks), on_event, "General responses")
     except SpecrecipeError as error:
-        on_event(Note(f"The general workload failed: {error.message}"))
-        own = []
+        failure = f"{error.message} {error.remedy}"
+    if failure := next(filter(None, ranks.gather(failure)), ""):
+        on_event(Note(f"The general workload failed. {failure}"))
+        return []
     return ranks.joined(own)

@@ -84,7 +84,7 @@ def _save(trainer: Trainer, effort: Effort, checkpoint: Path) -> None:
 
 def _restore(trainer: Trainer, checkpoint: Path) -> Effort:
     try:
-        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        saved = torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)
         trainer.restore(saved["trainer"])
         return Effort(**saved["effort"])
     except (OSError, RuntimeError, EOFError, LookupError, ValueError, pickle.UnpicklingError) as error:

@@ -37,7 +37,7 @@ HEADS = {
 # The partial configs of the public data lack keys that the real ones have.
 REFUSED = {
     "lightseekorg/kimi-k2.5-eagle3-mla": "MLA attention.*TorchSpec",
-    "z-lab/Qwen3.8-27B-DFlash2": "DFlash2DraftModel is a variant.*speculators",
+    "z-lab/Qwen3.8-27B-DFlash2": "DFlash2DraftModel is not a kind of dflash.*speculators",
     "z-lab/Kimi-K2.5-DFlash": "does not state intermediate_size",
     "z-lab/Qwen3.5-27B-DFlash": "does not state intermediate_size, num_attention_heads",
     "z-lab/gemma-4-26B-A4B-it-DFlash": "does not state model_type, architectures",

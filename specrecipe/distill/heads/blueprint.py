@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from specrecipe.base.errors import SpecrecipeError
-from specrecipe.base.methods import DFLASH, DSPARK, EAGLE3, Method
-from specrecipe.distill.kinds import SPECULATORS, TORCHSPEC, train_it_with
+from specrecipe.base.methods import DSPARK, Method
+from specrecipe.distill.kinds import QWEN_EAGLE, check_variant
 from specrecipe.facts.checkpoints.config import Config
 from specrecipe.facts.checkpoints.drafters import drafter_facts, is_causal
 from specrecipe.facts.checkpoints.layers import SLIDING
 
-_QWEN_EAGLE = ("Eagle3Qwen3ForCausalLM", "Qwen3ForCausalLM")
-_LLAMA_EAGLE = ("LlamaForCausalLMEagle3", "Eagle3LlamaForCausalLM", "LlamaForCausalLM", "Eagle3MiniMaxM2ForCausalLM")
-ARCHITECTURES = {DFLASH: ("DFlashDraftModel",), DSPARK: ("Qwen3DSparkModel",), EAGLE3: _LLAMA_EAGLE + _QWEN_EAGLE}
 _SIZES = ("hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers", "vocab_size")
 _ROTARY_KINDS = ("default", "linear", "llama3", "yarn")
 
@@ -56,7 +53,7 @@ class Blueprint:
         """vLLM builds every block drafter from Qwen3 layers, whatever its config calls them."""
         if self.is_speculators:
             return self.method.in_blocks or self.keys.text("model_type") == "qwen3"
-        return self.method.in_blocks or _architecture(self.keys) in _QWEN_EAGLE
+        return self.method.in_blocks or _architecture(self.keys) in QWEN_EAGLE
 
     def reach(self, layer: int) -> Reach:
         """Follows `_resolve_layer_attention` in vLLM's qwen3_dflash.py. EAGLE-3 is always causal."""
@@ -70,6 +67,7 @@ class Blueprint:
 
 def blueprint_of(config: dict[str, Any], method: Method, name: str, target_layers: int) -> Blueprint:
     keys, facts = Config(config).language_model(), drafter_facts(Config(config), {}, complete=True)
+    check_variant(name, method, facts.get("speculators_type") or _architecture(keys), keys.has("kv_lora_rank"))
     for reason, remedy in _refusals(keys, facts, method):
         raise SpecrecipeError(f"The drafter {name} cannot be trained: {reason}.", remedy)
     return Blueprint(
@@ -95,12 +93,6 @@ def _architecture(keys: Config) -> str:
 def _refusals(keys: Config, facts: dict[str, Any], method: Method) -> Iterator[tuple[str, str]]:
     kind, architecture = facts.get("speculators_type"), _architecture(keys)
     restore = "Restore the config.json that came with its weights."
-    if keys.has("kv_lora_rank"):
-        yield "it is an EAGLE-3 head with MLA attention", train_it_with(TORCHSPEC)
-    if facts.get("drafter_format") not in (method.name, None):
-        yield f"it is a {facts['drafter_format']} checkpoint, and the method is {method}", train_it_with(SPECULATORS)
-    if kind not in (method.name, None) or (not kind and architecture not in (*ARCHITECTURES[method], "")):
-        yield f"{kind or architecture} is a variant of {method} that distill does not build", train_it_with(SPECULATORS)
     if keys.has("quantization_config"):
         yield "it is quantized", "Name the checkpoint that it was made from."
     unstated = [key for key in _SIZES + ("markov_rank",) * (method is DSPARK) if not keys.count(key)]

@@ -54,11 +54,19 @@ def network_of(blueprint: Blueprint) -> HeadNetwork:
     return _NETWORKS[blueprint.method.name](blueprint)
 
 
-def check_checkpoint(blueprint: Blueprint, source: CheckpointFiles) -> None:
-    """Before any response is written. It reads no weights, since safetensors maps its files."""
-    with torch.device("meta"):
-        network = network_of(blueprint)
-    _check_tensors(network, {_own_name(name): tensor for name, tensor in read_tensors(source).items()}, source.name)
+def check_buildable(blueprint: Blueprint, source: CheckpointFiles | None) -> None:
+    """For use before any response is written, since writing them takes long."""
+    try:
+        with torch.device("meta"):
+            network = network_of(blueprint)
+    # transformers validates a config with errors of its own.
+    except Exception as error:
+        message = f"Cannot build the drafter from its config: {' '.join(str(error).split())}"
+        raise SpecrecipeError(message, _WHOLE_CHECKPOINT) from error
+    if source:
+        tensors = {_own_name(name): tensor for name, tensor in read_tensors(source).items()}
+        _check_shapes(network, tensors, source.name)
+        _check_values(network, tensors, source.name)
 
 
 def read_tensors(source: CheckpointFiles) -> dict[str, Tensor]:
@@ -83,7 +91,7 @@ def _own_name(name: str) -> str:
     return re.sub(r"^midlayer\.", "layers.0.", name)
 
 
-def _check_tensors(network: HeadNetwork, tensors: dict[str, Tensor], name: str) -> None:
+def _check_shapes(network: HeadNetwork, tensors: dict[str, Tensor], name: str) -> None:
     config, kept = network.config, network.blueprint.draft_vocabulary
     required = {key: tuple(tensor.shape) for key, tensor in network.state_dict().items()}
     optional = {OUTPUT: (kept, config.hidden_size), EMBEDDING: (config.vocab_size, config.hidden_size)}
@@ -100,8 +108,17 @@ def _check_tensors(network: HeadNetwork, tensors: dict[str, Tensor], name: str) 
             raise SpecrecipeError(
                 f"{name} has {key} in the shape {tuple(tensor.shape)}, and its config needs {shape}.", _WHOLE_CHECKPOINT
             )
-    if kept < config.vocab_size and not torch.isin(_kept_tokens(tensors), torch.arange(config.vocab_size)).all():
-        raise SpecrecipeError(f"{name} maps its vocabulary to tokens that the target lacks.", _WHOLE_CHECKPOINT)
+
+
+def _check_values(network: HeadNetwork, tensors: dict[str, Tensor], name: str) -> None:
+    for key in network.state_dict():
+        if not tensors[key].is_floating_point() or not tensors[key].float().isfinite().all():
+            raise SpecrecipeError(f"{name} has integers, NaN or infinity in {key}.", _WHOLE_CHECKPOINT)
+    kept, words = network.blueprint.draft_vocabulary, network.config.vocab_size
+    if kept < words and torch.isin(torch.arange(words), _kept_tokens(tensors)).sum() < kept:
+        raise SpecrecipeError(
+            f"{name} does not map its vocabulary to distinct tokens of the target.", _WHOLE_CHECKPOINT
+        )
 
 
 def _kept_tokens(tensors: dict[str, Tensor]) -> Tensor:

@@ -57,9 +57,9 @@ class HeadAttention(nn.Module):
     def forward(self, nodes: Nodes, x: Tensor, seen: Keys) -> Tensor:
         queries = self._rotated(self.q_norm(self._by_head(self.q_proj(x))), nodes)
         visible = branch_mask(nodes, seen.nodes, self._reach.window, causal=self._reach.causal)
-        mixed = nn.functional.scaled_dot_product_attention(
-            queries[None], seen.keys[None], seen.values[None], attn_mask=visible, enable_gqa=True
-        )
+        # Given a mask and grouped heads, a GPU may take the kernel that keeps every attention score in memory.
+        keys, values = (each.repeat_interleave(len(queries) // len(each), 0)[None] for each in (seen.keys, seen.values))
+        mixed = nn.functional.scaled_dot_product_attention(queries[None], keys, values, attn_mask=visible)
         output: Tensor = self.o_proj(mixed[0].transpose(0, 1).flatten(1))
         return output
 

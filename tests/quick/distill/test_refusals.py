@@ -157,3 +157,11 @@ def test_the_recipe_change_starts_from_the_recipe_and_drops_the_old_revision(tmp
     recipe = write_project(tmp_path / "recipes", speculation={"drafter": "org/small", "revision": "v2"})
 
     assert recipe_change(job_of(recipe)) == "speculation:\n  drafter: ../drafters/tiny\n  revision: null"
+
+
+def test_the_change_to_a_new_drafter_drops_a_floor_that_it_could_not_reach(cli, write_recipe):
+    new = {"new_drafter": {"method": "eagle3", "proposal_length": 3}}
+    recipe = write_recipe({"recipe": 1, "extends": "catalogue:qwen3-8b-dspark", "distill": new})
+    change = recipe_change(job_of(recipe)).replace("./drafters/recipe", "org/uploaded")
+
+    assert cli("lint", recipe, "--site", write_recipe(change, "site")).exit_code == 0

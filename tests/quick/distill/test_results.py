@@ -105,6 +105,13 @@ def test_a_drafter_is_held_against_prompt_lookup(method, lead, words, passed):
     assert (words in outcome.verdict(), outcome.passed) == (True, passed)
 
 
+def test_prompt_lookup_is_not_recommended_where_it_corrupts_output():
+    behind = Estimate(value=-0.2, low=-0.3, high=-0.1)
+    outcome = outcome_with(method="dflash", lead_over_lookup=behind, lookup_is_safe=False)
+
+    assert (outcome.passed, "beats it" in outcome.verdict()) == (True, False)
+
+
 def test_a_loss_on_the_general_workload_and_a_narrow_vocabulary_are_named():
     before, after = [Tally(10, 10 + number) for number in range(5)], [Tally(10, 6 + number % 2) for number in range(5)]
     outcome = outcome_with(general=scores_of(before, after, before), vocabulary_coverage=0.5)

@@ -1,6 +1,7 @@
 """The distiller's Job, under a real API server and Job controller. Its pod runs real torchrun, on the CPU."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def test_the_api_server_takes_the_job_of_each_recipe(cli, control_plane, new_nam
     admit(control_plane, new_namespace(level), objects)
 
     refused = [result.stderr for result in results if result.exit_code]
-    assert all("Method mtp is not" in said or "needs a whole copy" in said for said in refused)
+    assert all(re.search("Method mtp is not|uses MLA|needs a whole copy", said) for said in refused)
     assert len(objects) == 2 * 12
 
 

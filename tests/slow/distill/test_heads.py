@@ -17,8 +17,10 @@ from specrecipe.distill.acceptance import gain
 from specrecipe.distill.branches import greedy
 from specrecipe.distill.evaluation import evaluate
 from specrecipe.distill.heads.checkpoint import network_of
+from specrecipe.distill.heads.fresh import new_config
 from specrecipe.distill.objectives import OBJECTIVES
 from specrecipe.distill.trainer import Trainer, Training
+from specrecipe.recipe.sections.distill import NewDrafter
 from tests.support.distill_heads import (
     HEADS,
     REFUSED,
@@ -166,6 +168,16 @@ def test_a_new_drafter_passes_lint_and_is_what_the_next_run_starts_from(cli, hea
     assert (again["method"], again["drafter"], again["before"]) == (method, "./drafters/tiny", first["after"])
 
 
+@pytest.mark.parametrize("method", HEADS)
+@pytest.mark.parametrize("name", ["google/gemma-4-31B-it", "google/gemma-4-26B-A4B-it", "Qwen/Qwen3.6-27B"])
+def test_a_new_drafter_builds_for_a_real_target_and_splits_over_eight_gpus(shared_data, name, method):
+    target = json.loads((shared_data / "checkpoints" / name / "config.json").read_text())
+    with torch.device("meta"):
+        config = network_of(blueprint_for(new_config(NewDrafter(method=method), target, 3))).config
+
+    assert (config.hidden_size, config.num_attention_heads % 8) == (target["text_config"]["hidden_size"], 0)
+
+
 def test_a_head_that_prompt_lookup_beats_fails_and_the_change_to_lookup_passes_lint(cli, head_project):
     recipe = head_project("dflash", prompts=40, smoke={"max_tokens": 60}, distill={"general_prompts": 6})
 
@@ -201,6 +213,7 @@ def test_the_catalogues_families_of_target_are_trained_with(cli, head_project, f
     result = cli("distill", head_project("dflash", target=with_vision(family), prompts=10, distill=distill))
 
     assert "The new weights are in" in result.stdout, result.stderr
+    assert ("reported to corrupt" in result.stdout) == (family == "qwen3_5")
 
 
 def change_tensors(**changes):
@@ -216,7 +229,10 @@ def change_config(**changes):
     ("spoil", "words"),
     [
         (lambda: change_tensors(d2t=None), "lacks 1 weights, such as d2t"),
-        (lambda: change_tensors(d2t=torch.arange(12)), "maps its vocabulary to tokens that the target lacks"),
+        (lambda: change_tensors(d2t=torch.arange(12)), "does not map its vocabulary to distinct tokens"),
+        (lambda: change_tensors(d2t=-torch.arange(12)), "does not map its vocabulary to distinct tokens"),
+        (lambda: change_tensors(norm__weight=torch.full((64,), torch.nan)), "NaN or infinity in norm.weight"),
+        (lambda: change_config(hidden_act="swiglu"), "Cannot build the drafter from its config"),
         (lambda: change_tensors(gate__weight=torch.ones(1)), "gate.weight, which its config does not explain"),
         (lambda: change_tensors(norm__weight=torch.ones(1)), "norm.weight in the shape (1,)"),
         (lambda: Path("small/model.safetensors").write_text("a Git LFS pointer"), "Cannot load ./small"),
