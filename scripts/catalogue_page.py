@@ -1,11 +1,9 @@
-"""Write docs/catalogue.md from the recipes, the published figures and the shipped facts.
+"""The page of shipped recipes, from the recipes, the published figures and the shipped facts."""
 
-python -m scripts.catalogue_page
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
+from scripts.markdown_table import table
 from specrecipe.facts import published
 from specrecipe.facts.published import PublishedPair, sweeps
 from specrecipe.files import bundled
@@ -14,11 +12,10 @@ from specrecipe.plan import build_plan
 from specrecipe.recipe import LoadedRecipe, load_recipe
 from specrecipe.recipe.layers import catalogue_names
 
-PAGE = Path(__file__).parents[1] / "docs" / "catalogue.md"
 TEXT = Path(__file__).with_suffix(".md")
 
 
-def catalogue_page() -> str:
+def page() -> str:
     return TEXT.read_text(encoding="utf-8").format(
         published=published,
         datasets=", ".join(published.DATASETS),
@@ -29,12 +26,8 @@ def catalogue_page() -> str:
     )
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
-
-
 def _link(name: str, text: str | None = None) -> str:
-    return f"[{text or name}](../recipes/{name}.yaml)"
+    return f"[{text or name}](../../recipes/{name}.yaml)"
 
 
 def _load(name: str) -> LoadedRecipe:
@@ -46,12 +39,12 @@ def _matrix() -> str:
     cells = {(one.target, one.label): _link(one.recipe, f"{one.best.mean_speedup:.2f}×") for one in sweeps()}
     hardware = {sweep.target: f"{sweep.tensor_parallel} × {sweep.gpu}" for sweep in sweeps()}
     rows = ([target, gpus, *(cells.get((target, label), "") for label in labels)] for target, gpus in hardware.items())
-    return _table(["Target", "GPUs", *labels], rows)
+    return table(["Target", "GPUs", *labels], rows)
 
 
 def _recipes() -> str:
     header = ["Recipe", "Drafter", "Length", "Lengths tried", "Speedups", "Accepted lengths", "Floor"]
-    return _table(header, map(_recipe_row, sweeps()))
+    return table(header, map(_recipe_row, sweeps()))
 
 
 def _recipe_row(sweep: PublishedPair) -> list[object]:
@@ -69,7 +62,7 @@ def _recipe_row(sweep: PublishedPair) -> list[object]:
 
 def _others() -> str:
     names = [name for name in catalogue_names() if name not in {sweep.recipe for sweep in sweeps()}]
-    return _table(["Recipe", "Target", "Method", "Hardware"], (_other_row(name, _load(name)) for name in names))
+    return table(["Recipe", "Target", "Method", "Hardware"], (_other_row(name, _load(name)) for name in names))
 
 
 def _other_row(name: str, loaded: LoadedRecipe) -> list[str]:
@@ -81,7 +74,7 @@ def _other_row(name: str, loaded: LoadedRecipe) -> list[str]:
 
 def _gaps() -> str:
     rows = [(_link(name), _unchecked(_load(name)), ", ".join(_stand_ins(_load(name)))) for name in catalogue_names()]
-    return _table(["Recipe", "Lint's note", "Checked against a stand-in"], (row for row in rows if any(row[1:])))
+    return table(["Recipe", "Lint's note", "Checked against a stand-in"], (row for row in rows if any(row[1:])))
 
 
 def _unchecked(loaded: LoadedRecipe) -> str:
@@ -95,7 +88,3 @@ def _stand_ins(loaded: LoadedRecipe) -> Iterator[str]:
             yield f"{checkpoint.borrowed_from} for the {role}"
         elif checkpoint and not checkpoint.complete:
             yield f"a partial or training config for the {role}"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(catalogue_page(), encoding="utf-8")

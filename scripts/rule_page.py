@@ -1,17 +1,13 @@
-"""Write docs/rules.md from the rules and their examples: `python -m scripts.rule_page`."""
+"""The reference of lint rules, from the rules and their examples."""
 
 from specrecipe.lint.manual import paragraphs
 from specrecipe.lint.rule import Rule, all_rules
-from tests.support.paths import ROOT
 from tests.support.rule_examples import DEFAULTS, FOLDER
 
-PAGE = ROOT / "docs" / "rules.md"
 INTRODUCTION = """\
 # Lint rules
 
-<!-- Written by `python -m scripts.rule_page`. Edit the rule or its example, not this page. -->
-
-`specrecipe rules NAME` prints the same text. [Lint](lint.md) explains the severities and where the facts come from.
+`specrecipe rules NAME` prints the same text. [Linting](../how-to/lint-existing-files.md) explains the severities.
 The severity here is the rule's usual one; its text says where a finding is raised or lowered. Sources that start
 with `vllm/` or `docs/` are files of vLLM.
 
@@ -36,7 +32,3 @@ def page() -> str:
     rows = "".join(f"| [{rule.name}](#{rule.name}) | {rule.severity} | {rule.summary} |\n" for rule in rules)
     table = f"| Rule | Severity | Finds |\n|---|---|---|\n{rows}"
     return "\n".join([INTRODUCTION.format(defaults=defaults), table, *map(section, rules)])
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page())

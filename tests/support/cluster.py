@@ -121,13 +121,16 @@ def custom_resources(plane, *definitions):
 def fresh_namespace(plane, level="baseline"):
     """Emptied of pods afterwards, which would otherwise take the next test's nodes."""
     name = plane.create_namespace(level)
+    try:
+        yield name
+    finally:
+        empty_namespace(plane, name)
 
+
+def empty_namespace(plane, name):
     def emptied():
         for group, resource in (("apps", "deployments"), ("apps", "replicasets"), ("batch", "jobs")):
             plane.request("DELETE", f"/apis/{group}/v1/namespaces/{name}/{resource}")
         return not plane.request("DELETE", f"/api/v1/namespaces/{name}/pods", {"gracePeriodSeconds": 0})["items"]
 
-    try:
-        yield name
-    finally:
-        wait_for(emptied, "the namespace to empty")
+    wait_for(emptied, "the namespace to empty")

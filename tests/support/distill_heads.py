@@ -109,7 +109,9 @@ def shrunk(published):
     """A published config with a tiny target's sizes. Its layout, layers and switches stay."""
     config = copy.deepcopy(published)
     if "speculators_config" in config:
-        config.setdefault("speculators_model_type", method_of(config))  # which one partial copy lacks
+        # One partial copy lacks these.
+        config.setdefault("speculators_model_type", method_of(config))
+        config["transformer_layer_config"].setdefault("hidden_act", "silu")
     layers = config.get("transformer_layer_config", config)
     layers |= SHAPE | {key: None for key in ("bos_token_id", "eos_token_id", "pad_token_id") if key in layers}
     layers |= {"sliding_window": WINDOW} if layers.get("sliding_window") else {}

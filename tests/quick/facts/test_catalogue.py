@@ -4,7 +4,6 @@ import shlex
 
 import pytest
 
-from scripts.catalogue_page import PAGE, catalogue_page
 from scripts.digest_study import digest_study
 from specrecipe.facts.published import FLOOR_MARGIN, PUBLISHED_FILE, STUDY_URL, sweeps
 from specrecipe.facts.releases import release_for
@@ -76,7 +75,3 @@ def test_no_setting_of_the_study_is_lost_without_a_reason(shared_data):
             assert name in LEFT_OUT or ours.get(name) == tuple(values), (sweep.recipe, setting)
         options = json.loads(row["example_speculative_config"].lower())
         assert set(options) <= set(plan.speculative_config)
-
-
-def test_the_page_is_current():
-    assert PAGE.read_text() == catalogue_page(), "Run: python -m scripts.catalogue_page"

@@ -156,4 +156,7 @@ def test_the_command_passes_nothing_that_is_too_large_or_unknown(cli, write_reci
 
 
 def test_the_manuals_example_is_what_the_command_prints(cli):
-    assert cli("memory", bundled("recipes") / "qwen3.6-27b-dflash.yaml").stdout in (ROOT / "docs/memory.md").read_text()
+    assert (
+        cli("memory", bundled("recipes") / "qwen3.6-27b-dflash.yaml").stdout
+        in (ROOT / "docs/how-to/write-a-recipe.md").read_text()
+    )

@@ -201,7 +201,7 @@ def test_every_alert_links_to_a_runbook():
     headings = (ROOT / "docs" / "alerts.md").read_text().splitlines()
     for rule in alert_rules(plan_of()) + pod_alert_rules(plan_of()):
         assert rule["annotations"]["runbook_url"].endswith(f"alerts.md#{rule['alert'].lower()}")
-        assert f"### {rule['alert']}" in headings
+        assert f"## {rule['alert']}" in headings
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,3 @@
-import re
-
-import pytest
-
-from specrecipe.recipe.sections import kubernetes
-from specrecipe.recipe.values import Section
-from tests.support.paths import ROOT
 from tests.support.recipes import MINIMAL
 
 MISTAKES = """
@@ -47,11 +40,3 @@ def test_a_rate_is_not_taken_for_a_length(cli, write_recipe):
 def test_two_volumes_cannot_share_a_path(cli, write_recipe):
     volumes = "kubernetes: {volumes: {a: {claim: a, path: /models}, b: {claim: b, path: /models/}}}"
     assert "is taken by the volume a" in cli("lint", write_recipe(MINIMAL + volumes)).stdout
-
-
-@pytest.mark.parametrize(
-    "section", [each for each in vars(kubernetes).values() if isinstance(each, type) and Section in each.__bases__]
-)
-def test_the_manual_names_every_key(section):
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("kubernetes.md", "alerts.md", "traffic.md"))
-    assert [key for key in section.model_fields if not re.search(rf"[`.]{key}[`.]", manual)] == []

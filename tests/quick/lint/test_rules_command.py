@@ -1,4 +1,3 @@
-from scripts.rule_page import PAGE, page
 from specrecipe.lint.rule import all_rules
 
 
@@ -23,7 +22,3 @@ def test_a_misspelt_name_gets_a_suggestion(cli):
 
 def test_every_rule_says_why_it_matters():
     assert [rule.name for rule in all_rules().values() if not rule.why] == []
-
-
-def test_the_page_is_current():
-    assert PAGE.read_text() == page(), "run `python -m scripts.rule_page`"

@@ -277,9 +277,10 @@ def test_the_manuals_recipe_for_llm_d_labels_serving_pods_alone(base, tmp_path):
         for item in value if isinstance(value, list) else ():
             yield from labels_in(item)
 
-    shown = re.search(r"## llm-d.*?```yaml\n(.*?)```", (ROOT / "docs" / "platforms.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs/how-to/use-a-platform.md").read_text()
+    shown = re.search(r"## llm-d.*?```yaml\n(.*?)```", page, re.DOTALL)[1]
     path = shutil.copytree(base.parent, tmp_path / "recipes") / "chat.yaml"
-    path.write_text(shown.replace(GEMMA.name, base.name))
+    path.write_text(shown.replace(f"catalogue:{GEMMA.stem}", base.name))
     plan = plan_of(path)
     trial = ScratchObjects(plan, probe_bundle(plan), "trial")
     (workload,), *others = manifests(plan).values()

@@ -9,7 +9,7 @@ import pytest
 from specrecipe.render.dashboard import dashboard_text
 from tests.support.paths import ROOT
 
-PAGE = (ROOT / "docs" / "dashboard.md").read_text()
+PAGE = (ROOT / "docs/how-to/monitor.md").read_text().partition("## Install the dashboard")[2]
 (COMMANDS,) = re.findall(r"```sh\n(kubectl .*?)```", PAGE, re.DOTALL)
 (KUSTOMIZATION,) = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 
