@@ -12,9 +12,9 @@ KIND, HEAD, CACHE, PAGE = "kind", "head", "cache", "page"
 
 
 class AttentionLayer(NamedTuple):
-    """What an attention layer asks of its backend. None is unknown or left to vLLM, and is never refused."""
+    """What an attention layer needs from its backend. None means unknown or left to vLLM, and is never refused."""
 
-    kinds: tuple[str, ...] = KINDS  # all that it may be
+    kinds: tuple[str, ...] = KINDS  # every kind that the layer may be
     head_size: int | None = None
     cache_type: str | None = None
     page_size: int | None = None
@@ -22,23 +22,23 @@ class AttentionLayer(NamedTuple):
 
 
 class Backend(NamedTuple):
-    """One that could not be asked without a GPU has no kind, and refuses nothing."""
+    """An attention backend. One that could not be inspected without a GPU has no kind, and refuses nothing."""
 
     name: str
     runs: bool = True  # False where it has no kernels for this GPU
     kind: str | None = None
-    head_sizes: tuple[int, ...] = ()  # empty for every size from the smallest
+    head_sizes: tuple[int, ...] = ()  # empty if it supports every size from smallest_head up
     smallest_head: int = 0
     page_units: tuple[int, ...] = ()
     cache_types: tuple[str, ...] = ()
-    refuses: tuple[str, ...] = ()  # needs; two that are refused only together are joined by a plus
-    layouts: tuple[str, ...] = ()  # of the cache; empty for any
-    connector_layouts: tuple[str, ...] = ()  # where a KV connector narrows them
+    refuses: tuple[str, ...] = ()  # unsupported needs; "a+b" is refused only when a layer needs both
+    layouts: tuple[str, ...] = ()  # KV cache layouts; empty if it supports any
+    connector_layouts: tuple[str, ...] = ()  # the layouts that remain when a KV connector is used
     full_graphs: str | None = None  # always, uniform_batch, uniform_single_token_decode or never
     adaptive_verification: bool | None = None
 
     def lacks(self, layer: AttentionLayer) -> Iterator[str]:
-        """KIND, HEAD, CACHE, PAGE and needs, for each that it cannot give the layer."""
+        """What this backend cannot give the layer: KIND, HEAD, CACHE, PAGE, or an entry of `refuses`."""
         if self.kind is None:
             return
         if self.kind not in layer.kinds:
@@ -70,24 +70,24 @@ class Attention:
         self._choices: dict[str, list[list[str]]] = facts["choices"]
         self.switches: dict[str, bool] = facts["switches"]  # the variables that change the choices, with defaults
         self.cache_types = frozenset[str](facts["cache_types"])
-        # These leave some layers at the model's type, so each layer may fall back from a pinned backend.
+        # These types keep some layers in the model's data type, so a layer may fall back from a pinned backend.
         self.packed_cache_types = frozenset[str](facts["packed_cache_types"])
         self.encoder_backends: list[str] = facts["encoder_backends"]
         self.mla_model_types = frozenset[str](facts["mla_model_types"])
-        # Architectures: whose layers name their backend, which pin one by default, and which use the sparse indexer.
+        # Architectures that choose their own backend, that pin a default one, and that use the sparse indexer.
         self.own_attention = frozenset[str](facts["own_attention"])
         self.own_default = frozenset[str](facts["own_default"])
         self.shared_indexer = frozenset[str](facts["shared_indexer"])
 
     def offered(self, layer: AttentionLayer, switched_on: Collection[str]) -> list[Backend]:
-        """Those that vLLM tries where none is pinned, in order."""
+        """The backends that vLLM tries, in order, when none is pinned."""
         rows = (row for kind in layer.kinds for row in self._choices[kind])
         return [self.backends[name] for name, *needed in rows if all(switch in switched_on for switch in needed)]
 
 
 @functools.cache
 def attention_of(version: str, architecture: str = "") -> Attention:
-    """`version` is one with facts."""
+    """`version` must be one of `known_versions()`."""
     return Attention(json.loads((ATTENTION_FOLDER / f"{version}.json").read_bytes()), architecture)
 
 

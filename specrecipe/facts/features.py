@@ -1,4 +1,4 @@
-"""Behaviour that came with a vLLM release, and that no table of that release states."""
+"""Behaviour that began with a particular vLLM release, and that the extracted release data does not show."""
 
 from enum import Enum
 

@@ -1,4 +1,4 @@
-"""Flags as vLLM's parser reads them: any spelling in, and each flag's own name with its value out."""
+"""Flags as vLLM's parser reads them. Any accepted spelling is turned into the flag's canonical name and value."""
 
 import json
 import re
@@ -15,10 +15,10 @@ _STRING_OR_SIZE = re.compile(r'("(?:[^"\\]|\\.)*")|\b\d+(?:\.\d+)?[kKmMgGtT]\b')
 
 
 class Argument(NamedTuple):
-    """One flag, as it was given once."""
+    """One occurrence of a flag."""
 
-    key: str  # what gave it: a key of a recipe or a config file, or a word of a command
-    spelling: str  # with its dashes, less any dotted path
+    key: str  # as written: a key in a recipe or a config file, or a word in a command
+    spelling: str  # with its dashes, but without any dotted path
     setting: Setting | None  # None if the release has no such flag
     abbreviated: bool
     path: tuple[str, ...]  # the JSON keys of a dotted flag
@@ -63,7 +63,7 @@ def _words(value: ArgumentValue) -> tuple[str, ...]:
 
 
 class Arguments:
-    """`values` holds what vLLM ends up with, under each flag's own name. A getter gives None for a malformed value."""
+    """`values` holds the final value of each flag under its canonical name. Getters return None for a bad value."""
 
     def __init__(self, given: Iterable[Argument]) -> None:
         self.all = list(given)
@@ -101,7 +101,7 @@ class Arguments:
 
 
 def _value(given: list[Argument]) -> ArgumentValue | None:
-    """The last one counts, but dotted flags add up, and together replace the plain one."""
+    """The last occurrence wins. Dotted flags are merged with each other, and together replace the plain flag."""
     last = given[-1]
     setting = last.setting or Setting(last.name, kind="json-or-text")
     if dotted := [argument.data for argument in given if argument.path]:
@@ -128,7 +128,7 @@ def _add_to(merged: dict[str, Any], data: dict[str, Any]) -> None:
 
 
 def with_booleans(data: Mapping[str, Any], keys: Mapping[str, Setting]) -> dict[str, Any]:
-    """`yes` and `off` become booleans under the keys that vLLM declares to be so."""
+    """Turn words such as `yes` and `off` into booleans, for the keys that vLLM declares as boolean."""
 
     def typed(key: str, value: Any) -> Any:
         is_word = isinstance(value, str) and value.lower() in ("yes", "no", "on", "off")
@@ -150,7 +150,7 @@ def size_of(word: str) -> int | None:
 
 
 def json_of(word: str) -> Any:
-    """The word itself where it is not JSON, or could not be written out again."""
+    """Parse the word as JSON. Return it unchanged if it is not JSON, or if the result cannot be serialised again."""
     try:
         data = json.loads(_STRING_OR_SIZE.sub(lambda match: match[1] or str(size_of(match[0])), word))
         json_word(data).encode()

@@ -19,11 +19,11 @@ class Image(NamedTuple):
     tag: str
     digest: str
     platform: str | None  # rocm, cpu or cuda; None outside vLLM's own repositories
-    version: str | None  # where the tag is a release's
+    version: str | None  # set if the tag names a release
 
     @property
     def is_official(self) -> bool:
-        """A release by vLLM itself. A bare digest is taken to be the release that the recipe declares."""
+        """Whether vLLM published this as a release. A digest without a tag is assumed to be the declared release."""
         return self.platform is not None and (self.version is not None or not self.tag)
 
     @property

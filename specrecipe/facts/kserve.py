@@ -1,4 +1,4 @@
-"""What KServe 0.20 does with an LLMInferenceService on one node, which render must allow for and import must know."""
+"""What KServe 0.20 does with an LLMInferenceService on one node. Both render and import depend on it."""
 
 API_VERSION, KIND = "serving.kserve.io/v1alpha2", "LLMInferenceService"
 MAIN_CONTAINER = "main"
@@ -9,12 +9,12 @@ PRESET_SHARED_MEMORY = "dshm"
 PRESET_VOLUMES = (PRESET_SHARED_MEMORY, "home", "model-cache", "tmp-dir", "tls-certs")
 PRESET_EMPTY_FOLDERS = ("/home", "/models", "/tmp")
 PRESET_VARIABLES = ("HOME", "HF_HUB_CACHE", "VLLM_LOGGING_LEVEL")
-# What takes the place of the preset's /models. It is huggingface_hub's own default.
+# This replaces the preset's /models as the hub cache. It is the default of huggingface_hub.
 HUB_CACHE_VARIABLE, HUB_CACHE = "HF_HUB_CACHE", "$(HF_HOME)/hub"
 
-# The object is evaluated as a Go template, in the form of JSON. So a string there cannot be in double quotes.
+# KServe evaluates the object's JSON as a Go template, so a template string cannot use double quotes.
 BRACES, ESCAPED_BRACES = "{{", "{{`{{`}}"
-# KServe's routes know a model by its served name with this before it.
+# KServe's routes identify a model by this prefix followed by its served name.
 PUBLISHED_PREFIX = "publishers/{{ .ObjectMeta.Namespace }}/models/"
 
 

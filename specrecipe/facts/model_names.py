@@ -1,4 +1,4 @@
-"""What a checkpoint's name says: which model it is a copy of, and which known name it may be a slip for."""
+"""What a checkpoint's name shows: which model it is a copy of, and which known name it may be a typo for."""
 
 import re
 from collections.abc import Iterable
@@ -17,20 +17,23 @@ _SHORTEST_MISSPELT_WORD = 4
 
 @cache
 def stem(model: str) -> Stem:
-    """The name's words and numbers, less its owner and how it was quantized."""
+    """The words and numbers in the name, without the owner and any quantization suffix."""
     name = model.rstrip("/").rpartition("/")[2][:_LONGEST_NAME].lower().removeprefix("meta-")
     return tuple(_WORD.findall(_QUANTIZATION.sub("", name)))
 
 
 def stems_in(model: str, known: Iterable[Stem]) -> set[Stem]:
-    """Those that the name holds, but not only as part of a longer one: GLM-5.2-tuned is no GLM-5."""
+    """The known stems in the name, except those that are part of a longer match.
+
+    For example, GLM-5.2-tuned matches GLM-5.2 and not GLM-5.
+    """
     words = stem(model)
     found = {one for one in known if _holds(words, one)}
     return {one for one in found if not any(other != one and _holds(other, one) for other in found)}
 
 
 def sizes_in(model: str) -> list[str]:
-    """Such as 70B. A size under 3B is left out, since a drafter's name may give its own."""
+    """The sizes in the name, such as 70B. Sizes under 3B are ignored, since they may be the size of a drafter."""
     sizes = re.findall(r"(?<![A-Z\d.])\d+(?:\.\d+)?B(?![A-Z\d])", model.rstrip("/").rpartition("/")[2].upper())
     return [size for size in sizes if float(size[:-1]) >= 3]
 
@@ -40,7 +43,7 @@ def _holds(words: Stem, part: Stem) -> bool:
 
 
 def meant_by(typed: str, known: Iterable[str]) -> str | None:
-    """The known name that differs in its separators alone, or by one letter. Another number is another model."""
+    """The known name that differs only in separators or by one letter. A different number means another model."""
     names = {name.lower(): name for name in known}
     if typed.lower() in names:  # the hub ignores case
         return None
@@ -50,7 +53,7 @@ def meant_by(typed: str, known: Iterable[str]) -> str | None:
 
 
 def _is_slip(typed: list[str], right: list[str], vocabulary: set[str]) -> bool:
-    """A word of another known name is no slip: Ring and Ling are both models."""
+    """A word from another known name is not a typo. For example, Ring and Ling are both models."""
     if "".join(typed) == "".join(right):
         return True
     if len(typed) != len(right):

@@ -1,4 +1,4 @@
-"""Which drafter is published for which target, by the study and by vLLM's recipes together."""
+"""Which drafter is published for which target, according to the AMD and Embedded LLM study and vLLM's recipes."""
 
 from functools import cache
 
@@ -9,7 +9,10 @@ from specrecipe.facts.vllm_recipes import PublishedDrafter, families, family_of
 
 
 def published_targets(drafter: str) -> list[str]:
-    """The one that the drafter is named after comes first: a fine-tune's recipe may borrow its original's."""
+    """The targets that the drafter is published for.
+
+    The one that it is named after comes first, because the recipe of a fine-tune may reuse the base model's drafter.
+    """
     drafter = known_spelling(drafter)
     offering = sorted(
         (family for family in families() if drafter in family.drafters),
@@ -33,7 +36,7 @@ def variants_of(model: str) -> list[str]:
 
 
 def copies_of(model: str) -> list[str]:
-    """The model's other precisions. A recipe's variants also include other sizes and pruned models, which are not."""
+    """The same model in other precisions. This excludes the other sizes and pruned models among its variants."""
     return [name for name in variants_of(model) if name != model and stem(name) == stem(model)]
 
 

@@ -51,7 +51,7 @@ class PublishedPair(NamedTuple):
 
     @property
     def best(self) -> PublishedLength:
-        """The shortest length whose mean speedup is as good as any."""
+        """The shortest length whose mean speedup is within LENGTH_TOLERANCE of the highest."""
         enough = max(point.mean_speedup for point in self.points) * (1 - LENGTH_TOLERANCE)
         return min(point for point in self.points if point.mean_speedup >= enough)
 
@@ -69,7 +69,7 @@ def sweeps_for(target: str) -> list[PublishedPair]:
 
 
 def sweep_of_drafter(drafter: str | None) -> PublishedPair | None:
-    """It says which method and target a drafter was made for, where its config does not."""
+    """The study's sweep shows which method and target a drafter was made for, even if its config does not."""
     return next((sweep for sweep in sweeps() if drafter and sweep.drafter == drafter), None)
 
 

@@ -26,7 +26,7 @@ class Setting(NamedTuple):
     # Empty where vLLM's type is too mixed to check.
     kind: str = ""
     choices: tuple[str, ...] = ()
-    any_case: bool = False  # and with dashes for underscores
+    any_case: bool = False  # ignores case, and accepts dashes for underscores
     lowered: bool = False  # vLLM's configuration puts it in lower case
     suggestions: tuple[str, ...] = ()  # vLLM's own values, where a plugin can add more
     nullable: bool = False  # the text `None` unsets it
@@ -69,7 +69,7 @@ class MtpHead(NamedTuple):
 
 
 class _Table(Mapping[str, Entry]):
-    """Builds an entry when it is first asked for: a recipe touches a dozen of a thousand."""
+    """Builds each entry on first use, since a recipe needs only about a dozen of the thousand entries."""
 
     def __init__(self, rows: dict[str, Any], build: Callable[[str, Any], Entry]) -> None:
         self._rows = rows
@@ -132,7 +132,7 @@ class Release:
         return self.flags[name] if name else None
 
     def in_full(self, spelling: str) -> str:
-        """What an abbreviation stands for. vLLM's parser takes one that only a single flag starts with."""
+        """Expand an abbreviated flag. vLLM's parser accepts an abbreviation if only one flag starts with it."""
         word = normal_spelling(spelling)
         if word in self._flag_names or not word.startswith("--"):
             return word
@@ -140,7 +140,7 @@ class Release:
         return meanings[0] if len(meanings) == 1 else word
 
     def method(self, name: str) -> Method:
-        """Under its current name: deepseek_mtp is mtp."""
+        """The method under its current name. For example, deepseek_mtp gives mtp."""
         return method_named(self.methods.get(name, name))
 
     def mtp_head(self, checkpoint: Checkpoint) -> MtpHead | None:

@@ -38,7 +38,7 @@ class Setup(NamedTuple):
     family: str
     checkpoint: str
     gpu: str
-    verified: bool  # the recipe is marked so for this GPU, though not for any one variant or method
+    verified: bool  # vLLM's recipe is marked as verified on this GPU, but not for a particular variant or method
     context_length: int | None
     first_release: str | None
     image: str | None  # where the recipe pins one
@@ -71,7 +71,7 @@ def _setup_records() -> dict[str, list[dict[str, Any]]]:
 
 
 def setups_of(checkpoint: str) -> dict[str, Setup]:
-    """By GPU. These take five times as long to load as the families, so lint seldom asks for them."""
+    """The checkpoint's setups, by GPU. They take five times as long to load as the families, so lint seldom asks."""
     return {
         gpu: Setup(
             record["family"],

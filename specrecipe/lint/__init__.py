@@ -1,4 +1,4 @@
-"""Rules over a recipe, the facts and the Plan; their findings; the formats that findings are shown in."""
+"""The lint rules, their findings, and the formats in which findings are shown."""
 
 from specrecipe.lint.checking import lint_loaded
 from specrecipe.lint.engine import lint_paths

@@ -17,21 +17,23 @@ BATCH_INVARIANT = "VLLM_BATCH_INVARIANT"
 FLAG_OF_NEED = {"prefill_split": "prefill-context-parallel-size", "decode_split": "decode-context-parallel-size"}
 CONNECTOR_FLAGS = ("kv-transfer-config", "kv-offloading-size")
 _DTYPES = {"half": "float16", "float16": "float16", "float": "float32", "float32": "float32"}
-_BOUNDARY = 2  # a packed cache leaves this many layers at each end of the target unpacked
+_BOUNDARY = 2  # a packed (compressed) KV cache leaves this many layers at each end of the target unpacked
 
 
 class BackendPin(NamedTuple):
+    """An attention backend that is requested by name, so vLLM does not choose one."""
+
     name: str
     route: Route | None  # None where vLLM pins it for this model
 
 
 class Stack(NamedTuple):
-    """One model's attention."""
+    """The attention layers of one model, which is either the target or the drafter."""
 
-    name: str  # as a message calls it
+    name: str  # the model's name in messages
     route: Route
     checkpoint: Checkpoint | None
-    layers: list[AttentionLayer]  # one of each sort; none where they are unknown, or do not ask vLLM's selection
+    layers: list[AttentionLayer]  # one of each kind; empty if they are unknown or bypass vLLM's backend selection
     pin: BackendPin | None
     cache_type: str
     cache_route: Route
@@ -68,7 +70,7 @@ class Backends:
         return self.facts.offered(layer, self._switched_on)
 
     def holds_to_pin(self, stack: Stack, layer: AttentionLayer) -> bool:
-        """False where vLLM looks for a backend itself."""
+        """Whether vLLM uses the pinned backend for this layer, instead of choosing one itself."""
         pinned = self.pinned(stack)
         if pinned is None:
             return stack.pin is not None
@@ -78,13 +80,13 @@ class Backends:
         return True
 
     def choice(self, stack: Stack, layer: AttentionLayer) -> Backend | None:
-        """None where vLLM refuses the layer."""
+        """The backend that vLLM gives the layer, or None if vLLM refuses the layer."""
         tried = [self.pinned(stack)] if self.holds_to_pin(stack, layer) else self.offered(layer)
         packed = self._packed(stack)
         return next((one for one in tried if one and one.serves(layer) and self._shares_layout(one, packed)), None)
 
     def chosen(self, stack: Stack) -> Iterator[tuple[AttentionLayer, Backend]]:
-        """Only the choices that are certain."""
+        """Each layer with its backend, leaving out the layers whose backend lint cannot be sure of."""
         for layer in stack.layers if stack in self.stacks else ():
             is_known = len(layer.kinds) == 1 and layer.head_size and layer.cache_type
             is_certain = self.holds_to_pin(stack, layer) or (stack.foreseen and is_known)
@@ -92,14 +94,14 @@ class Backends:
                 yield layer, backend
 
     def is_out_of_reach(self, stack: Stack) -> bool:
-        """Whether no fact about the checkpoint would let lint check the pinned backend."""
+        """Whether lint cannot check the pinned backend, however much it knows about the checkpoint."""
         pinned = self.pinned(stack)
         if not (pinned and pinned.runs and stack.checkpoint and stack in self.stacks):
             return False
         return pinned.kind is None or not self._asks_selection(stack.checkpoint)
 
     def lacks_facts(self, stack: Stack) -> bool:
-        """Whether the pinned backend could be refused on a fact that is unknown."""
+        """Whether vLLM might refuse the pinned backend because of something that lint does not know."""
         pinned = self.pinned(stack)
         if not (pinned and pinned.runs and stack.checkpoint and stack in self.stacks) or self.is_out_of_reach(stack):
             return False
@@ -125,7 +127,7 @@ class Backends:
             flag = "attention-backend" if "attention-backend" in subject.args else "attention-config"
             pin = BackendPin(name, subject.flag_route(flag))
         elif target and target.global_head_dim not in (None, target.head_dim) and self._has_own_default(target):
-            pin = BackendPin("TRITON_ATTN", None)  # Gemma 4, whose layers differ in their heads
+            pin = BackendPin("TRITON_ATTN", None)  # Gemma 4, whose layers have different head sizes
         cache = subject.args.text(CACHE_FLAG) or "auto"
         layers = self._layers(target, cache, self._needs_of_server() | self._needs_of_target())
         layers = self._with_unpacked(layers, target, 2 * _BOUNDARY)
@@ -149,9 +151,9 @@ class Backends:
         if drafter and drafter.drafter_format and drafter.causal is False:
             needs |= {"non_causal"}
         layers = self._layers(drafter, cache, needs)
-        if method is DRAFT_MODEL:  # other drafters number their layers on from the target's
+        if method is DRAFT_MODEL:  # other drafters continue the target's layer numbers
             layers = self._with_unpacked(layers, drafter, _BOUNDARY)
-        if method is MTP:  # its config is the target's, and its layer may be of any of the target's sorts
+        if method is MTP:  # it shares the target's config, and may use any kind of layer that the target has
             layers = [layer._replace(needs=layer.needs - {"window"}) for layer in layers[:1]]
         foreseen = bool(
             drafter and drafter.complete and (not method.inherits_backend or (inherits and target.foreseen))
@@ -170,7 +172,7 @@ class Backends:
     def _with_unpacked(
         self, layers: list[AttentionLayer], checkpoint: Checkpoint | None, count: int
     ) -> list[AttentionLayer]:
-        """The layers, where a packed cache leaves `count` of them at the model's own type."""
+        """The layers, allowing for a packed cache that keeps `count` of them in the model's data type."""
         target = self._subject.target
         if self._subject.args.text(CACHE_FLAG) not in self.facts.packed_cache_types or (
             target and target.linear_layers
@@ -180,7 +182,7 @@ class Backends:
         return [*packed, *(layer._replace(cache_type="auto") for layer in layers)]
 
     def _asks_selection(self, checkpoint: Checkpoint) -> bool:
-        """In the one way that is followed here."""
+        """Whether the model's layers get their backend through the selection that this class follows."""
         by_kind = self._subject.args.mapping("attention-config").get("backend_per_kind")
         return not (by_kind or checkpoint.built_in_dspark or checkpoint.architecture in self.facts.own_attention)
 
@@ -192,7 +194,7 @@ class Backends:
         if not (checkpoint and checkpoint.attention_heads and self._asks_selection(checkpoint)):
             return []
         is_known = cache in self.facts.cache_types and "kv-cache-dtype-skip-layers" not in args
-        if checkpoint.model_type == "gpt_oss":  # its class has them, and its config does not say so
+        if checkpoint.model_type == "gpt_oss":  # its model class uses attention sinks, which its config omits
             needs = needs | {"sinks"}
         kinds, head = self._kinds_and_head(checkpoint)
         layer = AttentionLayer(kinds, head, cache if is_known else None, args.count("block-size"), frozenset(needs))
@@ -220,7 +222,7 @@ class Backends:
     def _needs_of_server(self) -> set[str]:
         subject, args = self._subject, self._subject.args
         dtype = args.text("dtype") or "auto"
-        if dtype == "auto":  # vLLM narrows a float32 checkpoint
+        if dtype == "auto":  # vLLM loads a float32 checkpoint in 16 bits
             dtype = "float16" if subject.target and subject.target.dtype == "float16" else ""
         needs = {
             "connector": args.mapping("kv-transfer-config").get("kv_connector") or "kv-offloading-size" in args,
@@ -242,5 +244,5 @@ class Backends:
 
 @lru_cache(maxsize=1)
 def backends_of(subject: Subject) -> Backends:
-    """Several rules ask about the same recipe in turn."""
+    """Cached, because several rules ask about the same recipe in turn."""
     return Backends(subject)

@@ -13,7 +13,7 @@ from specrecipe.recipe.source import Location, Problem, Source
 
 
 def lint_loaded(loaded: LoadedRecipe, sight: Sight | None = None) -> list[Finding]:
-    """What every rule says about one recipe, less what its comments suppress."""
+    """The findings of every rule for one recipe, except those that its comments suppress."""
     comments = list(suppressions_for(loaded))
     problems = [*loaded.remarks, *(comment for comment in comments if isinstance(comment, Problem))]
     secrets, sight = [], sight or Sight()
@@ -33,7 +33,7 @@ def lint_loaded(loaded: LoadedRecipe, sight: Sight | None = None) -> list[Findin
 
 
 def findings_of(problems: Iterable[Problem], secrets: list[Location]) -> list[Finding]:
-    """No finding shows a line that holds a secret."""
+    """Turn problems into sorted findings, without showing any line that holds a secret."""
     hidden = {line for place in secrets for line in _lines_of(place)}
     return sorted({finding_of(one, hide_source=(one.location.source, one.location.line) in hidden) for one in problems})
 

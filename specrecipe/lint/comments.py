@@ -1,4 +1,7 @@
-"""Suppressions in a file that is no recipe. One covers its line, or the next, with all that goes on below that."""
+"""Suppression comments in manifests and scripts.
+
+A comment covers its own line, or else the next line of code, and everything nested under that line.
+"""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +20,7 @@ class CoveredLines(NamedTuple):
     last: int
 
     def covers(self, problem: Problem) -> bool:
-        """A flag's value may stand on the line below it."""
+        """A comment on a flag's value also covers the flag, which may be on the line above."""
         source, _, end = place = problem.location
         is_its_value = place.line + 1 == self.first == source.position(end)[0]
         return problem.rule == self.rule and (self.first <= place.line <= self.last or is_its_value)
@@ -44,7 +47,7 @@ def _is_code(text: str) -> bool:
 
 
 def _heads(texts: list[str]) -> list[int | None]:
-    """For each line, the first one with code from there on."""
+    """For each line, the index of the first line of code at or after it."""
     heads: list[int | None] = []
     head = None
     for index in reversed(range(len(texts))):
@@ -54,7 +57,7 @@ def _heads(texts: list[str]) -> list[int | None]:
 
 
 def _ends(texts: list[str]) -> list[int]:
-    """For each line, the last one that belongs to it."""
+    """For each line, the index of the last line that is nested under it or continues it."""
     ends = [len(texts) - 1] * len(texts)
     waiting: list[tuple[float, int]] = []
     whole_documents: list[int] = []
@@ -63,7 +66,7 @@ def _ends(texts: list[str]) -> list[int]:
         if not _is_code(text):
             continue
         indent = len(text) - len(text.lstrip())
-        # A list's items may stand as far left as their key.
+        # YAML lets a list's items have the same indentation as their key.
         depth = indent + 0.5 * text.startswith("- ", indent) + len(text) * is_continued
         while waiting and waiting[-1][0] >= depth:
             ends[waiting.pop()[1]] = index - 1

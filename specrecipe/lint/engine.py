@@ -1,4 +1,4 @@
-"""Linting all the files that some paths name."""
+"""Linting every file under the given paths."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -29,7 +29,7 @@ def lint_paths(
 
 
 class InPlace(NamedTuple):
-    """How a run takes the files that are no recipes."""
+    """How to lint files that are not recipes, such as manifests and scripts."""
 
     gpu: str | None = None
     version: str | None = None
@@ -37,7 +37,10 @@ class InPlace(NamedTuple):
 
 
 class LintRun:
-    """Lints files one at a time, and keeps only their findings. A set, so that one in a shared base counts once."""
+    """Lints files one at a time, and keeps only their findings.
+
+    The findings are a set, so that one in a base that several recipes share counts once.
+    """
 
     def __init__(
         self, paths: Iterable[Path], sites: Sites = None, sight: Sight | None = None, in_place: InPlace | None = None
@@ -47,13 +50,13 @@ class LintRun:
         self.findings: set[Finding] = set()
         self.recipes = 0
         self.bases = 0
-        self.servers = 0  # in files that are no recipes
+        self.servers = 0  # in files that are not recipes
         self.deployment_files = 0
         self.unreadable = 0
         self._fleet = Fleet(self.files)
 
     def loaded_recipes(self) -> Iterator[LoadedRecipe]:
-        """Lints each file as it goes, and yields the recipes whose form is sound."""
+        """Lint each file in turn, and yield the recipes that could be loaded."""
         for source in self.files:
             if isinstance(source, Source) and self._is_foreign(source):
                 yield from self._lint_in_place(source)
@@ -89,7 +92,7 @@ class LintRun:
         from specrecipe.lint.in_place import lint_in_place
 
         if self.in_place is None:
-            remedy = "`specrecipe lint` checks it as it stands, and `specrecipe import` turns it into one."
+            remedy = "Use `specrecipe lint` to check it as it is, or `specrecipe import` to turn it into a recipe."
             raise SpecrecipeError(f"{display_path(source.path)} is not a recipe.", remedy)
         linted = lint_in_place(source, self.sight, self.in_place.gpu, self.in_place.version)
         self.findings.update(linted.findings)

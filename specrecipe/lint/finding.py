@@ -7,7 +7,7 @@ from specrecipe.recipe.source import Problem, Severity
 
 @dataclass(frozen=True, order=True, slots=True)
 class Finding:
-    """One thing that lint has to say. `file` starts from the current folder if it lies below it.
+    """One error, warning or note. `file` is relative to the current folder if the file is inside that folder.
 
     Lines and columns count from 1, and `end_column` is the column just past the end.
     """

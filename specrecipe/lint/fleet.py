@@ -1,4 +1,4 @@
-"""What shows only when recipes are seen together, and with their site files."""
+"""Problems that show only when several recipes and their site files are checked together."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class Fleet:
         if (first := self._file_by_name.setdefault(name, loaded.path)) == loaded.path:
             return self._shared_service(loaded)
         message = f"{display_path(first)} is named {name} too, so one would replace the other."
-        remedy = "Give one of them another 'name:'. Recipes for different clusters can be linted apart."
+        remedy = "Give one of them another 'name:'. If they are for different clusters, lint them separately."
         return [finding_of(Problem(loaded.locate(("name",)), message, remedy, _COLLISION))]
 
     def _shared_service(self, loaded: LoadedRecipe) -> list[Finding]:
@@ -47,7 +47,7 @@ class Fleet:
         return [finding_of(Problem(place, message, "Give one of them another kubernetes.service.name.", _COLLISION))]
 
     def findings(self, *, is_whole: bool) -> Iterator[Finding]:
-        """Unless every recipe could be read, an entry may name one of the others."""
+        """`is_whole` says that every recipe could be read. If not, a site entry may name an unreadable recipe."""
         yield from map(_overriding, self._overridden.values())
         if is_whole and self._file_by_name:
             yield from self._unknown_entries()
@@ -67,7 +67,7 @@ class Fleet:
                     yield finding_of(Problem(layer.entries[name].start, message, remedy, _UNKNOWN, "warning"))
 
     def _other_names(self) -> Iterator[str]:
-        """A run may take one recipe of a fleet, and the site file still speaks of them all."""
+        """The names of nearby recipes, since a site file may have entries for recipes that this run was not given."""
         folders = list(dict.fromkeys(path.parent.resolve() for path in self._file_by_name.values()))
         repositories = [above for above in folders[0].parents if (above / ".git").exists()]
         for source in RecipeFiles([*folders, *repositories[:1]], self._files.sites):

@@ -41,7 +41,10 @@ def _paragraph(finding: Finding, colour: bool) -> str:
 
 
 def _marked_width(finding: Finding) -> int:
-    """As far as the finding's first line goes. Past a mask, the columns no longer agree with the file's."""
+    """How many characters to underline in the finding's first line.
+
+    The underline stops at a masked secret, after which the columns differ from those in the file.
+    """
     start, excerpt = finding.column - 1, finding.excerpt
     end = finding.end_column - 1 if finding.end_line == finding.line else len(excerpt)
     if 0 <= (mask := excerpt.find(MASK)) < end:
@@ -77,7 +80,7 @@ def _annotation(finding: Finding) -> str:
     level = "notice" if finding.severity == "note" else finding.severity
     file = data(finding.file).replace(":", "%3A").replace(",", "%2C")
     place = f"file={file},line={finding.line},col={finding.column},endLine={finding.end_line}"
-    if finding.end_line == finding.line:  # GitHub takes no end column otherwise, and counts it in
+    if finding.end_line == finding.line:  # GitHub accepts endColumn only on one line, and it is inclusive
         place += f",endColumn={max(finding.end_column - 1, finding.column)}"
     return f"::{level} {place},title={finding.rule}::{data(_sentences(finding))}\n"
 

@@ -28,7 +28,7 @@ _WITHOUT_PIECES = {"PIECEWISE": "NONE", "FULL_AND_PIECEWISE": "FULL_DECODE_ONLY"
 
 
 class Tier(NamedTuple):
-    """The batches in which each request has the same number of tokens: its drafts, and one more."""
+    """A range of batch sizes in which each request has the same number of tokens: its drafts plus one."""
 
     first: int
     last: int
@@ -36,7 +36,7 @@ class Tier(NamedTuple):
 
 
 class GraphSettings:
-    """The keys of --compilation-config, of which two can also be flags."""
+    """The graph settings in --compilation-config. Two of them can also be given as flags."""
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
@@ -62,7 +62,7 @@ class GraphSettings:
         return self._subject.args.integer(flag) if flag in self._subject.args else integer(self._value(key))
 
     def sizes(self, key: str, limit: int) -> list[int] | None:
-        """Those that vLLM keeps."""
+        """The listed sizes that vLLM keeps: those from 1 to `limit`."""
         value = self._value(key)
         if value is None:
             return None
@@ -78,7 +78,7 @@ class GraphSettings:
 
     @property
     def switched_off(self) -> tuple[Route, str] | None:
-        """The setting that leaves no graphs at all."""
+        """The setting that turns all graphs off, if there is one."""
         if self._subject.args.switch("enforce-eager"):
             return self._subject.flag_route("enforce-eager"), "--enforce-eager"
         if self.mode != "NONE":
@@ -121,7 +121,7 @@ class Graphs:
 
     @property
     def most_decode_tokens(self) -> int:
-        """The limit on a decode graph, where the recipe does not size those by requests."""
+        """The token limit of a decode graph, when the recipe does not size decode graphs by requests."""
         written = self.settings.most(DECODE_TOKENS) or self._budget.tokens
         return min(written, GPT_OSS_TOKENS if self._defaults else self._shared_size(self._budget.tokens))
 
@@ -131,7 +131,7 @@ class Graphs:
         return {key: value for key, value in self._defaults.items() if key == MIXED_MOST}
 
     def first_without(self) -> Tier | None:
-        """The first run of batches that the scheduler can form, and that have no graph."""
+        """The first range of batch sizes that the scheduler can form and that has no graph."""
         for tier in self.tiers:
             first = max(tier.first, self._largest_batch(tier.tokens) + 1)
             if first <= (last := min(tier.last, self._budget.tokens // tier.tokens)):
@@ -139,7 +139,10 @@ class Graphs:
         return None
 
     def may_match_shared_table(self) -> bool:
-        """vLLM takes both kinds of setting where they happen to give the same sizes. The smallest few are compared."""
+        """Whether the shared and the separate size settings may give the same sizes, in which case vLLM accepts both.
+
+        Only the smallest few sizes are compared.
+        """
         settings, budget = self.settings, self._budget
         if MIXED_SIZES in settings or MIXED_MOST in settings:
             return False
@@ -174,7 +177,7 @@ class Graphs:
     def _largest_decode(self, tokens_each: int) -> int:
         budget, requests = self._budget, self.decode_requests
         tokens = min(budget.tokens, self.settings.most(DECODE_TOKENS) or budget.tokens)
-        if self._subject.option_on(ADAPTIVE):  # its graphs are by tokens, whatever the requests
+        if self._subject.option_on(ADAPTIVE):  # its graphs are sized by tokens, not by requests
             return min(tokens, requests * (self._subject.length + 1)) // tokens_each
         return min(requests, tokens // tokens_each)
 
@@ -183,7 +186,7 @@ class Graphs:
         return max(sizes, default=0) if sizes is not None else None if most is None else min(most, limit)
 
     def _shared_size(self, limit: int) -> int:
-        """The largest size within the limit, in the one table that serves where the two kinds are not sized apart."""
+        """The largest size up to `limit` in the table that prefill and decode graphs share by default."""
         budget = self._budget
         if (sizes := self.settings.sizes(SHARED_SIZES, limit)) is not None:
             return max(sizes, default=0)
@@ -200,12 +203,12 @@ class Graphs:
 
 
 def _on_grid(limit: int) -> int:
-    """The largest of 1, 2, 4, every 8th number and, from 256, every 16th."""
+    """The largest default graph size up to `limit`: 1, 2, 4, multiples of 8, and from 256 multiples of 16."""
     return limit - limit % (16 if limit >= 256 else 8 if limit >= 8 else 4 if limit >= 4 else 2 if limit >= 2 else 1)
 
 
 def size_to_hold(requests: int, tokens_each: int) -> int:
-    """A size on the grid that is also a whole batch, as a decode graph must be."""
+    """A default graph size that holds the batch. It is a whole number of requests, as a decode graph must be."""
     tokens = requests * tokens_each
     fine, coarse = (tokens + -tokens % math.lcm(step, tokens_each) for step in (8, 16))
     return fine if fine <= 256 else coarse

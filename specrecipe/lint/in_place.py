@@ -1,4 +1,4 @@
-"""Linting a file that is no recipe: each server in it is read as one, and judged on the file's own lines."""
+"""Linting a manifest or a script. Each server in it is read as a recipe, and findings point at the file's lines."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ from specrecipe.sources.invocation import Invocation
 _KINDS_OF_GPU = list({(gpu.architecture, gpu.memory_bytes): gpu.name for gpu in GPUS.values()}.values())
 _OF_RECIPES_ALONE = ("kubernetes", "smoke", "tune", "distill")
 _LAYOUT_RULES = ("gpu-count", "memory-fit", "context-parallelism", "draft-parallelism")
-# What a flag out of sight cannot put right.
+# These findings stay true whatever flags or variables lint cannot see.
 _SELF_CONTAINED = re.compile(
     r"unknown-.*|invalid-.*-value|plain-secret|.*-image|image-.*|service-links|gpu-request|un.*-checkpoint"
 )
@@ -39,7 +39,7 @@ _BY_WEIGHT = ("note", "warning", "error")
 class Linted(NamedTuple):
     findings: list[Finding]
     servers: int
-    recipes: list[LoadedRecipe]  # of the servers that could be read as one
+    recipes: list[LoadedRecipe]  # one for each server that could be read as a recipe
 
 
 def lint_in_place(source: Source, sight: Sight, gpu: str | None = None, version: str | None = None) -> Linted:
@@ -130,7 +130,7 @@ class _ServerInPlace:
         found = [min((each[key] for each in reversed(by_gpu)), key=_weight) for key in common]
         doubtful = {one.rule for each in by_gpu for key, one in each.items() if _weight(one) > _least(key, by_gpu)}
         if doubtful:
-            what = f"{', '.join(sorted(doubtful))}, which only some GPUs fail, since the file names none"
+            what = f"{', '.join(sorted(doubtful))}, because the result depends on the GPU and the file names none"
             found.append(_unchecked(invocation.start, what, "Pass --gpu."))
         if sight.online:
             found = [one._replace(remedy="") if one.remedy == LOCK else one for one in found]
@@ -141,7 +141,7 @@ class _ServerInPlace:
         return list(map(self._in_its_terms, found))
 
     def _on(self, plan: Plan, gpu: str, sight: Sight) -> Iterator[tuple[tuple[object, ...], Problem]]:
-        """Each problem with what makes it the same one on another GPU."""
+        """Each problem on this GPU, with a key that identifies the same problem on another GPU."""
         plan = replace(plan, hardware=plan.hardware.model_copy(update={"gpu": gpu}), gpu=GPUS.get(gpu))
         subject = Subject(
             plan, self.written.host, hides_flags=self.written.gaps.hides("flags") or self.written.has_broken_layout
@@ -173,7 +173,7 @@ class _ServerInPlace:
         hides_variables = self.written.gaps.hides("variables") or self.invocation.config is not None
         turns_on_flags = problem.rule == "batch-without-graph" or (problem.severity == "error" and not fault.place)
         if (named and hides_variables) or (subject.hides_flags and turns_on_flags):
-            message = f"{problem.message} What is out of sight may change this."
+            message = f"{problem.message} Flags or variables that lint cannot see may change this."
             return problem._replace(message=message, severity=_MILDER[problem.severity])
         return problem
 

@@ -1,4 +1,4 @@
-"""The rules as people read them: in a terminal, and as the Markdown of the rule page."""
+"""The rule reference, as text for a terminal and as paragraphs for the Markdown page."""
 
 import textwrap
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from specrecipe.lint.rule import Rule
 
 _WIDTH = 100
-_BY_RELEASE = "Its errors are warnings with a custom image, or for a release without facts."
+_BY_RELEASE = "Its errors become warnings if the image is custom, or if lint has no data for the vLLM release."
 
 
 def listing(rules: Iterable[Rule]) -> str:

@@ -8,12 +8,12 @@ from specrecipe.lint.subject import Subject
 
 
 def may_have_plugins(subject: Subject) -> bool:
-    """The official image holds none that adds a name, but a mounted folder can."""
+    """The official image has no plugin that adds a name, but a mounted folder may have one."""
     return any(subject.env.get(name) for name in ("VLLM_PLUGINS", "PYTHONPATH"))
 
 
 def _registered(flag: str, release: Release) -> Collection[str]:
-    """The values that vLLM itself provides for a flag whose parser takes any; empty where that is unknown."""
+    """The built-in values of a flag whose parser accepts any value. Empty if they are unknown."""
     registries = {
         "tool-call-parser": release.tool_call_parsers,
         "reasoning-parser": release.reasoning_parsers,

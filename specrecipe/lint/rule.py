@@ -16,9 +16,9 @@ class Fault(NamedTuple):
     route: Route
     message: str
     remedy: str = ""
-    severity: Severity | None = None  # where this fault is less or more certain than its rule
+    severity: Severity | None = None  # overrides the rule's severity
     hide_source: bool = False
-    place: Location | None = None  # in a file that is no recipe, where no key stands for what is at fault
+    place: Location | None = None  # for a manifest or a script, when no recipe key corresponds to the fault
 
 
 Check = Callable[[Subject], Iterable[Fault]]
@@ -42,7 +42,7 @@ def rule(
 ) -> Callable[[Check], Check]:
     """Register a check, whose docstring says why it matters.
 
-    `source` cites the evidence. With `by_release`, errors become warnings where the release is not certain.
+    `source` cites the evidence. With `by_release`, errors become warnings if lint cannot be sure of the release.
     """
 
     def register(check: Check) -> Check:

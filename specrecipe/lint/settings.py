@@ -1,4 +1,4 @@
-"""Whether a value suits a flag, a variable or a JSON key, and what to say of a name that a release lacks."""
+"""Checking the value of a flag, a variable or a JSON key, and remedies for a name that a release lacks."""
 
 import operator
 from collections.abc import Callable, Collection, Iterable
@@ -17,7 +17,7 @@ _MOST_CHOICES_LISTED = 12
 
 
 def wanted_of_word(setting: Setting, word: str) -> str | None:
-    """What the setting takes instead of this word of the command line; None if it takes the word."""
+    """Describe what the setting requires, or return None if it accepts this word of the command line."""
     if setting.nullable and word in ("", "None"):
         return None
     if setting.kind not in _NUMERIC:
@@ -29,7 +29,7 @@ def wanted_of_word(setting: Setting, word: str) -> str | None:
 
 
 def wanted_of_data(setting: Setting, value: Any) -> str | None:
-    """The same for a value inside a JSON flag."""
+    """Like `wanted_of_word`, for a value inside a JSON flag."""
     if value is None:
         return None
     if setting.kind in _NUMERIC:
@@ -71,5 +71,5 @@ def other_releases(name: str, release: Release, names_in: Callable[[Release], Co
     """Which other releases have the name, as a remedy. Empty if none does."""
     having = [other for other in map(release_for, known_versions()) if name in names_in(other)]
     if later := [other.version for other in having if other.number > release.number]:
-        return f"It came in vLLM {later[0]}: raise vllm.version, or do without it."
+        return f"It was added in vLLM {later[0]}: raise vllm.version, or do without it."
     return f"vLLM {having[-1].version} was the last release to have it." if having else ""

@@ -1,4 +1,4 @@
-"""How far one run of lint sees into hub checkpoints, and which pairings stayed out of its sight."""
+"""Which hub checkpoints one run of lint can read, and how many target and drafter pairs it could not check."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -16,17 +16,20 @@ if TYPE_CHECKING:
 
 
 class Sight:
-    """`online` reads from the hub what no lock holds, once for the run. `locked` finds fault with it."""
+    """With `online`, checkpoints that are not in a lock file are read from the hub, once for each run.
+
+    With `locked`, each such checkpoint is an error.
+    """
 
     def __init__(self, *, online: bool = False, locked: bool = False) -> None:
         self.online, self.locked = online, locked
         self.unchecked_pairings = 0
-        self.hidden_models = 0  # servers, and unreadable scripts, whose target or drafter is out of sight
+        self.hidden_models = 0  # servers and unreadable scripts whose target or drafter lint cannot determine
         self._fetched: dict[str, Checkpoint] = {}
         self._refusals: dict[str, Fault] = {}
 
     def plan_of(self, loaded: LoadedRecipe) -> Plan:
-        """Raises NoVerdictError where the hub is out of reach."""
+        """Raises NoVerdictError if the hub cannot be reached."""
         if self.online:
             for _, wanted in _unlocked(loaded):
                 self._read(wanted)
@@ -35,7 +38,7 @@ class Sight:
         return plan
 
     def faults(self, loaded: LoadedRecipe) -> Iterator[tuple[str, Fault]]:
-        """Each with the name of its rule."""
+        """The faults of unlocked and unreadable checkpoints, each with the name of its rule."""
         for route, wanted in _unlocked(loaded) if self.online or self.locked else ():
             if self.locked:
                 remedy = "Run `specrecipe lock`, and commit the lock."

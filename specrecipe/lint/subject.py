@@ -31,7 +31,7 @@ class Subject:
         self.host, self.hides_flags = host, hides_flags
         self.plan, self.loaded, self.recipe = plan, plan.loaded, plan.recipe
         self.hardware, self.gpu, self.args, self.env = plan.hardware, plan.gpu, plan.args, plan.env
-        if plan.kubernetes.pod_patch:  # a value that only the cluster knows is judged as one that is empty
+        if plan.kubernetes.pod_patch:  # a value that only the cluster knows is treated as empty
             self.env = plan.env | {name: value or "" for name, value in plan.pod.patched_env.items()}
         self.release, self.image, self.has = plan.runtime.release, plan.runtime.image, plan.runtime.has
         speculator = plan.speculator
@@ -58,7 +58,7 @@ class Subject:
 
     @cached_property
     def patched_pod(self) -> dict[str, Any] | None:
-        """The spec of the server's pod, where a patch changes it."""
+        """The spec of the server's pod after patching, or None if there is no patch."""
         if not self.plan.kubernetes.pod_patch:
             return None
         from specrecipe.render.kubernetes.server_template import without_gate  # slow to load, and seldom needed

@@ -26,7 +26,7 @@ class Suppression(NamedTuple):
 
 
 def suppressions_for(loaded: LoadedRecipe) -> Iterator[Suppression | Problem]:
-    """A comment in a site's entry covers that recipe alone."""
+    """A comment in a site file's entry for one recipe covers only that recipe."""
     entry = (ENTRIES, loaded.recipe.name)
     for comment in (comment for layer in loaded.layers for comment in suppressions_in(layer)):
         if isinstance(comment, Suppression) and comment.route[:2] == entry:
@@ -66,7 +66,11 @@ def _comments(layer: Layer) -> Iterator[Location]:
 
 
 def _key_of(line: int, keys: list[tuple[int, int, Route]], follows_text: bool) -> Route | None:
-    """The first key on the line; else the one whose value the line goes on with, or the next."""
+    """The key that a comment on this line applies to.
+
+    That is the first key on the line. On a line without one, it is the previous key if the comment follows part of its
+    value, and otherwise the next key.
+    """
     index = bisect_left(keys, (line,))
     if follows_text and index and (index == len(keys) or keys[index][0] != line):
         index -= 1
@@ -84,7 +88,7 @@ def complaint_about(comment: re.Match[str]) -> tuple[str, str] | None:
             remedy = f"Did you mean {match}?" if match else "Write '# specrecipe: ignore[RULE] the reason'."
             return "This suppression names no rule that exists, so it has no effect.", remedy
     if not re.search(r"\w", comment[2]):
-        return "This suppression gives no reason, so it has no effect.", "Say why, after the closing bracket."
+        return "This suppression gives no reason, so it has no effect.", "Write the reason after the closing bracket."
     return None
 
 

@@ -1,4 +1,4 @@
-"""A rule's words for a file that is no recipe: its flags and keys take the place of the recipe's."""
+"""Rewording findings for manifests and scripts, which have vLLM flags in place of recipe keys."""
 
 import re
 
@@ -38,7 +38,7 @@ _WORDING = [
         (r"Remove vllm\.image: the default is the official image for this hardware", "Run vllm/vllm-openai-rocm"),
         (r"Keep vllm\.version at", "If its tag does not say, pass --vllm-version with"),
         (r", or run the official image of vllm\.version", ""),
-        (r"hardware\.gpu is (\w+)", "this server is to run on AMD's"),
+        (r"hardware\.gpu is (\w+)", "this server is meant for AMD GPUs"),
         (
             r"Name a Secret in kubernetes\.secrets.*",
             "Supply it from a Secret, or from a variable that is set elsewhere.",
@@ -53,7 +53,7 @@ _WORDING = [
         ),
         (r"Write it as a YAML mapping\.", """Write it as JSON, as in '{"key": 1}'."""),
         (r"Write '([\w-]+): VALUE'\.", r"Write --\1 VALUE."),
-        (r"Write the value in place of true\.|Give it a value, or write null to leave it out\.", "Give it one."),
+        (r"Write the value in place of true\.|Give it a value, or write null to leave it out\.", "Give it a value."),
         (r"Write true or false\.", "Give it no value."),
         (r"Write it in full: ", "Write it in full: --"),
         (r"(?<!'s )\b([Tt])(?:he|his) recipe\b(?!s)", r"\1he command"),
@@ -62,7 +62,7 @@ _WORDING = [
 
 
 def translated(text: str, spellings: dict[str, str]) -> str:
-    """`spellings` are the file's own keys for some flags."""
+    """`spellings` maps a flag to the key that this kind of file uses for it, if it has one."""
 
     def flag(match: re.Match[str]) -> str:
         name = _FLAG_OF_KEY[match[1]]
@@ -76,7 +76,7 @@ def translated(text: str, spellings: dict[str, str]) -> str:
 
 
 def translated_remedy(remedy: str, spellings: dict[str, str]) -> str:
-    """Less any sentence that only a recipe can follow."""
+    """Translate a remedy, and drop any sentence that applies only to a recipe."""
 
     def flag(match: re.Match[str]) -> str:
         is_a_flag = match[0] in release_for(latest_version()).flags

@@ -16,7 +16,7 @@ _YARN_ROPE = ("yarn", "deepseek_yarn", "deepseek_llama_scaling")
 
 
 class Context(NamedTuple):
-    asked: int | None  # by the recipe, or else by the target's config
+    asked: int | None  # the length in the recipe, or else in the target's config
     drafter_limit: int | None
     served: int | None  # None where vLLM shortens it to fit, or nothing is known
 
@@ -63,7 +63,7 @@ def _drafter_limit(speculator: Speculator, runtime: Runtime) -> int | None:
 
 
 def budget_of(args: Arguments, release: Release, context: int | None, *, on_gpu: bool) -> Budget | None:
-    """With vLLM's defaults filled in. None where they are not known, as on a CPU."""
+    """The limits of one step, with vLLM's defaults filled in. None if the defaults are unknown, as on a CPU."""
     tokens, sequences = args.count(TOKENS), args.count(SEQUENCES)
     if not on_gpu and not (tokens and sequences):
         return None

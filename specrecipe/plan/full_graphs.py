@@ -1,4 +1,4 @@
-"""Whether vLLM is left to capture whole decode steps as graphs."""
+"""Whether the flags allow vLLM to capture whole decode steps as graphs."""
 
 from specrecipe.facts.flags import Arguments
 
@@ -7,14 +7,14 @@ _MODE_OF_LEVEL = {"0": "NONE", "1": "PIECEWISE"}
 
 
 def graph_mode(args: Arguments) -> str:
-    """The `cudagraph_mode` that is asked for, by itself or through the optimization level."""
+    """The requested `cudagraph_mode`, whether it is set directly or through the optimization level."""
     if written := _written_mode(args):
         return _MODE_OF_NUMBER.get(written, written)
     return _MODE_OF_LEVEL.get(args.text("optimization-level") or "", "FULL_AND_PIECEWISE")
 
 
 def against_full_graphs(args: Arguments) -> str | None:
-    """The setting that rules them out, if one does."""
+    """The setting that rules out full graphs, if there is one."""
     if args.switch("enforce-eager"):
         return "--enforce-eager"
     if graph_mode(args) not in ("NONE", "PIECEWISE"):

@@ -22,7 +22,7 @@ _LOGPROBS_FOR_THE_AUDIT = 5
 def gate_settings(plan: Plan) -> GateSettings:
     smoke = settings_without_workload(plan)
     deployment, speculation = smoke.deployment, smoke.deployment.speculation
-    # A CPU takes seconds for a token, so there the recipe's own smaller load holds.
+    # A CPU takes seconds for each token, so it uses the recipe's request count if that is smaller.
     requests = MOST_REQUESTS if plan.gpu else min(MOST_REQUESTS, smoke.load.requests_at(1))
     concurrency = max(
         range(1, min(requests, max(smoke.load.concurrency)) + 1),
@@ -58,7 +58,7 @@ def gate_settings(plan: Plan) -> GateSettings:
 
 
 def ungated(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The checks that a healthy pod of this recipe could not pass, or not for good, each with the reason."""
+    """The checks that the gate skips, each with the reason. A healthy pod could fail them, at once or later."""
     speculation, logprobs = plan.speculator, plan.args.integer("max-logprobs")
     if not plan.runtime.image.is_official:
         yield ("version",), "the image is not one of vLLM's releases"
@@ -73,7 +73,10 @@ def ungated(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
 
 
 def _floors(plan: Plan, smoke: Settings, concurrency: int) -> Iterator[tuple[str, float]]:
-    """The lowest that is declared for drafts of the gate's length. Adaptive verification accepts less under load."""
+    """The lowest floor of each kind among the concurrency levels that draft as many tokens as the gate does.
+
+    Adaptive verification accepts less under load, so with it the levels below the gate's concurrency do not count.
+    """
     length, adaptive = smoke.proposal_length_at(concurrency), plan.speculator.option_on(ADAPTIVE)
     for key in FLOOR_CHECKS:
         alike = [

@@ -21,7 +21,7 @@ def in_pod_only(path: str | None) -> bool:
 
 
 def workload_of(plan: Plan, source: str | None = None) -> "Workload":
-    """By default the smoke test's. A file is read once, however many Plans name it."""
+    """Load a workload, by default that of the smoke test. Each file is read once, however many Plans name it."""
     source = source or plan.smoke.workload
     if source in BUILT_IN_WORKLOADS:
         return _workload(source, None)
@@ -37,7 +37,7 @@ def _workload(source: str | Path, _stamp: Stamp | None) -> "Workload":
 
 
 def input_files(plan: Plan) -> list[Path]:
-    """All but the saved baselines, which a run may measure again."""
+    """Every file that the Plan reads, except the saved baselines, which a run may measure again."""
     return [
         *(layer.start.file for layer in plan.loaded.layers),
         *filter(None, [nearest_lock(plan.loaded.folder)]),
@@ -54,6 +54,6 @@ def baseline_files(plan: Plan) -> list[Path]:
 
 
 def _named_by(plan: Plan, route: tuple[str, ...]) -> list[Path]:
-    """In any of the recipe's files, since one that a site overrides still serves another site."""
+    """The files that this key names in any layer of the recipe. One that a site overrides may serve another site."""
     named = ((layer.start.file.parent, value_at(layer.tree, route)) for layer in plan.loaded.parts)
     return [folder / name for folder, name in named if isinstance(name, str) and "\0" not in name]

@@ -20,7 +20,7 @@ _SHAPE_WORDS = ("architectures", "model_type", "layers", "hidden_size", "heads",
 class ServedModel:
     """Its facts are read when first asked for, so that a command can be built without them."""
 
-    name: str  # a relative folder starts from `folder`, the recipe's
+    name: str  # a relative path starts from `folder`, which holds the recipe
     folder: Path
     revision: str | None  # the commit that the lock holds, or else `asked_revision`
     asked_revision: str | None
@@ -46,7 +46,7 @@ class ServedModel:
 
     @cached_property
     def facts(self) -> Checkpoint | None:
-        """Less what the flags replace, which is then reported as not checked."""
+        """The stored facts without those that flags override. Lint reports the overridden ones as not checked."""
         stored = self.stored_facts
         if stored is None or self.args is None:
             return stored

@@ -26,7 +26,7 @@ from specrecipe.recipe.sections.vllm import PER_REQUEST_STATISTICS, ArgumentValu
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What to run. Host, port and node rank are bound at launch; relative model folders start from `workdir`."""
+    """What to run. Host, port and node rank are set at launch. Relative model folders start from `workdir`."""
 
     loaded: LoadedRecipe  # what was written, for pointing at a line or deriving another recipe
     workdir: Path
@@ -59,7 +59,7 @@ class Plan:
 
     @property
     def models(self) -> list[ServedModel]:
-        """Those that vLLM loads."""
+        """The models that vLLM loads."""
         return [model for model in (self.target, self.speculator.drafter) if model]
 
     @property
@@ -99,7 +99,7 @@ class Plan:
         return self._flags_with(self._own_arguments())
 
     def argv_with(self, own: Mapping[str, ArgumentValue]) -> list[str]:
-        """The command, with these flags in the place of the recipe's own."""
+        """The command, with the flags in `own` instead of those in the recipe."""
         return ["vllm", "serve", self.model, *(word for flag in self._flags_with(own) for word in flag)]
 
     @property
@@ -131,7 +131,7 @@ class Plan:
         return build_plan(self.loaded.without_speculation(), self.workdir, self.target.fetched)
 
     def beside_its_recipe(self) -> "Plan":
-        """For what is stored, which must not depend on the current folder."""
+        """The same Plan with paths relative to the recipe, so that stored output ignores the current folder."""
         return replace(self, workdir=self.loaded.folder)
 
     def _own_arguments(self) -> dict[str, ArgumentValue]:

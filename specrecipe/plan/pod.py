@@ -22,7 +22,7 @@ DRAIN_FLAG = "shutdown-timeout"
 HEALTH_PATH = "/health"
 SCHEDULE_AND_PULL_SECONDS = 1200
 _DRAIN_SECONDS = 120
-# With PyTorch's own limits, in seconds.
+# Each flag with PyTorch's default timeout, in seconds.
 _RENDEZVOUS_FLAGS = {"distributed-timeout-seconds": 600, "cpu-distributed-timeout-seconds": 1800}
 
 
@@ -33,10 +33,10 @@ class Pod(NamedTuple):
     env: dict[str, str]
     scheme: str
     drain_seconds: int  # how long vLLM lets running requests finish
-    more_words: tuple[str, ...]  # what the command needs only in a pod
+    more_words: tuple[str, ...]  # extra arguments that the command needs only in a pod
     health_path: str  # for readiness and liveness
     patched_env: dict[str, str | None]  # what pod_patch gives vLLM; None where only the cluster knows the value
-    copies_aiter: bool  # the image's kernels, to where the server's user may build more
+    copies_aiter: bool  # whether the image's kernels are copied to a folder where the server's user can build more
 
 
 def pod_of(site: Kubernetes, runtime: Runtime, args: Arguments, env: dict[str, str], gpus: int, nodes: int) -> Pod:
@@ -74,7 +74,7 @@ def _time_to_meet(site: Kubernetes, runtime: Runtime, args: Arguments) -> dict[s
 
 
 def _health_path(runtime: Runtime, args: Arguments, env: Mapping[str, str | None]) -> str:
-    """/health sees only an engine that has died. /health_generate also fails one that was put to sleep."""
+    """/health fails only if the engine has died. /health_generate also fails if it has stalled or is asleep."""
     may_sleep = args.switch("enable-sleep-mode") or env.get("VLLM_SERVER_DEV_MODE", "0") != "0"
     sees_stalls = runtime.has(Feature.REPORTS_STALLS) and runtime.image.is_official and not may_sleep
     return "/health_generate" if sees_stalls else HEALTH_PATH

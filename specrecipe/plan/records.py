@@ -1,4 +1,4 @@
-"""A Plan as results record it, with no secret, and records of earlier releases brought to the same form."""
+"""How results record a Plan, without secrets, and how records from earlier releases are converted to match."""
 
 import json
 import re
@@ -49,7 +49,7 @@ def arguments_as_written(plan: Plan) -> dict[str, str]:
 
 
 def matched_to(baseline: Result, plan: Plan) -> Result:
-    """A saved baseline with its flags spelt as the Plan's are."""
+    """A saved baseline, with its flags spelt the same way as in the Plan."""
     arguments = deployment_of(plan).arguments
     baseline = respelt(baseline, arguments_as_written(plan), arguments)
     return baseline if baseline.deployment.arguments == arguments else with_flags_in_full(baseline)

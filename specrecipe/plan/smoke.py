@@ -12,7 +12,7 @@ from specrecipe.plan.inputs import in_pod_only, workload_of
 from specrecipe.plan.records import deployment_of, matched_to
 
 _MOST_SCORED = 1024
-_SCORED_ON_A_CPU = 512  # its logits lie in the host's memory, which no cache fills
+_SCORED_ON_A_CPU = 512  # the logits are in host memory, which the KV cache does not fill
 _FIX_THE_CACHE = ("kv-cache-memory-bytes", "num-gpu-blocks-override", "kv-transfer-config")
 
 
@@ -22,12 +22,12 @@ def smoke_settings(plan: Plan) -> Settings:
 
 
 def settings_without_workload(plan: Plan) -> Settings:
-    """For those who need not read the prompts."""
+    """The same settings for callers that do not need the prompts to be read."""
     return _settings(plan, _load(plan))
 
 
 def proposal_lengths(plan: Plan) -> dict[int, int]:
-    """The longest that vLLM drafts at each of the smoke test's levels; 0 where acceptance is not measured."""
+    """The longest proposal at each concurrency level of the smoke test, or 0 if acceptance is not measured there."""
     settings = settings_without_workload(plan)
     return {
         level: max(settings.proposal_lengths_at(level)) if settings.proposal_length_at(level) else 0
@@ -90,7 +90,7 @@ def baseline_plan(plan: Plan) -> Plan:
 
 
 def saved_baseline(plan: Plan, path: Path | None = None) -> Result | None:
-    """The baseline at `path`, or else the one that the recipe names. Raises InputError if it is another's."""
+    """The baseline at `path`, or else the one that the recipe names. Raises InputError on a mismatch."""
     named = plan.smoke.baseline
     path = path or (plan.loaded.folder / named if named else None)
     if path is None:
@@ -101,7 +101,7 @@ def saved_baseline(plan: Plan, path: Path | None = None) -> Result | None:
 
 
 def _max_tokens(plan: Plan) -> int:
-    """The default yields to a short context, where it would leave no room for the prompt."""
+    """The default is reduced for a short context, where it would leave no room for the prompt."""
     smoke, context = plan.smoke, plan.stated_context
     if context is None or "max_tokens" in smoke.model_fields_set:
         return smoke.max_tokens

@@ -86,7 +86,7 @@ LATER_HARM = {
 }
 # Where a rule mostly repeats the configuration, only the finding with these words may go beyond it.
 LATER_HARM_OF_FINDING = {
-    "drafts greedily": (f"{SPEC_DECODE}/speculator.py", "use_local_argmax_reduction is not compatible with"),
+    "needs greedy drafting": (f"{SPEC_DECODE}/speculator.py", "use_local_argmax_reduction is not compatible with"),
     "cannot run with the ROCM_AITER_FA": (f"{SPEC_DECODE}/adaptive_verification.py", "query lengths vary up to"),
     "cannot run with the TRITON_MLA": (f"{SPEC_DECODE}/adaptive_verification.py", "query lengths vary up to"),
     "has no LoRA support": ("v1/worker/lora_model_runner_mixin.py", "does not support LoRA yet"),

@@ -15,7 +15,7 @@ from tests.support.checkpoints import DENSE, write_checkpoint
 # The pages tell their reader to set these.
 _PLACEHOLDERS = {"$HEAD_IP": "127.0.0.1", "$DFLASH_DIR": "/models/dflash"}
 _UNKNOWN_NAME = re.compile(r"has no (?:flag|key|attention backend) ([\w-]+)")
-_HEAD_SPLIT = re.compile(r"The (\d+) attention heads of \S+ do not split over (\d+) GPUs")
+_HEAD_SPLIT = re.compile(r"The (\d+) attention heads of \S+ cannot be split evenly across (\d+) GPUs")
 
 
 @cache

@@ -1,7 +1,7 @@
-"""The digest of one checkpoint.
+"""A summary of one checkpoint's config and tensors.
 
-Its fields are also the lock file's, so they keep their names. Older locks read as the default for a field that is
-added later, so no rule may find fault with a new field's default, or ask `lacks` of it.
+The lock file stores these fields, so do not rename them. A field that is added later reads as its default from an older
+lock file. So a rule must not report that default as a fault, or call `lacks` on such a field.
 """
 
 from typing import Any, NamedTuple, get_args, get_origin
@@ -10,17 +10,17 @@ from specrecipe.base.methods import EAGLE3, MTP, Method, method_named
 
 
 class Checkpoint(NamedTuple):
-    """Facts of a target or a drafter. None is unknown, except where `lacks` says it is absent."""
+    """Facts about a target or a drafter. None means unknown, unless `lacks` says that the fact is absent."""
 
     model: str
     origin: str  # folder, lock, hub or shipped
     revision: str | None = None  # the commit that these facts were read from
-    complete: bool = True  # False for a partial or training config, whose gaps prove nothing
-    borrowed_from: str | None = None  # whose shapes these are, if not the model's own
+    complete: bool = True  # False for a partial or training config, in which a missing key proves nothing
+    borrowed_from: str | None = None  # the model that these shapes came from, if it is another one
 
     architectures: tuple[str, ...] = ()  # as written, before vLLM renames them
     model_type: str | None = None
-    text_model_type: str | None = None  # the language model's; a speculator's inner layers'
+    text_model_type: str | None = None  # of the language model, or of a speculator's inner layers
     multimodal: bool = False
     bidirectional_images: bool = False  # an image's tokens attend to each other in both directions
     remote_code: bool = False
@@ -38,7 +38,7 @@ class Checkpoint(NamedTuple):
     rope_factor: float | None = None
     rope_original_positions: int | None = None
 
-    # Layers by the cache that they keep. All None for a layout that has no formula here.
+    # Layer counts by kind of cache. All are None if specrecipe has no formula for the model's layout.
     full_layers: int | None = None
     sliding_layers: int | None = None
     linear_layers: int | None = None
@@ -48,7 +48,7 @@ class Checkpoint(NamedTuple):
     global_head_dim: int | None = None
     value_head_dim: int | None = None
     mla_width: int | None = None  # cached elements for a token and layer; None without MLA
-    indexed_tokens: int | None = None  # how many an indexer picks for each query, where attention is sparse
+    indexed_tokens: int | None = None  # with sparse attention, how many tokens the indexer picks for each query
     linear_key_heads: int | None = None
     linear_value_heads: int | None = None
     linear_key_dim: int | None = None
@@ -120,7 +120,7 @@ class Checkpoint(NamedTuple):
         return self.block_size if self.sample_from_anchor else self.block_size - 1
 
     def lent_to(self, model: str) -> "Checkpoint":
-        """These shapes for another model, without the tensors or the revision."""
+        """A copy of these shapes for another model, without the tensor sizes or the revision."""
         return self._replace(
             model=model,
             borrowed_from=self.borrowed_from or self.model,
@@ -141,7 +141,7 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def from_record(cls, model: str, origin: str, record: dict[str, Any]) -> "Checkpoint":
-        """Read `to_record`'s output, passing over facts that a later release has added."""
+        """Read the output of `to_record`, ignoring fields that a later release has added."""
         facts = {
             name: _checked(name, tuple(fact) if isinstance(fact, list) else fact)
             for name, fact in record.items()

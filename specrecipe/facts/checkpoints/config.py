@@ -6,7 +6,7 @@ _LARGEST = 2**40
 
 
 class Config:
-    """Each getter takes a key and its synonyms, and passes over values of the wrong type."""
+    """Each getter takes a key and its synonyms, and ignores values of the wrong type."""
 
     def __init__(self, values: Any) -> None:
         self.values: dict[str, Any] = values if isinstance(values, dict) else {}
@@ -52,7 +52,7 @@ class Config:
         return [Config(value) for value in self.values.values() if isinstance(value, dict)]
 
     def language_model(self) -> "Config":
-        """The language model's keys, laid over those of any wrapper around it."""
+        """The language model's keys, merged over those of any wrapper config around it."""
         outer = self.section("thinker_config") or self
         inner = outer.section("transformer_layer_config", "text_config", "llm_config", "language_config")
         stated = {key: value for key, value in inner.values.items() if value is not None}

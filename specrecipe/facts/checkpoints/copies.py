@@ -29,7 +29,7 @@ def published_copy(model: str) -> Checkpoint | None:
 
 
 def _recounted(original: Checkpoint, bits: int | None) -> int | None:
-    """`counted_bytes` has the embeddings at 16 bits, and all else at the checkpoint's own."""
+    """Rescale `counted_bytes`, which counts the embeddings at 16 bits and the rest at the checkpoint's precision."""
     own_bits = Quantization(original.quantization, original.weight_format).bits
     if not (original.counted_bytes and own_bits and bits):
         return None

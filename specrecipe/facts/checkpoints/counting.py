@@ -9,9 +9,9 @@ _UNCOUNTABLE_KEYS = ("moe_latent_size", "moe_layers_enum", "routed_expert_hidden
 
 
 def counted_bytes(text: Config, shape: Checkpoint, bits: int | None) -> int | None:
-    """A lower bound: no norms, biases, scales, towers or MTP head; every matrix at `bits`.
+    """A lower bound that counts every matrix at `bits`, and omits norms, biases, scales, encoders and the MTP head.
 
-    A drafter counts without embeddings and head, which it may take from its target.
+    A drafter is counted without its embeddings and output head, which it may share with its target.
     """
     if not (bits and shape.hidden_size and shape.layers) or shape.full_layers is None:
         return None

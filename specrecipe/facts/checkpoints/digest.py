@@ -1,4 +1,4 @@
-"""From a config.json, and the tensors if they were read, to a Checkpoint."""
+"""Build a Checkpoint from a config.json and, if they were read, the tensor headers."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ def digest(
     *,
     complete: bool = True,
 ) -> Checkpoint:
-    """Digest a config. With `complete` off, no default stands in for a missing key."""
+    """Summarise a config. If `complete` is False, missing keys stay unknown instead of getting defaults."""
     config = Config(values)
     text = config.language_model()
     quantization = read_quantization(text)

@@ -59,7 +59,7 @@ def _format(config: Config, tensors: Tensors) -> str | None:
 
 
 def _eagle_format(config: Config, architecture: str, tensors: Tensors) -> str | None:
-    """Many EAGLE checkpoints call themselves plain Llama, so their keys and tensors must tell."""
+    """Many EAGLE checkpoints declare a plain Llama architecture, so only their keys and tensors identify them."""
     if "eagle3" in architecture or config.has("draft_vocab_size") or "d2t" in tensors:
         parallel = config.index("ptd_token_id", "pard_token") is not None
         return "peagle" if parallel else EAGLE3.name

@@ -21,7 +21,7 @@ _LARGEST_HEADER = 100_000_000  # the safetensors format's own limit
 
 
 def read_folder(model: str, folder: Path) -> Checkpoint | None:
-    """The facts of the folder that a recipe calls `model`; None if it shows no config."""
+    """The facts of the folder that a recipe calls `model`, or None if it has no config.json."""
     config = stamp(folder / "config.json")
     return _read(model, folder, (config, stamp(folder))) if config else None
 
@@ -53,7 +53,7 @@ def _indexed_tensors(folder: Path) -> dict[str, str]:
 
 
 def _read_headers(files: list[Path]) -> dict[str, Tensor] | None:
-    """None unless all can be read: a pull request often holds only Git LFS pointers."""
+    """None unless every file can be read. A pull request's checkout often holds only Git LFS pointers."""
     try:
         return {
             name: _tensor(entry)

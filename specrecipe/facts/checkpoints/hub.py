@@ -26,7 +26,7 @@ class HubRefusalError(SpecrecipeError):
 
 
 def fetch(model: str, revision: str | None = None) -> Checkpoint:
-    """The facts at the commit that `revision` names now; the default branch's without one."""
+    """Read the facts at the commit that `revision` points to, or at the head of the default branch without one."""
     api = HfApi()
     exists = False
     try:
@@ -61,7 +61,7 @@ def _fetch(api: HfApi, model: str, commit: str, names: list[str]) -> Checkpoint:
 
 
 def _read_json(api: HfApi, model: str, commit: str, name: str) -> dict[str, Any]:
-    """Not `hf_hub_download`, which retries for minutes and leaves a part of the model cached."""
+    """Avoids `hf_hub_download`, which retries for minutes and leaves part of the model in the cache."""
     url = hf_hub_url(model, name, revision=commit, endpoint=api.endpoint)
     response = get_session().get(url, headers=build_hf_headers(), timeout=_TIMEOUT_SECONDS, follow_redirects=True)
     hf_raise_for_status(response)
@@ -80,7 +80,7 @@ def _explained(error: Exception, model: str, revision: str | None, hub: str) -> 
         return NoVerdictError(f"{model} cannot be read while HF_HUB_OFFLINE is set.", "Unset it for this command.")
     if isinstance(error, OSError | httpx.HTTPError):
         return NoVerdictError(
-            f"The hub is out of reach for {model}: {str(error) or type(error).__name__}.",
+            f"Cannot reach the hub to read {model}: {str(error) or type(error).__name__}.",
             "Check the network, HTTPS_PROXY and HF_ENDPOINT, then try again.",
         )
     return SpecrecipeError(
@@ -111,6 +111,6 @@ def _refusal(error: errors.HfHubHTTPError, model: str, revision: str | None, hub
     if status in (401, 403):
         return SpecrecipeError(
             f"The hub refused access to {model} (HTTP {status}).",
-            f"With a token that may read it, {_LOG_IN}.",
+            f"Get a token with read access to it, then {_LOG_IN}.",
         )
     return NoVerdictError(f"The hub answered HTTP {status} for {model}.", "Try again later.")

@@ -1,4 +1,4 @@
-"""JSON files of facts: reading them, noticing that they changed, and writing them for diffs."""
+"""Reading JSON files of facts, detecting changes to them, and writing them so that diffs are easy to read."""
 
 import json
 from pathlib import Path

@@ -79,7 +79,7 @@ def _entry(key: str, record: Any) -> Checkpoint:
 
 
 def _nearest(folder: Path) -> tuple[Path, Stamp] | None:
-    """Lint asks several times for each recipe, so this makes no Path until it finds one."""
+    """Lint calls this several times for each recipe, so for speed it builds a Path only for a file that exists."""
     for place in _places(os.getcwd(), str(folder)):  # noqa: PTH109
         if os.access(place, os.F_OK) and (found := stamp(Path(place))):
             return Path(place), found

@@ -1,4 +1,4 @@
-"""Bring the lock files of some recipes up to date, all of them or none."""
+"""Update the lock files of some recipes. If any checkpoint cannot be read, no file is changed."""
 
 import hashlib
 import os
@@ -44,14 +44,17 @@ class LockUpdate(NamedTuple):
 def update_locks(
     recipes: Sequence[LoadedRecipe], paths: Sequence[Path], fetch: Fetch, *, refresh: bool = False, write: bool = True
 ) -> list[LockUpdate]:
-    """Pin what is not pinned yet; with `refresh`, move the pins too. Entries of other recipes stay."""
+    """Pin the checkpoints that are not pinned yet. With `refresh`, update the existing pins too.
+
+    Entries for other recipes are kept.
+    """
     wanted = _wanted_by_lock(recipes, paths)
     locks = {path: _entries(path) for path in wanted}
     missing = {one: None for path, ones in wanted.items() for one in ones if refresh or one.key not in locks[path]}
     fetched = _fetch_all(list(missing), fetch)
     updates = []
     for path, ones in wanted.items():
-        # Another run may have written while this one read the hub, so the file is read again in its turn.
+        # Another run may have written the file while this one read the hub, so read it again under the mutex.
         with _turn_at(path):
             old = _entries(path)
             absent = [one for one in ones if refresh or one.key not in old]
@@ -72,7 +75,7 @@ def _entries(path: Path) -> dict[str, Checkpoint]:
 
 
 def _turn_at(path: Path) -> AbstractContextManager[object]:
-    """Its file lies among the temporary ones, where it cannot end up in version control."""
+    """A mutex for one lock file. It lives in the temporary folder, so that it cannot end up in version control."""
     from filelock import FileLock
 
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
@@ -92,16 +95,19 @@ def _fetch_all(wanted: list[Wanted], fetch: Fetch) -> dict[Wanted, Checkpoint]:
         except SpecrecipeError as failure:
             failures.append(failure)
             if isinstance(failure, NoVerdictError):
-                break  # the rest would only wait for the same hub
+                break  # the remaining reads would time out on the same hub
     if failures:
-        # A refusal outranks an unreachable hub, which can only come last.
+        # The first failure sets the error type, so a refusal wins over an unreachable hub, which can only be last.
         reasons = "".join(f"\n  {failure.message}\n    {failure.remedy}" for failure in failures)
         raise type(failures[0])(f"Nothing was locked:{reasons}")
     return fetched
 
 
 def _wanted_by_lock(recipes: Sequence[LoadedRecipe], paths: Sequence[Path]) -> dict[Path, list[Wanted]]:
-    """A recipe with no lock above it gets one in the highest folder that holds it, of those that were named."""
+    """The checkpoints for each lock file.
+
+    If a recipe has no lock file above it, one is created in the outermost of the given folders that contains it.
+    """
     folders = sorted({place.resolve() for place in (*filter(Path.is_dir, paths), *(one.folder for one in recipes))})
     wanted: dict[Path, set[Wanted]] = {}
     for loaded in recipes:
@@ -112,7 +118,7 @@ def _wanted_by_lock(recipes: Sequence[LoadedRecipe], paths: Sequence[Path]) -> d
 
 
 def hub_checkpoints(loaded: LoadedRecipe) -> dict[Route, Wanted]:
-    """By the key that names each."""
+    """The recipe's hub checkpoints, by the recipe key that names each one."""
     recipe = loaded.recipe
     named: dict[Route, tuple[str | None, str | None]] = {
         ("target", "model"): (recipe.target.model, recipe.target.revision),

@@ -20,7 +20,7 @@ def pinned_revision(folder: Path, model: str, revision: str | None) -> str | Non
 def find(
     folder: Path, model: str, revision: str | None = None, shapes_from: str | None = None, fetched: Lock = NO_ENTRIES
 ) -> Checkpoint | None:
-    """The model's own facts, or failing those the shapes that it borrows."""
+    """The model's facts. If there are none, the shapes of `shapes_from` or of the model that this is a copy of."""
     own = _own_facts(folder, model, revision, fetched)
     if own or not shapes_from:
         return own or published_copy(known_spelling(model))

@@ -1,4 +1,4 @@
-"""How narrow a checkpoint's weights are, across the quantizers' several dialects."""
+"""The precision of a checkpoint's weights, read from the config formats of the various quantization tools."""
 
 import re
 from typing import NamedTuple
@@ -40,7 +40,7 @@ def read_quantization(text: Config) -> Quantization:
 
 
 def _covers_mtp_experts(pattern: str, text: Config) -> bool:
-    """Read as a name without its wildcards, since a stranger's regular expression may never finish."""
+    """The wildcards are stripped instead of evaluated, because an untrusted regular expression may never finish."""
     name = ".".join(part for part in _WILDCARDS.sub("", pattern).split(".") if part not in ("", "model"))
     heads = ("mtp", "mtp.layers", "mtp.layers.0", f"layers.{text.count('num_hidden_layers')}")
     return any(name in (head, f"{head}.mlp") or f"{name}.".startswith(f"{head}.mlp.experts.") for head in heads)

@@ -1,4 +1,4 @@
-"""How drafts are verified: whether the output is still the target's, and how many are verified."""
+"""Rules about draft verification: whether it changes the target's output, and how many drafts are verified."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -22,11 +22,16 @@ SCHEDULE_SOURCE = "vllm/v1/spec_decode/dynamic/utils.py"
 WITH_V32_INDEXER = ("DeepseekV32ForCausalLM", "GlmMoeDsaForCausalLM")
 
 
-@rule("faked-acceptance", "error", "Drafts are accepted by a preset probability.", source="vllm/config/speculative.py")
+@rule(
+    "faked-acceptance",
+    "error",
+    "Drafts are accepted at a preset rate, without verification.",
+    source="vllm/config/speculative.py",
+)
 def faked_acceptance(subject: Subject) -> Iterator[Fault]:
-    """Synthetic acceptance is for benchmarking kernels. The server answers with tokens that the target never chose,
-    and reports whatever acceptance it was told to, so every smoke test and alert would pass. Published benchmark
-    commands often carry it.
+    """Synthetic acceptance is meant for benchmarking kernels. The server answers with tokens that the target never
+    chose, and reports the acceptance rate that it was given, so every smoke test and alert would pass. Published
+    benchmark commands often include it.
     """
     if subject.options.get(SAMPLER) == "synthetic":
         yield Fault(
@@ -43,8 +48,8 @@ def faked_acceptance(subject: Subject) -> Iterator[Fault]:
     source="vllm/config/speculative.py",
 )
 def lossy_acceptance(subject: Subject) -> Iterator[Fault]:
-    """FLy trades quality for speed, so the output is no longer the target's. To opt in, suppress this rule with a
-    comment that says how the quality was checked.
+    """FLy trades quality for speed, so the output differs from what the target would produce alone. To opt in, suppress
+    this rule with a comment that says how the quality was checked.
     """
     if subject.options.get(SAMPLER) == "fly":
         yield Fault(
@@ -62,16 +67,18 @@ def lossy_acceptance(subject: Subject) -> Iterator[Fault]:
     by_release=True,
 )
 def invalid_acceptance(subject: Subject) -> Iterator[Fault]:
-    """Both depend on the proposal length, so a recipe that opts in to them can break when the length changes."""
+    """The settings of synthetic and FLy acceptance depend on the proposal length, so a recipe that uses either can
+    break when the length changes.
+    """
     sampler, length = subject.options.get(SAMPLER), subject.length
     if sampler == "fly" and length < 2:
         yield Fault(LENGTH, "FLy needs a proposal of at least 2 tokens.", "Raise proposal_length.")
     if sampler == "synthetic" and not _fits_length(subject):
         yield Fault(
             subject.option_route(SAMPLER),
-            f"The synthetic acceptance does not describe a proposal of {length}.",
-            f"Give either {length} synthetic_acceptance_rates from 1 down to 0, "
-            f"or a synthetic_acceptance_length from 1 to {length + 1}.",
+            f"The synthetic acceptance settings do not fit a proposal length of {length}.",
+            f"Give either {length} synthetic_acceptance_rates between 0 and 1 in descending order, or a "
+            f"synthetic_acceptance_length from 1 to {length + 1}.",
         )
 
 
@@ -94,13 +101,13 @@ def _fits_length(subject: Subject) -> bool:
     by_release=True,
 )
 def adaptive_verification(subject: Subject) -> Iterator[Fault]:
-    """It replays full graphs of varying length, which rules out eager mode, LoRA, pipeline stages and some
-    attention backends. An unfit backend shows only after the weights have loaded.
+    """Adaptive verification replays full graphs of varying length. That rules out eager mode, LoRA, pipeline
+    parallelism and some attention backends. vLLM reports an unsuitable backend only after the weights have loaded.
     """
     if subject.plan.speculator.verifies_adaptively:
         for obstacle in _adaptive_obstacles(subject):
             message = f"Adaptive verification cannot run with {obstacle}."
-            yield Fault(subject.option_route(ADAPTIVE), message, "Remove one of the two.")
+            yield Fault(subject.option_route(ADAPTIVE), message, "Change that, or turn adaptive verification off.")
 
 
 def _adaptive_obstacles(subject: Subject) -> Iterator[str]:
@@ -125,42 +132,46 @@ def _adaptive_obstacles(subject: Subject) -> Iterator[str]:
 
 @rule("invalid-schedule", "error", "vLLM refuses the schedule.", source=SCHEDULE_SOURCE, by_release=True)
 def invalid_schedule(subject: Subject) -> Iterator[Fault]:
-    """The ranges must start at a batch of 1 and may not overlap. vLLM checks that only when the scheduler starts,
-    after the weights have loaded.
+    """The schedule's ranges must start at a batch size of 1 and must not overlap. vLLM checks this only when the
+    scheduler starts, after the weights have loaded.
     """
     schedule = subject.recipe.speculation.schedule
     if schedule is None:
         return
     if SCHEDULE_KEY not in subject.release.speculative_keys:
         remedy = other_releases(SCHEDULE_KEY, subject.release, lambda other: other.speculative_keys)
-        yield Fault(SCHEDULE, f"{subject.vllm} has no schedule by batch size.", remedy)
+        yield Fault(SCHEDULE, f"{subject.vllm} does not support a schedule by batch size.", remedy)
         return
     if min((row.first for row in schedule), default=0) != 1:
-        yield Fault(SCHEDULE, "The schedule does not start at a batch of 1.", "Start it with a row [1, TO, LENGTH].")
+        yield Fault(
+            SCHEDULE, "The schedule does not start at a batch size of 1.", "Start it with a row [1, TO, LENGTH]."
+        )
     covered = 0
     for index, row in sorted(enumerate(schedule), key=lambda item: item[1]):
         if row.first > row.last:
             message = f"The range from {row.first} to {row.last} runs backwards."
             yield Fault((*SCHEDULE, index), message, "Write each row as [from, to, length].")
         elif 0 < row.first <= covered:
-            message = f"A batch of {row.first} is in two ranges."
+            message = f"Batch size {row.first} is in two ranges."
             yield Fault((*SCHEDULE, index), message, f"Ranges include both ends: start this one at {covered + 1}.")
         covered = max(covered, row.last)
 
 
 @rule("ignored-schedule", "warning", "vLLM will not follow the schedule as it is written.", source=SCHEDULE_SOURCE)
 def ignored_schedule(subject: Subject) -> Iterator[Fault]:
-    """A length above `proposal_length` is cut down to it without a word. With data parallelism on a mixture of
-    experts, the whole schedule is dropped, since ranks that chose different lengths would deadlock. From 0.26 to 0.34
-    it is dropped for dense models too, and before 0.26 nothing prevents the deadlock.
+    """vLLM silently reduces any length in the schedule that is above `proposal_length`. With data parallelism on a
+    mixture-of-experts model, it drops the whole schedule, because ranks that chose different lengths would deadlock.
+    From 0.26 to 0.34 it drops the schedule for dense models too. Before 0.26, nothing prevents the deadlock.
     """
     schedule = subject.plan.speculator.schedule
     if schedule and subject.hardware.data_parallel > 1 and (message := _schedule_across_ranks(subject)):
         yield Fault(SCHEDULE, message, "Remove it, or use kubernetes.replicas in place of data_parallel.")
     for index, row in enumerate(schedule):
         if row.length > subject.length:
-            message = f"The length {row.length} is cut down to the proposal length, {subject.length}."
-            yield Fault((*SCHEDULE, index), message, f"Set proposal_length to {row.length}, or lower this row's.")
+            message = f"vLLM reduces this row's length of {row.length} to the proposal length, {subject.length}."
+            yield Fault(
+                (*SCHEDULE, index), message, f"Set proposal_length to {row.length}, or lower the length in this row."
+            )
 
 
 def _schedule_across_ranks(subject: Subject) -> str | None:

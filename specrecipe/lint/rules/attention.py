@@ -1,4 +1,4 @@
-"""ROCm's attention backends against the layers that they must serve."""
+"""Rules that check ROCm's attention backends against the layers of the target and the drafter."""
 
 from collections.abc import Iterator
 
@@ -47,9 +47,9 @@ NEED_IN_WORDS = {
     by_release=True,
 )
 def unknown_backend(subject: Subject) -> Iterator[Fault]:
-    """An unknown name stops the server at once. A backend of another platform, such as FLASH_ATTN or FLASHINFER,
-    passes the configuration and fails once the weights have loaded. That is a warning for a model whose layers name
-    their own backend, since they may ignore the pin.
+    """An unknown backend name stops the server at once. A backend for another platform, such as FLASH_ATTN or
+    FLASHINFER, passes vLLM's configuration checks and fails after the weights have loaded. That case is only a warning
+    for a model whose layers choose their own backend, because they may ignore the setting.
     """
     backends = backends_of(subject)
     known = backends.facts.backends
@@ -88,10 +88,10 @@ def unknown_backend(subject: Subject) -> Iterator[Fault]:
     by_release=True,
 )
 def unfit_backend(subject: Subject) -> Iterator[Fault]:
-    """Each backend declares the heads, cache types, page sizes and kinds of attention that it serves, and vLLM
-    tests that only as it builds the model. A pinned backend has no fallback. DFlash and DSpark drafters usually
-    attend in both directions, which some backends cannot. Other drafters inherit the target's backend, even where
-    only one of the two uses MLA.
+    """Each backend supports only some head sizes, KV cache types, block sizes and kinds of attention, and vLLM checks
+    them only when it builds the model. If you pin a backend, vLLM does not fall back to another. DFlash and DSpark
+    drafters usually need non-causal attention, which some backends lack. Other drafters inherit the target's backend,
+    even if only one of the two models uses MLA.
     """
     backends, blamed = backends_of(subject), set()
     for stack in backends.stacks:
@@ -107,7 +107,7 @@ def _refusal(stack: Stack, layer: AttentionLayer, backends: Backends, subject: S
     tried = [backends.pinned(stack)] if is_pinned else backends.offered(layer)
     lacks = [list(backend.lacks(layer)) for backend in tried if backend and backend.runs]
     if not any(lacks):
-        return None  # `unknown-backend` has it
+        return None  # `unknown-backend` reports this case
     lack = min(filter(None, lacks), key=len)[0]
     route, remedy = _cause(lack, stack, subject)
     whom, wanted = f"{stack.name} on the {subject.hardware.gpu}", _in_words(lack, layer)
@@ -126,22 +126,22 @@ def _refusal(stack: Stack, layer: AttentionLayer, backends: Backends, subject: S
 def _in_words(lack: str, layer: AttentionLayer) -> str:
     sizes = {
         KIND: KIND_IN_WORDS[layer.kinds[0]],
-        HEAD: f"heads of {layer.head_size}",
+        HEAD: f"a head size of {layer.head_size}",
         CACHE: f"the cache type {layer.cache_type}",
-        PAGE: f"pages of {layer.page_size} tokens",
+        PAGE: f"a block size of {layer.page_size}",
     }
     return sizes.get(lack) or " and ".join(NEED_IN_WORDS.get(need, need) for need in lack.split("+"))
 
 
 def _cause(lack: str, stack: Stack, subject: Subject) -> tuple[Route, str]:
-    """The setting behind what a backend lacks, and what to do about it."""
+    """The setting that requires what the backend lacks, and a remedy."""
     lack = lack.rpartition("+")[2]
     if lack == CACHE or (lack in (HEAD, "window", "non_causal", "sinks") and _narrows_choice(stack)):
         return stack.cache_route, "Use the cache type auto or fp8."
     if lack == PAGE:
         return subject.flag_route("block-size"), "Remove --block-size, so that the backend chooses it."
     if lack == "images":
-        return MODEL, "For text alone, --language-model-only also lifts this."
+        return MODEL, "If you serve only text, --language-model-only removes this requirement."
     if lack == "batch_invariance":
         return subject.variable_route(BATCH_INVARIANT), f"Remove {BATCH_INVARIANT}."
     flags = CONNECTOR_FLAGS if lack == "connector" else ["dtype"] if "float" in lack else [FLAG_OF_NEED.get(lack, "")]
@@ -155,9 +155,12 @@ def _narrows_choice(stack: Stack) -> bool:
 
 
 def _pin_another(stack: Stack, backends: Backends) -> str:
-    """Empty where none of vLLM's usual backends serves every layer. Triton's need no AITER, so they come first."""
+    """A remedy that names a backend for all the layers, or "" if none of vLLM's usual backends serves them all.
+
+    Triton backends are preferred, because they do not need AITER.
+    """
     usual = backends.facts.offered(stack.layers[0], backends.facts.switches) if stack.layers else []
-    uses_mla = bool(stack.checkpoint and stack.checkpoint.uses_mla)  # the layers may leave their kind open
+    uses_mla = bool(stack.checkpoint and stack.checkpoint.uses_mla)  # the layers' kind may be unknown
     fitting = [one.name for one in usual if all(map(one.serves, stack.layers)) and (uses_mla or one.kind == PLAIN)]
     if not fitting:
         return ""
@@ -173,9 +176,9 @@ def _pin_another(stack: Stack, backends: Backends) -> str:
     by_release=True,
 )
 def sparse_without_aiter(subject: Subject) -> Iterator[Fault]:
-    """The indexer that picks each query's tokens runs only through AITER, except on gfx950 from 0.30 on. AITER is
-    off by default, and the server fails in its first step, after the weights have loaded. It is a warning where
-    only the name says that the model is sparse.
+    """Sparse attention uses an indexer to pick the tokens that each query attends to. The indexer runs only through
+    AITER, except on gfx950 from vLLM 0.30. AITER is off by default, so the server fails in its first step, after the
+    weights have loaded. This is a warning if only the model's name suggests sparse attention.
     """
     gpu = subject.gpu
     is_off = bool(subject.env[AITER]) if AITER in subject.env else subject.image.is_official
@@ -199,12 +202,12 @@ def _has_indexer(subject: Subject) -> bool:
 @rule(
     "aiter-attention-unused",
     "warning",
-    "AITER is on, and attention does not use it.",
+    "AITER is on, but attention does not use it.",
     source=f"{SELECTION}; vllm-project/vllm#46596",
 )
 def aiter_attention_unused(subject: Subject) -> Iterator[Fault]:
-    """Without MLA, vLLM puts ROCM_ATTN ahead of AITER's attention even when AITER is on. Users report EAGLE-3 and
-    MTP at about half the speed that they reach with the backend pinned.
+    """For models without MLA, vLLM prefers ROCM_ATTN to AITER's attention even when AITER is on. Users report that
+    EAGLE-3 and MTP then run at about half the speed that they reach with AITER's backend pinned.
     """
     if not subject.variable_on(AITER) or subject.method is NONE or subject.attention_backend:
         return
@@ -216,7 +219,7 @@ def aiter_attention_unused(subject: Subject) -> Iterator[Fault]:
     if passed_over and all(passed_over):
         yield Fault(
             subject.variable_route(AITER),
-            "vLLM picks ROCM_ATTN over AITER's attention, which is reported to verify drafts at half the speed.",
+            "vLLM picks ROCM_ATTN, which is reported to verify drafts at half the speed of AITER's attention.",
             f"Measure with --attention-backend {AITER_FLASH}, and pin whichever is faster.",
         )
 
@@ -224,12 +227,13 @@ def aiter_attention_unused(subject: Subject) -> Iterator[Fault]:
 @rule(
     "draft-backend-unpinned",
     "note",
-    "A sliding-window block drafter is left on ROCm's default backend.",
+    "A block drafter with sliding-window layers uses ROCm's default attention backend.",
     source="vllm-project/vllm#53323",
 )
 def draft_backend_unpinned(subject: Subject) -> Iterator[Fault]:
-    """DFlash and DSpark drafters choose their own backend, whatever the target's, and get ROCM_ATTN. With
-    sliding-window layers, acceptance there has been normal for one request and has collapsed in a batch.
+    """DFlash and DSpark drafters do not inherit the target's attention backend, and get ROCM_ATTN by default. On that
+    backend, drafters with sliding-window layers are reported to have normal acceptance for a single request and very
+    low acceptance in a batch.
     """
     if not (subject.gpu and subject.method.in_blocks and subject.drafter and subject.drafter.sliding_layers):
         return
@@ -242,6 +246,7 @@ def draft_backend_unpinned(subject: Subject) -> Iterator[Fault]:
     ):
         yield Fault(
             DRAFTER,
-            "Drafters with sliding-window layers, like this one, have lost their acceptance in batches on ROCM_ATTN.",
+            "This drafter has sliding-window layers. On ROCM_ATTN, such drafters are reported to have very low "
+            "acceptance in batches.",
             f"Set `speculation.options.{OPTION}` to {TRITON}, or smoke-test at a concurrency of 4 or more.",
         )

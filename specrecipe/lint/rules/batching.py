@@ -21,7 +21,7 @@ def _route(subject: Subject) -> Route:
 
 
 def _lookahead(subject: Subject) -> int:
-    """Slots that the drafter takes for one request in a step."""
+    """How many token slots the drafter needs for one request in one step."""
     if not subject.method.loads_weights or subject.option_on("prefill_context_kv_only"):
         return 0
     if not subject.method.in_blocks:
@@ -33,17 +33,21 @@ def _lookahead(subject: Subject) -> int:
 
 @rule("token-budget", "error", "vLLM refuses a token budget this small.", source=SOURCE, by_release=True)
 def token_budget(subject: Subject) -> Iterator[Fault]:
-    """`max-num-batched-tokens` must hold a token of every request, and one request's drafts. With LoRA it must hold
-    every request's drafts, as it had to for block drafters before 0.28. Without chunked prefill it must hold a
-    whole context.
+    """The token budget of a step, `max-num-batched-tokens`, must hold one token for every request, and the drafts of
+    one request. With LoRA it must hold the drafts of every request. Before 0.28 that was also true for block drafters.
+    Without chunked prefill it must hold a whole context.
     """
     budget = subject.plan.budget
     if budget is None:
         return
     needed, reason = max(_needs(budget, subject))
     if budget.tokens < needed:
-        message = f"A budget of {budget.tokens:,} tokens a step is less than the {needed:,} that {reason}."
-        yield Fault(_route(subject), message, f"Set {TOKENS} to {needed} or more, or lower what needs it.")
+        message = f"The budget of {budget.tokens:,} tokens per step is less than the {needed:,} that {reason}."
+        yield Fault(
+            _route(subject),
+            message,
+            f"Set {TOKENS} to {needed} or more, or reduce the setting that needs so many tokens.",
+        )
     active, threshold = subject.args.count("max-num-active-seqs"), subject.args.count("long-prefill-token-threshold")
     if active and active > budget.sequences:
         message = f"{active} active requests are more than {SEQUENCES}, {budget.sequences}."
@@ -72,8 +76,9 @@ def _needs(budget: Budget, subject: Subject) -> Iterator[tuple[int, str]]:
 
 @rule("concurrency-capped", "warning", "The token budget holds fewer requests than `max-num-seqs`.", source=SOURCE)
 def concurrency_capped(subject: Subject) -> Iterator[Fault]:
-    """Each decoding request takes its drafts and one more token from the step's budget. For DFlash and DSpark, vLLM
-    lowers the number of active requests to fit, with one line in the log; otherwise the rest wait their turn.
+    """In each step, a decoding request uses one token of the budget plus one for each draft. For DFlash and DSpark,
+    vLLM lowers the number of active requests to fit, and logs only one line about it. For other methods, the requests
+    that do not fit wait.
     """
     if not subject.method.in_blocks and (subject.method is NONE or SEQUENCES not in subject.args):
         return
@@ -86,6 +91,7 @@ def concurrency_capped(subject: Subject) -> Iterator[Fault]:
         fitting = budget.tokens // each
         yield Fault(
             _route(subject),
-            f"At {each} tokens each, a step of {budget.tokens:,} holds {fitting:,} requests, not {sequences:,}.",
+            f"Each request uses {each} tokens, so a step of {budget.tokens:,} tokens holds {fitting:,} requests, not "
+            f"{sequences:,}.",
             f"Set {SEQUENCES} to {fitting}, or {TOKENS} to {each * sequences}.",
         )

@@ -1,4 +1,4 @@
-"""The layout of the cache, which every attention backend of a server must share."""
+"""The layout of the KV cache, which every attention backend of a server must share."""
 
 from collections.abc import Iterator
 
@@ -13,20 +13,21 @@ from specrecipe.lint.subject import Subject
 LAYOUT, SHUFFLE = "VLLM_KV_CACHE_LAYOUT", "VLLM_ROCM_SHUFFLE_KV_CACHE_LAYOUT"
 OLD_LAYOUT_NAMES = {"NHD": "LBNHC", "HND": "LBHNC"}
 EXTENSIBLE = "enable-extensible-kv-cache"
-MAY_FIX_THE_CACHE = ("Nixl", "Mooncake", "MoRIIO", "UMBP", "LMCacheMP", "Multi")  # connectors that can switch that off
+# KV connectors that can turn the extensible cache off.
+MAY_FIX_THE_CACHE = ("Nixl", "Mooncake", "MoRIIO", "UMBP", "LMCacheMP", "Multi")
 
 
 @rule(
     "cache-layout",
     "error",
-    "The attention backends cannot read the cache in one layout.",
+    "The attention backends cannot use the same KV cache layout.",
     source="resolve_kv_cache_layout in vllm/v1/attention/backends/utils.py; rocm_aiter_fa.py; vllm-project/vllm#54180",
     by_release=True,
 )
 def cache_layout(subject: Subject) -> Iterator[Fault]:
-    """The target and the drafter share one cache, so their backends must have a layout in common, and
-    `VLLM_KV_CACHE_LAYOUT` must be among those. ROCM_AITER_FA reads its shuffled layout only one token at a time: it
-    starts, and fails on the first step that verifies a draft.
+    """The target and the drafter share one KV cache, so their backends must support a common layout. If
+    `VLLM_KV_CACHE_LAYOUT` is set, it must name such a layout. ROCM_AITER_FA can read the shuffled layout only one token
+    at a time, so the server starts and then fails on the first step that verifies a draft.
     """
     backends = backends_of(subject)
     chosen = [(stack, layer, backend) for stack in backends.stacks for layer, backend in backends.chosen(stack)]
@@ -56,7 +57,8 @@ def _layout_conflicts(
             yield Fault(
                 (stack.pin and stack.pin.route) or stack.route,
                 f"{backend.name}, which serves {stack.name}, shares no cache layout with {narrowest}.",
-                "Give both models the same backend and cache type, or one of them TRITON_ATTN, which suits any other.",
+                "Use the same backend and cache type for both, or replace one of them with TRITON_ATTN, which works "
+                "with any other backend.",
             )
             return
         if layouts and (not shared or not shared <= layouts):
@@ -68,12 +70,12 @@ def _layout_conflicts(
         remedy = f"Remove {LAYOUT}, or set it to {' or '.join(sorted(shared))}."
         yield Fault(subject.variable_route(LAYOUT), f"{narrowest} cannot read a cache laid out as {written}.", remedy)
     elif is_a_layout and set(layout[:2]) != {"L", "B"} and (cause := _needs_whole_pages(backends, subject)):
-        message = f"The layout {written} scatters each page, and {cause} needs it in one piece."
+        message = f"The layout {written} does not keep each page contiguous, which {cause} requires."
         yield Fault(subject.variable_route(LAYOUT), message, f"Remove {LAYOUT}.")
 
 
 def _needs_whole_pages(backends: Backends, subject: Subject) -> str | None:
-    """What needs a layout that starts with the layer and the block."""
+    """Name the feature, if any, that needs a layout whose first two dimensions are the layer and the block."""
     shapes, splits_keys = set(), set()
     for stack in backends.stacks:
         if stack.checkpoint and stack.layers:
@@ -90,7 +92,7 @@ def _needs_whole_pages(backends: Backends, subject: Subject) -> str | None:
 
 
 def _page_shapes(model: Checkpoint, gpus: int) -> set[tuple[int, int]]:
-    """The heads on one GPU, and their size. A linear layer's state has neither."""
+    """Each page shape, as the KV heads on one GPU and the head size. A linear-attention state counts as (0, 0)."""
     shapes = {(0, 0)} if model.linear_layers else set()
     if model.uses_mla:
         return shapes | ({(1, model.mla_width)} if model.mla_width else set())

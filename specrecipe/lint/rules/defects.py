@@ -1,4 +1,4 @@
-"""Faults that belong to a few releases, and that no table of theirs states."""
+"""Defects of particular vLLM releases that the extracted release data does not show."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -77,12 +77,15 @@ DEFECTS = (
     Defect("0.0", "0.13.0", _drafts_mla_steps_on_rocm, "refuses more than one draft token from an MLA drafter on ROCm"),
     Defect("0.11", "0.15.0", lambda subject: subject.method is DRAFT_MODEL, "refuses draft_model"),
     Defect("0.0", "0.20.0", lambda subject: subject.method is DFLASH, "cannot run DFlash"),
-    Defect("0.0", "0.21.0", _uses_gemma_assistant, "takes a Gemma 4 assistant for a plain draft model, and refuses it"),
+    Defect(
+        "0.0", "0.21.0", _uses_gemma_assistant, "treats a Gemma 4 assistant as an ordinary draft model, and refuses it"
+    ),
     Defect(
         "0.25",
         "0.27.0",
         _uses_gemma_assistant,
-        "can crash at start-up with a Gemma 4 assistant: its V1 runner does not hand it the target's embeddings",
+        "can crash at start-up with a Gemma 4 assistant, because the V1 model runner does not give the assistant the "
+        "target's embeddings",
         "warning",
     ),
     Defect("0.26", "0.28.0", _is_under_built_in_block, "refuses a proposal shorter than the built-in DSpark block"),
@@ -90,7 +93,7 @@ DEFECTS = (
         "0.0",
         "0.34.0",
         lambda subject: subject.method is SUFFIX,
-        "needs the arctic-inference package for suffix decoding, and does not require it",
+        "needs the arctic-inference package for suffix decoding, but does not list it as a dependency",
         "warning",
     ),
     Defect(
@@ -100,7 +103,12 @@ DEFECTS = (
         f"refuses DSpark for this target on ROCm without {MODEL_RUNNER}=1",
     ),
     Defect("0.29", "0.34.0", _asks_for_v1_with_dspark, f"refuses DSpark with {MODEL_RUNNER}=0"),
-    Defect("0.30", "0.31.0", _spreads_a_dense_drafter, "hands expert parallelism to a dense drafter, and refuses it"),
+    Defect(
+        "0.30",
+        "0.31.0",
+        _spreads_a_dense_drafter,
+        "applies expert parallelism to a dense drafter, and then refuses the drafter",
+    ),
     Defect(
         "0.28",
         "0.31.0",
@@ -123,14 +131,14 @@ DEFECTS = (
 @rule(
     "known-defect",
     "error",
-    "The pinned release is known to fail at this.",
+    "The pinned vLLM release has a known defect that affects this configuration.",
     source="vllm/v1/spec_decode/ and vllm/config/ of the releases named",
 )
 def known_defect(subject: Subject) -> Iterator[Fault]:
-    """Some faults belong to a few releases: a Gemma 4 assistant, for one, is refused before 0.21 and can crash in
-    0.25 and 0.26. Others concern DFlash, DSpark, MLA and dense drafters, `draft_model`, ngram, suffix decoding,
-    adaptive verification, and requests with `min_p` or `logit_bias`. The finding names the first release without the
-    fault.
+    """Some defects exist in only a few releases. For example, a Gemma 4 assistant is refused before 0.21 and can crash
+    in 0.25 and 0.26. Other defects affect DFlash, DSpark, MLA and dense drafters, `draft_model`, ngram, suffix
+    decoding, adaptive verification, and requests with `min_p` or `logit_bias`. The finding names the first release
+    without the defect.
     """
     version = subject.plan.runtime.version
     number = version_number(version)

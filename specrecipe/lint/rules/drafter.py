@@ -29,8 +29,8 @@ OMNI_DSPARK = "Qwen3OmniDSparkModel"
 
 @rule("missing-drafter", "error", "The method needs a drafter, and the recipe names none.", source=SPECULATORS)
 def missing_drafter(subject: Subject) -> Iterator[Fault]:
-    """`draft_model`, EAGLE and DFlash always need one. DSpark does unless the target has one built in; without
-    it, vLLM takes the target itself for a DeepSeek-V4 drafter and fails when its engine starts.
+    """`draft_model`, EAGLE and DFlash always need a drafter. DSpark needs one unless the target has one built in. If
+    DSpark has none, vLLM tries to load the target as a DeepSeek-V4 drafter, and fails when its engine starts.
     """
     method, target = subject.method, subject.target
     if subject.names_drafter or "subfolder" in subject.options:
@@ -41,7 +41,7 @@ def missing_drafter(subject: Subject) -> Iterator[Fault]:
     elif method is DSPARK and target and target.complete and not target.built_in_dspark:
         family = target.text_model_type or ""
         may_hold_one = family.startswith(("minimax_m3", "mistral_large_4", "inkling2"))
-        message = f"dspark needs a drafter, since the config of {target.model} declares none built in."
+        message = f"dspark needs a drafter, and the config of {target.model} does not declare a built-in one."
         yield Fault(METHOD, message, remedy, "warning" if may_hold_one else None)
 
 
@@ -56,11 +56,15 @@ def _ships_drafter(subject: Subject) -> bool:
     )
 
 
-@rule("unused-drafter", "warning", "The method has no use for a drafter.", source=SPECULATORS)
+@rule("unused-drafter", "warning", "A drafter is named, but the method does not use one.", source=SPECULATORS)
 def unused_drafter(subject: Subject) -> Iterator[Fault]:
     """N-gram and suffix decoding draft from text that they have already seen. vLLM ignores the checkpoint."""
     if subject.names_drafter and subject.method.looks_up:
-        yield Fault(DRAFTER, f"{subject.method} never loads a drafter.", "Remove it, or use the drafter's method.")
+        yield Fault(
+            DRAFTER,
+            f"{subject.method} never loads a drafter.",
+            "Remove it, or switch to the method that it was made for.",
+        )
 
 
 @rule(
@@ -70,19 +74,27 @@ def unused_drafter(subject: Subject) -> Iterator[Fault]:
     source="maybe_override_with_speculators in vllm/transformers_utils/config.py",
 )
 def drafter_as_target(subject: Subject) -> Iterator[Fault]:
-    """A drafter cannot run alone. Given a speculators checkpoint as its model, vLLM serves the verifier that it
-    names instead, and replaces the method and length, so the server would not be the one that the recipe describes.
-    It is a warning where only the name says that the checkpoint is a speculator.
+    """A drafter cannot run alone. If the model is a checkpoint in the speculators format, vLLM serves the verifier (the
+    target) that the checkpoint names, and overrides the method and the proposal length. The server would then differ
+    from the recipe. This is a warning if only the checkpoint's name suggests that it is a drafter.
     """
     target, name = subject.target, subject.plan.target.name
     if target and target.drafter_format:
         remedy = f"Move it to speculation.drafter, and serve {target.verifier or 'the model that it drafts for'}."
+        remedy += _switch_to(target.method, subject)
         yield Fault(MODEL, f"{target.model} is a drafter for {target.method}, not a model to serve.", remedy)
     elif not target and subject.recipe.speculation.drafter != name and (method := method_in_speculator_name(name)):
-        message = f"By its name, {name} is a drafter for {method}. vLLM would serve its verifier and draft with it."
-        yield Fault(
-            MODEL, message, "Move it to `speculation.drafter`, and serve the model that it drafts for.", "warning"
+        message = (
+            f"The name {name} suggests a drafter for {method}. vLLM would serve the target that it was trained for, "
+            "with this checkpoint as the drafter."
         )
+        remedy = "Move it to `speculation.drafter`, and serve the model that it drafts for."
+        yield Fault(MODEL, message, remedy + _switch_to(method, subject), "warning")
+
+
+def _switch_to(method: Method | None, subject: Subject) -> str:
+    """An extra sentence for the remedy, if the current method would ignore the drafter."""
+    return f" Also set method: {method}, since {subject.method} loads no drafter." if subject.method.looks_up else ""
 
 
 @rule(
@@ -92,8 +104,8 @@ def drafter_as_target(subject: Subject) -> Iterator[Fault]:
     source=f"_resolve_checkpoint_config_class in {SPECULATORS}",
 )
 def drafter_format(subject: Subject) -> Iterator[Fault]:
-    """vLLM refuses some wrong pairs at once. Others, such as an EAGLE-3 drafter run as `dspark` or `draft_model`,
-    pass its configuration and fail when the weights load.
+    """vLLM refuses some combinations of drafter and method at once. Others, such as an EAGLE-3 drafter run as `dspark`
+    or `draft_model`, pass its configuration checks and fail when the weights load.
     """
     drafter, method = subject.drafter, subject.method
     if not method.loads_weights:
@@ -110,8 +122,8 @@ def drafter_format(subject: Subject) -> Iterator[Fault]:
         message = f"A Qwen3-Omni target takes only a {OMNI_DSPARK}, and this is a {drafter.architecture}."
         yield Fault(DRAFTER, message, "Name a drafter that was converted for Qwen3-Omni.")
     elif method is DRAFT_MODEL and subject.release.mtp_head(drafter):
-        message = f"vLLM loads {drafter.model} as an MTP head, not as a whole model, because of its family."
-        yield Fault(DRAFTER, message, "Use method: mtp without a drafter, if the target has a head.", "warning")
+        message = f"vLLM loads models of the same family as {drafter.model} as an MTP head, not as a whole model."
+        yield Fault(DRAFTER, message, "Use method: mtp without a drafter, if the target has an MTP head.", "warning")
 
 
 def _against_publication(drafter: str | None, method: Method) -> Iterator[Fault]:
@@ -147,7 +159,9 @@ def _is_surely_not_for(method: Method, drafter: Checkpoint) -> bool:
     by_release=True,
 )
 def unsupported_drafter(subject: Subject) -> Iterator[Fault]:
-    """Drafter formats appear before vLLM reads them, and some go again: P-EAGLE went in 0.34."""
+    """New drafter formats are published before vLLM supports them, and vLLM drops some old ones. For example, P-EAGLE
+    was removed in 0.34.
+    """
     drafter, release = subject.drafter, subject.release
     if drafter is None or not subject.method.loads_weights or subject.method.name not in release.methods:
         return
@@ -164,7 +178,10 @@ def unsupported_drafter(subject: Subject) -> Iterator[Fault]:
         and drafter.text_model_type not in (None, "llama", "qwen3")
         and subject.has(Feature.CHECKS_EAGLE3_LAYERS)
     ):
-        message = f"{subject.vllm} builds EAGLE-3 speculators of llama or qwen3 layers, not {drafter.text_model_type}."
+        message = (
+            f"{subject.vllm} supports EAGLE-3 speculators only with llama or qwen3 layers, not "
+            f"{drafter.text_model_type}."
+        )
         yield Fault(DRAFTER, message, "Name another drafter.")
     elif drafter.is_assistant and not release.mtp_head(drafter):
         remedy = other_releases(drafter.model_type or "", release, lambda other: other.mtp_heads)
@@ -205,16 +222,21 @@ def no_mask_token(subject: Subject) -> Iterator[Fault]:
 
 @rule("unpinned-drafter", "warning", "The target's revision is pinned, and the drafter's is not.", source=SPECULATORS)
 def unpinned_drafter(subject: Subject) -> Iterator[Fault]:
-    """vLLM does not hand the target's revision on, so a restarted pod takes whatever the drafter's repository
-    holds that day. For native MTP the rendered command already repeats the target's revision.
+    """vLLM does not apply the target's revision to the drafter, so a restarted pod loads whatever the drafter's
+    repository holds at that time. Native MTP is not affected, because the rendered command passes the target's revision
+    for the MTP head too.
     """
     drafter = subject.plan.speculator.drafter
     is_loaded = drafter and not drafter.is_folder and subject.method.loads_weights
     if drafter and is_loaded and _is_pinned(subject.plan.target, subject) and not _is_pinned(drafter, subject):
         remedy = "Run `specrecipe lock`, or set speculation.revision."
-        yield Fault(DRAFTER, f"{drafter.name} can change under a target that is pinned.", remedy)
+        yield Fault(
+            DRAFTER,
+            f"The target is pinned to a revision, but the drafter {drafter.name} is not, so it can change.",
+            remedy,
+        )
 
 
 def _is_pinned(model: ServedModel, subject: Subject) -> bool:
-    """The lock pins nothing in a file that is linted in place."""
+    """The lock file pins revisions only for recipes, not for a manifest or a script."""
     return bool(model.asked_revision if subject.host else model.revision)

@@ -1,4 +1,4 @@
-"""`vllm.env` against the variables that the release reads."""
+"""Rules that check `vllm.env` against the variables that the release reads."""
 
 from collections.abc import Iterator
 
@@ -25,8 +25,9 @@ SUCCESSORS = {
     by_release=True,
 )
 def unknown_variable(subject: Subject) -> Iterator[Fault]:
-    """vLLM logs one line and carries on, so a tuning variable can be dead for months. It is an error where vLLM
-    refuses to start: for a few removed variables, and for any with `fail-on-environ-validation`.
+    """vLLM logs one line and carries on, so a tuning variable can have no effect for months before anyone notices. This
+    is an error if vLLM refuses to start, which it does for a few removed variables, and for any unknown one with
+    `fail-on-environ-validation`.
     """
     release = subject.release
     for name, value in subject.env.items():
@@ -58,8 +59,8 @@ def _is_read_anyway(name: str, subject: Subject) -> bool:
 
 @rule("invalid-variable-value", "error", "A variable does not take this value.", source="vllm/envs.py", by_release=True)
 def invalid_variable_value(subject: Subject) -> Iterator[Fault]:
-    """A bad number or choice stops the engine. A switch that is neither 1 nor true is silently off, which is a
-    warning.
+    """An invalid number or choice stops the engine. vLLM may silently read a boolean value other than 1 or true as off,
+    and lint reports that as a warning.
     """
     for name, value in subject.env.items():
         setting = subject.release.variables.get(name)
@@ -73,7 +74,7 @@ def invalid_variable_value(subject: Subject) -> Iterator[Fault]:
             )
     hip, cuda = (subject.env.get(f"{kind}_VISIBLE_DEVICES") for kind in ("HIP", "CUDA"))
     if subject.gpu and hip and cuda and hip != cuda:
-        message = "HIP_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES differ, and vLLM fails on import."
+        message = "HIP_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES differ, so vLLM fails on import."
         yield Fault(
             subject.variable_route("CUDA_VISIBLE_DEVICES"),
             message,
@@ -81,10 +82,10 @@ def invalid_variable_value(subject: Subject) -> Iterator[Fault]:
         )
 
 
-@rule("aiter-is-off", "warning", "An AITER switch is on, and AITER itself is not.", source="vllm/_aiter_ops.py")
+@rule("aiter-is-off", "warning", "An AITER feature is turned on, but AITER itself is off.", source="vllm/_aiter_ops.py")
 def aiter_is_off(subject: Subject) -> Iterator[Fault]:
-    """AITER's kernels are chosen only under the master switch, which is off by default and which the official
-    image does not set.
+    """vLLM uses AITER's kernels only if `VLLM_ROCM_USE_AITER` is on. It is off by default, and the official image does
+    not set it.
     """
     if not subject.gpu or subject.variable_on(AITER) or not (subject.image.is_official or AITER in subject.env):
         return

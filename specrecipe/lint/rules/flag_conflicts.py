@@ -37,7 +37,7 @@ _FLOAT_TYPES = {"half": "float16", "float": "float32"}
     by_release=True,
 )
 def flag_conflict(subject: Subject) -> Iterator[Fault]:
-    """vLLM checks such pairs one at a time as it starts, so each costs a deploy to find."""
+    """vLLM checks these combinations one at a time as it starts, so finding each one costs a deployment."""
     args = subject.args
     if not args.all:
         return
@@ -46,10 +46,14 @@ def flag_conflict(subject: Subject) -> Iterator[Fault]:
             yield Fault(subject.flag_route(flag), f"--{flag} needs --{needed}.", f"Set {needed} too, or remove this.")
     for flag, other in EXCLUDES.items():
         if args.switch(flag) and args.switch(other):
-            yield Fault(subject.flag_route(flag), f"--{flag} cannot go with --{other}.", "Remove one of them.")
+            yield Fault(subject.flag_route(flag), f"--{flag} cannot be used with --{other}.", "Remove one of them.")
     for flag, (json_flag, key) in SAME_AS_KEY.items():
         if flag in args and args.mapping(json_flag).get(key) not in (None, "auto"):
-            yield Fault(subject.flag_route(flag), f"--{flag} repeats {key} of --{json_flag}.", "Remove one of them.")
+            yield Fault(
+                subject.flag_route(flag),
+                f"--{flag} and {key} in --{json_flag} set the same thing.",
+                "Remove one of them.",
+            )
     for flag, message, remedy in _misfits(subject):
         yield Fault(subject.flag_route(flag), message, remedy)
 
@@ -57,9 +61,17 @@ def flag_conflict(subject: Subject) -> Iterator[Fault]:
 def _misfits(subject: Subject) -> Iterator[tuple[str, str, str]]:
     args, target = subject.args, subject.target
     if args.switch("enable-expert-parallel") and target and target.lacks("experts") and target.full_layers:
-        yield "enable-expert-parallel", f"{target.model} is dense, so it has no experts to spread.", "Remove the flag."
+        yield (
+            "enable-expert-parallel",
+            f"{target.model} is a dense model, so it cannot use expert parallelism.",
+            "Remove the flag.",
+        )
     if args.switch("enable-eplb") and subject.hardware.tensor_parallel * subject.hardware.data_parallel == 1:
-        yield "enable-eplb", "One GPU has no experts to balance.", "Remove the flag, or raise hardware.tensor_parallel."
+        yield (
+            "enable-eplb",
+            "Expert load balancing needs more than one GPU.",
+            "Remove the flag, or raise hardware.tensor_parallel.",
+        )
     if args.switch("enable-lora") and subject.target_class and not subject.target_class.lora:
         yield "enable-lora", f"{subject.target_class.name} has no LoRA support in {subject.vllm}.", "Remove the flag."
     cache, dtype = args.text("kv-cache-dtype"), args.text("dtype") or "auto"
@@ -71,13 +83,13 @@ def _misfits(subject: Subject) -> Iterator[tuple[str, str, str]]:
 @rule(
     "flag-against-speculation",
     "error",
-    "A flag cannot be used with this speculation.",
+    "A flag cannot be used with these speculation settings.",
     source="vllm/config/vllm.py",
     by_release=True,
 )
 def flag_against_speculation(subject: Subject) -> Iterator[Fault]:
-    """Fast prefill skips the hidden states that most drafters read. Watermarking needs the drafter's
-    probabilities.
+    """`kv-sharing-fast-prefill` skips the hidden states that most drafters read. Watermarking needs the token
+    probabilities of a drafter.
     """
     args = subject.args
     if subject.method is NONE:
@@ -87,7 +99,9 @@ def flag_against_speculation(subject: Subject) -> Iterator[Fault]:
         yield Fault(subject.flag_route("kv-sharing-fast-prefill"), message, "Remove the flag.")
     if "watermark-config" in args and (obstacle := _watermark_obstacle(subject)):
         yield Fault(
-            subject.flag_route("watermark-config"), f"Watermarked speculation needs {obstacle}.", "Set that too."
+            subject.flag_route("watermark-config"),
+            f"Watermarking with speculative decoding needs {obstacle}.",
+            "Set that, or remove the flag.",
         )
 
 
@@ -107,12 +121,12 @@ def _watermark_obstacle(subject: Subject) -> str | None:
 @rule(
     "statistics-disabled",
     "error",
-    "Acceptance has a floor, and the counters behind it are switched off.",
+    "The smoke test has a floor on acceptance, but vLLM's statistics are turned off.",
     source="vllm/v1/engine/async_llm.py",
 )
 def statistics_disabled(subject: Subject) -> Iterator[Fault]:
-    """With `disable-log-stats` vLLM counts no drafts, so the smoke test can reach no verdict on acceptance. Without
-    a floor it is a warning: nothing would show a drafter that has stopped being accepted.
+    """With `disable-log-stats`, vLLM counts no drafts, so the smoke test cannot check acceptance. Without a floor on
+    acceptance this is a warning, because nothing would show it if drafts stopped being accepted.
     """
     if subject.method is not NONE and subject.args.switch("disable-log-stats"):
         has_floor = any(LIMITS[key].measures == "acceptance" for key in subject.plan.smoke.limits())

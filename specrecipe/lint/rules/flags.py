@@ -1,4 +1,4 @@
-"""`vllm.args` against the release's own parser."""
+"""Rules that check `vllm.args` against the release's argument parser."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from specrecipe.recipe.source import Route
 from specrecipe.recipe.values import shown
 
 PARSER = "vllm/engine/arg_utils.py"
-# The parser takes any word for these, and vLLM later fails on one that it does not know. Other flags may not fail.
+# The parser accepts any value for these flags, and vLLM fails later on an unknown one. Other flags may not fail.
 LOOKED_UP = (
     "config-format",
     "distributed-executor-backend",
@@ -58,10 +58,11 @@ def _flag_remedy(name: str, release: Release) -> str:
     )
 
 
-@rule("abbreviated-flag", "warning", "A flag's name is cut short.", source=PARSER, by_release=True)
+@rule("abbreviated-flag", "warning", "A flag's name is abbreviated.", source=PARSER, by_release=True)
 def abbreviated_flag(subject: Subject) -> Iterator[Fault]:
-    """vLLM takes the start of a name while only one flag starts that way, so the next release can break it. It is
-    an error where the flag belongs to a typed key, because the manifests would no longer match the command.
+    """vLLM accepts an abbreviation as long as only one flag starts with it, so a new flag in the next release can break
+    it. This is an error if the flag has a dedicated recipe key, such as `hardware.tensor_parallel`, because the
+    manifests would not match the command.
     """
     for argument in subject.args.all:
         if argument.setting and argument.abbreviated:
@@ -70,16 +71,21 @@ def abbreviated_flag(subject: Subject) -> Iterator[Fault]:
             if name in TYPED_FLAGS:
                 yield Fault(_route(argument), message, f"Set {TYPED_FLAGS[name]} instead.", "error")
             elif name in LAUNCH_FLAGS:
-                yield Fault(_route(argument), message, "Remove it: that flag is bound at launch.", "error")
+                yield Fault(
+                    _route(argument),
+                    message,
+                    "Remove it: specrecipe sets that flag when it launches the server.",
+                    "error",
+                )
             else:
                 yield Fault(_route(argument), message, "Write the name in full.")
 
 
 @rule("invalid-flag-value", "error", "A flag does not take this value.", source=PARSER, by_release=True)
 def invalid_flag_value(subject: Subject) -> Iterator[Fault]:
-    """Types, limits and choices come from the release's own parser and configuration, and the names of tokenizer
-    modes, quantizations and parsers from its registries. An unknown name is a warning where a plugin may add it, or
-    where vLLM never looks it up.
+    """Types, limits and choices come from the release's parser and configuration classes. The names of tokenizer modes,
+    quantizations and parsers come from its registries. An unknown name is only a warning if a plugin may add it, or if
+    vLLM never looks it up.
     """
     for argument in subject.args.all:
         if argument.setting is None:
@@ -99,12 +105,16 @@ def _wrong_count(argument: Argument, setting: Setting) -> Fault | None:
             _route(argument), f"{flag} does not take JSON, so it has no keys.", f"Write '{setting.name}: VALUE'."
         )
     if setting.is_boolean:
-        return Fault(_route(argument), f"{flag} is a switch.", "Write true or false.") if count else None
+        return (
+            Fault(_route(argument), f"{flag} is an on/off flag and takes no other value.", "Write true or false.")
+            if count
+            else None
+        )
     if not count and not (setting.value_optional and argument.on):
         remedy = (
             "Write the value in place of true." if argument.on else "Give it a value, or write null to leave it out."
         )
-        return Fault(_route(argument), f"{flag} takes a value, and is not a switch.", remedy)
+        return Fault(_route(argument), f"{flag} needs a value. It is not an on/off flag.", remedy)
     if count > 1 and not (setting.many or setting.repeated):
         remedy = "For a JSON list, put it in quotes." if setting.takes_json else "Keep one of them."
         return Fault(_route(argument), f"{flag} takes one value, not {count}.", remedy)
@@ -161,15 +171,15 @@ def _is_looked_up(flag: str, subject: Subject) -> bool:
 @rule(
     "memory-utilization-set",
     "note",
-    "`gpu-memory-utilization` holds back memory that this release would use.",
+    "`gpu-memory-utilization` leaves memory unused that this release would give to the KV cache.",
     source="vllm/config/cache.py",
 )
 def memory_utilization_set(subject: Subject) -> Iterator[Fault]:
-    """From 0.34, vLLM measures memory after warm-up and gives all the rest to the KV cache. A fraction carried over
-    from older commands only shrinks the cache of a GPU that the pod has to itself.
+    """From 0.34, vLLM measures memory use after warm-up and gives all the free memory to the KV cache. If the pod has
+    the GPU to itself, a fraction copied from an older command only makes the cache smaller.
     """
     flag, args = "gpu-memory-utilization", subject.args
     is_measured = subject.gpu and subject.has(Feature.MEASURES_MEMORY) and "kv-transfer-config" not in args
     if is_measured and args.text(flag) not in (None, "1", "1.0"):
-        message = f"{subject.vllm} sizes the cache from measured memory, and this caps it."
+        message = f"{subject.vllm} gives all free memory to the KV cache, and this flag limits that."
         yield Fault(subject.flag_route(flag), message, "Remove it, unless something else shares the GPU.")

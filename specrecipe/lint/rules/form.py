@@ -13,71 +13,83 @@ declare(
     Rule(
         "over-limit",
         "error",
-        "The file is past a limit on size, nesting, aliases or bases.",
-        "The limits lie far above real use, and keep a broken file from stalling a pull request's checks.",
+        "The file exceeds a limit on size, nesting, aliases or bases.",
+        "The limits are far above normal use. They keep a broken file from stalling a pull request's checks.",
     ),
     Rule("duplicate-key", "error", "A key is set twice.", "Most YAML readers would silently keep the last value."),
-    Rule("unknown-key", "error", "The format has no such key.", "A misspelt key would otherwise have no effect."),
+    Rule(
+        "unknown-key", "error", "The recipe format has no such key.", "A misspelt key would otherwise have no effect."
+    ),
     Rule(
         "missing-key",
         "error",
-        "A required key is absent.",
-        "vLLM guesses a missing method from the drafter's path, and crashes or guesses without a proposal length.",
+        "A required key is missing.",
+        "Without a method, vLLM guesses one from the drafter's path. Without a proposal length, it guesses or crashes.",
     ),
     Rule(
-        "invalid-value", "error", "A value has the wrong form, or stands in the wrong place.", "It cannot be compiled."
+        "invalid-value",
+        "error",
+        "A value has the wrong form, or is in the wrong place.",
+        "The recipe cannot be compiled.",
     ),
-    Rule("invalid-extends", "error", "A base is missing, or the bases form a circle.", "The recipe cannot be merged."),
+    Rule(
+        "invalid-extends",
+        "error",
+        "A base is missing, or the bases extend each other in a cycle.",
+        "The recipe cannot be merged.",
+    ),
     Rule(
         "empty-value",
         "warning",
         "A flag in vllm.args has no value.",
-        "An empty value is null, which removes a flag. A switch needs `true`.",
+        "YAML reads an empty value as null, which removes the flag. To turn a flag on, write `true`.",
     ),
     Rule(
         "speculation-off",
         "note",
         "`method: none` leaves other settings without effect.",
-        "They may stay in the file, so that turning speculation back on is one line too.",
+        "They may stay in the file, so that turning speculation back on is a one-line change.",
     ),
     Rule(
         "name-collision",
         "error",
-        "Two recipes have one name, or one name for their Services.",
+        "Two recipes, or their Services, have the same name.",
         "They would render to the same folder, and replace each other's objects in a namespace.",
     ),
     Rule(
         "unknown-recipe",
         "warning",
         "An entry under `recipes` in a site file names no recipe.",
-        "Its values reach no server. After a typing mistake or a rename, the recipe would run without its replicas and "
-        "floors. Lint looks beside the recipes that it was given, and in the rest of their git repository.",
+        "The entry's values are not used. After a typo or a rename, the recipe would run without the replicas and "
+        "floors that the entry sets. Lint looks for the recipe next to the recipes that it was given, and in the "
+        "rest of their git repository.",
     ),
     Rule(
         "site-override",
         "note",
-        "A site's value for every recipe replaces one that a recipe sets itself.",
-        "A site file merges last, so the recipe's own line has no effect on that site. A value under the recipe's name "
-        "in `recipes` is taken as meant, and so is one that replaces what a base gives. An entry that undoes "
-        "`method: none` is a warning.",
+        "A site-wide value overrides one that a recipe sets.",
+        "A site file is merged last, so the line in the recipe has no effect on that site. Lint treats two overrides "
+        "as intended: a value under the recipe's name in `recipes`, and a value that replaces one from a base. An "
+        "entry that overrides `method: none` is a warning.",
     ),
     Rule(
         "unlocked-checkpoint",
         "error",
-        "With `--locked`: no lock holds a hub checkpoint.",
-        "Its name may be misspelt, its fit may be unchecked, and a push to the hub changes what is served.",
+        "With `--locked`: a hub checkpoint is not in a lock file.",
+        "Its name may be misspelt, lint may be unable to check that the target and the drafter match, and a push to "
+        "the hub changes what is served.",
     ),
     Rule(
         "unreadable-checkpoint",
         "error",
-        "With `--online`: the hub does not give a checkpoint's facts.",
-        "A repository or revision that the hub does not show is an error. One that is gated, or that is not in the "
-        "Hugging Face format, is a warning, since the server may be able to read it.",
+        "With `--online`: a checkpoint cannot be read from the hub.",
+        "It is an error if the hub does not show the repository or the revision. It is a warning if the repository "
+        "is gated or is not in the Hugging Face format, because the server may still be able to read it.",
     ),
     Rule(
         "bad-suppression",
         "warning",
-        "A suppression lacks its reason or names no rule.",
+        "A suppression comment gives no reason, or names no existing rule.",
         "It has no effect. Write `# specrecipe: ignore[RULE] the reason`.",
     ),
 )

@@ -10,14 +10,15 @@ from specrecipe.lint.subject import LENGTH, Subject
 from specrecipe.plan.context import SEQUENCES, Budget
 
 SIZING = "_set_cudagraph_sizes in vllm/config/vllm.py"
-# Where several are set, the first is taken to be what limits a decoding batch.
+# If several of these are set, the first one is reported as the limit on a decoding batch.
 LIMITS = (*keys.SHARED, keys.DECODE_TOKENS, keys.DECODE_SIZES, keys.DECODE_MOST, keys.MIXED_SIZES, keys.MIXED_MOST)
 
 
 @rule("graph-sizes", "error", "vLLM refuses these graph sizes.", source=SIZING, by_release=True)
 def graph_sizes(subject: Subject) -> Iterator[Fault]:
-    """A list of sizes must agree with its maximum. The older pair of settings, which sizes all graphs at once,
-    cannot be mixed with the keys that size prefill and decode graphs apart.
+    """A list of graph sizes must agree with the maximum that is set for it. The two older settings,
+    `cudagraph_capture_sizes` and `max_cudagraph_capture_size`, size all graphs at once. They cannot be mixed with the
+    keys that size prefill and decode graphs separately.
     """
     budget, settings = subject.plan.budget, GraphSettings(subject)
     if budget is None or not subject.gpu or settings.switched_off:
@@ -28,7 +29,7 @@ def graph_sizes(subject: Subject) -> Iterator[Fault]:
     if shared and split and settings.can_be_split:
         yield Fault(
             settings.route(shared[0]),
-            f"{settings.name(shared[0])} cannot go with {split[0]}, unless both give the same sizes.",
+            f"{settings.name(shared[0])} cannot be used with {split[0]}, unless both give the same sizes.",
             f"Remove it, and size prefill graphs with {keys.MIXED_MOST}.",
             "warning" if Graphs(subject, budget).may_match_shared_table() else None,
         )
@@ -41,18 +42,18 @@ def graph_sizes(subject: Subject) -> Iterator[Fault]:
 def _refusals(settings: GraphSettings, budget: Budget) -> Iterator[tuple[str, str, str]]:
     sizes, most = settings.sizes(keys.SHARED_SIZES, budget.tokens), settings.most(keys.SHARED_MOST)
     if settings.is_empty(keys.SHARED_SIZES):
-        yield keys.SHARED_SIZES, "is empty", "Remove it. --enforce-eager switches graphs off."
+        yield keys.SHARED_SIZES, "is empty", "Remove it. To turn graphs off, use --enforce-eager."
     elif most is not None and most < 1:
-        yield keys.SHARED_MOST, "must be at least 1", "Remove it. --enforce-eager switches graphs off."
+        yield keys.SHARED_MOST, "must be at least 1", "Remove it. To turn graphs off, use --enforce-eager."
     elif sizes is not None and most not in (None, largest := max(sizes, default=0)):
-        yield keys.SHARED_MOST, f"is {most}, and the largest size that fits a step is {largest}", "Remove it."
+        yield keys.SHARED_MOST, f"is {most}, but the largest listed size that fits in a step is {largest}", "Remove it."
     for sizes_key, most_key, limit in (
         (keys.MIXED_SIZES, keys.MIXED_MOST, budget.tokens),
         (keys.DECODE_SIZES, keys.DECODE_MOST, budget.sequences),
     ):
         most, largest = settings.most(most_key), max(settings.sizes(sizes_key, limit) or [0])
         if most is not None and 0 <= most < largest:
-            yield most_key, f"is {most}, and {sizes_key} holds {largest}", "Remove it."
+            yield most_key, f"is {most}, but {sizes_key} includes {largest}", "Remove it."
 
 
 @rule(
@@ -62,10 +63,12 @@ def _refusals(settings: GraphSettings, budget: Budget) -> Iterator[tuple[str, st
     source=f"{SIZING}; vllm/v1/worker/gpu/cudagraph_utils.py",
 )
 def batch_without_graph(subject: Subject) -> Iterator[Fault]:
-    """Such a step launches each kernel from Python, and nothing in the log says so. The limit counts tokens, drafts
-    included: ROCm's default of 512 holds 64 requests at a length of 7, and 32 at 15. It is a warning where a declared
-    load reaches the limit: `max-num-seqs`, the smoke test's concurrency or the autoscaler's target. Otherwise, with
-    speculation on, it is a note.
+    """A step without a graph launches each kernel from Python, and nothing in the log says so. The graph limit counts
+    tokens, including drafts. ROCm's default of 512 holds 64 requests at a proposal length of 7, and 32 requests at a
+    length of 15.
+
+    This is a warning if the configured load reaches the limit. That load is `max-num-seqs`, the smoke test's
+    concurrency or the autoscaler's target. Otherwise it is a note, which appears only with speculation on.
     """
     budget = subject.plan.budget
     if budget is None or not subject.gpu:
@@ -84,7 +87,7 @@ def batch_without_graph(subject: Subject) -> Iterator[Fault]:
     key = next((key for key in LIMITS if key in settings), None)
     limit = settings.name(key) if key else f"the default limit of {graphs.default_tokens:,} tokens"
     each = f", at {missed.tokens} tokens each," if missed.tokens > 1 else ""
-    message = f"Batches of {missed.first} or more requests{each} are past {limit} and run without a graph"
+    message = f"Batches of {missed.first} or more requests{each} exceed {limit} and run without a graph"
     route = subject.flag_route(SEQUENCES) if SEQUENCES in subject.args else LENGTH
     yield Fault(
         settings.route(key) if key else route,
@@ -95,7 +98,7 @@ def batch_without_graph(subject: Subject) -> Iterator[Fault]:
 
 
 def _declared_load(subject: Subject) -> tuple[int, str]:
-    """The most requests that one engine is said to decode at once."""
+    """The largest batch size that the recipe expects of one engine, and the setting that says so."""
     autoscale, engines = subject.plan.kubernetes.keda, subject.hardware.data_parallel
     shared_out = " for each engine" if engines > 1 else ""
     loads = {

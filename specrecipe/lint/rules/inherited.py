@@ -1,4 +1,4 @@
-"""Settings that are chosen for the target, and that fail its drafter."""
+"""Settings that suit the target but break its drafter."""
 
 from collections.abc import Iterator
 
@@ -24,8 +24,9 @@ STREAMING_FORMATS = ("auto", "modelexpress", "runai_streamer", "runai_streamer_s
     by_release=True,
 )
 def unquantized_experts(subject: Subject) -> Iterator[Fault]:
-    """A drafter inherits `moe-backend`, and quantizers often leave the MTP layer in 16 bits. vLLM then fails once it
-    has loaded the target. It is a warning where only the config's list of excluded layers says so.
+    """A drafter inherits `moe-backend`, and quantization tools often leave the MTP layer in 16 bits. vLLM then fails
+    after it has loaded the target. This is a warning if the only evidence is the config's list of layers that were
+    excluded from quantization.
     """
     args = subject.args
     if args.switch("enable-lora") or "quantization" in args or "quantization-config" in args:
@@ -48,7 +49,7 @@ def _needs_quantized(backend: object, subject: Subject) -> bool:
 
 
 def _has_plain_experts(model: Checkpoint) -> bool:
-    """Borrowed shapes say nothing of the copy's precision."""
+    """Shapes that are borrowed from another checkpoint do not show whether this one is quantized."""
     return bool(model.experts and model.lacks("quantization") and not (model.weight_format or model.borrowed_from))
 
 
@@ -68,8 +69,9 @@ def _plain_drafter(head: Checkpoint, route: Route, backend: str, subject: Subjec
     by_release=True,
 )
 def object_store(subject: Subject) -> Iterator[Fault]:
-    """vLLM copies only the small files of an `s3://`, `gs://` or `az://` model to a folder, and streams the weights.
-    A drafter inside the target is looked for in that folder: DSpark's always, and an MTP head before 0.29.
+    """For an `s3://`, `gs://` or `az://` model, vLLM copies only the small files to a local folder, and streams the
+    weights. It then looks for a built-in drafter's weights in that folder, where they are missing. This affects DSpark
+    in every release, and MTP before 0.29.
     """
     model, method = subject.plan.target.name, subject.method
     if not model.lower().startswith(OBJECT_STORES):
@@ -88,13 +90,13 @@ def object_store(subject: Subject) -> Iterator[Fault]:
 @rule(
     "unshared-rope",
     "warning",
-    "The target's RoPE is overridden, and that of the drafter inside it is not.",
+    "A RoPE override applies to the target but not to its built-in drafter.",
     source="compose_draft_hf_overrides in vllm/config/speculative.py",
 )
 def unshared_rope(subject: Subject) -> Iterator[Fault]:
-    """A context that is extended with YaRN leaves the drafter on the checkpoint's own positions, and acceptance can
-    fall to nothing while any request is longer than those. From 0.35 vLLM hands on `rope_parameters`, but still not
-    `rope_scaling`, which model cards often use.
+    """If you extend the context with YaRN, the drafter keeps the checkpoint's original position range. Acceptance can
+    then fall to zero while any request is longer than that range. From 0.35, vLLM passes `rope_parameters` on to the
+    drafter, but not `rope_scaling`, which model cards often use.
     """
     args, feature = subject.args, Feature.SHARES_ROPE_OVERRIDES
     is_inside = subject.method.built_in and not subject.names_drafter
@@ -111,8 +113,9 @@ def unshared_rope(subject: Subject) -> Iterator[Fault]:
     source="_discardable_parameters in vllm/v1/worker/gpu_worker.py",
 )
 def sleep_discards_drafter(subject: Subject) -> Iterator[Fault]:
-    """Reloading the weights restores only the target's. The server then answers correctly and more slowly than
-    without speculation, since no draft is accepted. Level 1 sleep keeps both.
+    """After a level 2 sleep, reloading the weights restores the target but not the drafter. The server still answers
+    correctly, but no draft is accepted, so it is slower than without speculation. Level 1 sleep keeps the weights of
+    both.
     """
     if not (subject.method.loads_weights and subject.args.switch("enable-sleep-mode")):
         return

@@ -1,4 +1,4 @@
-"""Rules about the pods. Service links and the grace period need none: the renderer cannot get them wrong."""
+"""Rules about the rendered pods. Service links and the grace period need no rule, since render always sets them."""
 
 from collections.abc import Iterator
 
@@ -16,13 +16,13 @@ OFFLINE_SWITCHES = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
 def no_drain(subject: Subject) -> Iterator[Fault]:
     """With a shutdown timeout of 0, vLLM drops every running request as soon as its pod is told to stop.
 
-    The manifests give it two minutes unless the recipe says otherwise, and a grace period to match.
+    By default, the rendered manifests set a timeout of two minutes and a matching grace period.
     """
     if subject.args.integer(DRAIN_FLAG) == 0:
         yield Fault(
             subject.flag_route(DRAIN_FLAG),
             "A shutdown timeout of 0 aborts running requests at every rollout and node drain.",
-            "Remove it, or give the seconds that your longest replies take.",
+            "Remove it, or set it to the number of seconds that your longest replies take.",
         )
 
 
@@ -33,9 +33,11 @@ def no_drain(subject: Subject) -> Iterator[Fault]:
     source="vllm/entrypoints/serve/middleware/authenticate.py",
 )
 def api_key_alone(subject: Subject) -> Iterator[Fault]:
-    """vLLM asks for its key under /v1 and a few other prefixes. /invocations runs the model without it.
+    """vLLM checks the API key only under /v1 and a few other path prefixes. /invocations runs the model without the
+    key.
 
-    The Service is internal, so this is a note. Whatever exposes it should pass on /v1 alone.
+    This is only a note, because the Service is internal to the cluster. Anything that exposes the Service should
+    forward only /v1.
     """
     site = subject.plan.kubernetes
     if site.secrets.api_key and not site.network_policy:
@@ -48,9 +50,9 @@ def api_key_alone(subject: Subject) -> Iterator[Fault]:
 
 @rule("offline-without-checkpoints", "error", "An offline pod has nowhere to find its checkpoints.")
 def offline_without_checkpoints(subject: Subject) -> Iterator[Fault]:
-    """A pod's cache starts empty, so without the hub a model's id leads nowhere and the server never starts.
+    """A pod's cache starts empty. Without the hub, vLLM cannot resolve a model id and the server never starts.
 
-    `kubernetes.offline`, HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE each take the hub away.
+    `kubernetes.offline`, HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE each turn off access to the hub.
     """
     plan = subject.plan
     from_hub = [model.name for model in plan.models if model.from_hub]
@@ -69,7 +71,7 @@ def offline_without_checkpoints(subject: Subject) -> Iterator[Fault]:
 
 
 def _offline_by(subject: Subject) -> Route | None:
-    """The hub's client reads the first of its two variables that is not empty."""
+    """The setting that takes the pod offline. huggingface_hub reads the first of its two variables that has a value."""
     is_by_key = subject.plan.kubernetes.offline and OFFLINE_SWITCHES[0] not in subject.env
     if is_by_key:
         return "kubernetes", "offline"
@@ -107,37 +109,41 @@ def gpu_groups_missing(subject: Subject) -> Iterator[Fault]:
         )
 
 
-@rule("shared-memory-over-limit", "warning", "The pod's memory limit leaves less than its /dev/shm.")
+@rule("shared-memory-over-limit", "warning", "The pod's memory limit is smaller than its /dev/shm.")
 def shared_memory_over_limit(subject: Subject) -> Iterator[Fault]:
-    """/dev/shm is memory: Kubernetes shrinks it to the pod's limit, and counts what it holds against that limit."""
+    """/dev/shm is kept in memory. Kubernetes caps its size at the pod's memory limit, and counts its contents against
+    that limit.
+    """
     resources = subject.plan.kubernetes.resources
     if resources.memory and size_in_bytes(resources.shared_memory) > size_in_bytes(resources.memory):
         yield Fault(
             ("kubernetes", "resources", "memory"),
-            f"The limit of {resources.memory} cannot hold the {resources.shared_memory} of shared memory.",
+            f"The memory limit of {resources.memory} is less than the {resources.shared_memory} of shared memory.",
             "Raise kubernetes.resources.memory, or lower shared_memory.",
         )
 
 
 @rule("alerts-cannot-work", "error", "The alerts would never fire, or never stop.")
 def alerts_cannot_work(subject: Subject) -> Iterator[Fault]:
-    """Alerts read vLLM's counters, and accepted length is at most the proposal length plus one."""
+    """Alerts and the autoscaler read vLLM's statistics, so those must be on. Accepted length is at most the proposal
+    length plus one, so an alert on a floor that high fires all the time.
+    """
     plan = subject.plan
     if plan.kubernetes.keda and subject.args.switch("disable-log-stats"):
-        message = "Without statistics vLLM counts no requests, so the autoscaler has nothing to go by."
+        message = "With statistics off, vLLM counts no requests, so the autoscaler has no metric to scale on."
         yield Fault(subject.flag_route("disable-log-stats"), message, "Remove disable-log-stats.")
     if not (plan.kubernetes.monitoring and plan.speculator.enabled):
         return
     if subject.args.switch("disable-log-stats"):
         yield Fault(
             subject.flag_route("disable-log-stats"),
-            "Without statistics vLLM counts nothing, so no alert can fire.",
+            "With statistics off, vLLM updates no counters, so no alert can fire.",
             "Remove disable-log-stats.",
         )
     floor, ceiling = plan.kubernetes.alerts.min_accepted_length, subject.length + 1
     if floor and floor >= ceiling:
         yield Fault(
             ("kubernetes", "alerts", "min_accepted_length"),
-            f"Accepted length cannot pass {ceiling} at this proposal length, so a floor of {floor:g} always alerts.",
+            f"Accepted length cannot exceed {ceiling} at this proposal length, so a floor of {floor:g} always alerts.",
             "Set the floor well under what live traffic reaches.",
         )

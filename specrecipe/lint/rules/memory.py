@@ -14,12 +14,13 @@ _SHORTEST_USEFUL_CONTEXT = 2048
 
 @rule("memory-fit", "error", "The weights and one full-length request must fit on each GPU.", source=_SOURCE)
 def memory_fit(subject: Subject) -> Iterator[Fault]:
-    """vLLM finds this out only after it has downloaded and loaded the weights. A model with linear-attention
-    layers also needs a cache block for each of `max-num-seqs`, which is 1,024 unless the recipe lowers it.
+    """vLLM finds this out only after it has downloaded and loaded the weights. A model with linear-attention layers
+    also needs one cache block for each of the `max-num-seqs` requests. That is 1,024 blocks unless the recipe lowers
+    it.
 
-    The figures are lower bounds, and it is an error only when those do not fit. It is a warning when they leave under
-    a tenth of the memory for activations and graphs, or rest on something that lint cannot see. `specrecipe memory`
-    shows the whole breakdown.
+    Lint's figures are lower bounds, so it reports an error only if even those do not fit. It reports a warning if they
+    leave less than a tenth of the memory for activations and graphs, or if they depend on something that lint cannot
+    see. `specrecipe memory` shows the full breakdown.
     """
     serving = serving_of(subject.plan) if subject.target else None
     if serving is None:
@@ -53,7 +54,7 @@ def _over_capacity(need: MemoryNeed, gpu: str) -> Fault:
         f"that vLLM may use: {need.breakdown()}."
     )
     if serving.unmodelled:
-        message += f" That takes no account of {', '.join(serving.unmodelled)}."
+        message += f" This estimate ignores {', '.join(serving.unmodelled)}."
     elif need.needed <= (need.usable or 0):
         message += " That leaves little for activations and graphs."
     elif not need.cannot_fit:
@@ -66,22 +67,22 @@ def _remedy(serving: Serving) -> str:
     layout = smallest_layout(serving)
     ways = [f"The smallest layout that fits is {layout}." if layout else "No layout of up to 8 nodes fits."]
     if context := _longest_context(serving):
-        ways.append(f"This one fits with target.max_model_len: {context}.")
+        ways.append(f"The current layout fits with target.max_model_len: {context}.")
     if sequences := _most_sequences(serving):
-        ways.append(f"This one fits with --{SEQUENCES} {sequences}.")
+        ways.append(f"The current layout fits with --{SEQUENCES} {sequences}.")
     if serving.utilization < 1 and estimate(serving._replace(utilization=1)).fits:
-        ways.append("A higher gpu-memory-utilization would do too.")
+        ways.append("It would also fit with a higher gpu-memory-utilization.")
     return " ".join(ways)
 
 
 def _most_sequences(serving: Serving) -> int | None:
-    """A power of two."""
+    """The largest max-num-seqs that fits, as a power of two."""
     counts = (1 << power for power in reversed(range(serving.blocks_at_start.bit_length())))
     return next((count for count in counts if estimate(serving._replace(blocks_at_start=count)).fits), None)
 
 
 def _longest_context(serving: Serving) -> int | None:
-    """A power of two."""
+    """The longest context that fits, as a power of two."""
     context = 1 << (serving.context or 1).bit_length() >> 1
     while context >= _SHORTEST_USEFUL_CONTEXT:
         if estimate(serving._replace(context=context)).fits:

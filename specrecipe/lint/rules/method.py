@@ -1,4 +1,4 @@
-"""Whether the release and the target can do the method at all."""
+"""Whether the release and the target support the method."""
 
 from collections.abc import Iterator
 
@@ -16,12 +16,12 @@ from specrecipe.lint.subject import DRAFTER, LENGTH, METHOD, MODEL, Subject
 from specrecipe.recipe.source import Severity
 
 CONFIG = "vllm/config/speculative.py"
-WITHOUT_HEAD = "Choose a method with a drafter of its own, or ngram."
+WITHOUT_HEAD = "Choose a method that uses a separate drafter, or ngram."
 
 
 @rule("unknown-method", "error", "The release has no such method.", source=CONFIG, by_release=True)
 def unknown_method(subject: Subject) -> Iterator[Fault]:
-    """Methods come and go: DSpark came in 0.25, and Medusa went in 0.33."""
+    """Releases add and remove methods. For example, DSpark was added in 0.25, and Medusa was removed in 0.33."""
     method, release = subject.method.name, subject.release
     if subject.method is not NONE and method not in release.methods:
         remedy = other_releases(method, release, lambda other: other.methods)
@@ -34,7 +34,7 @@ def unknown_method(subject: Subject) -> Iterator[Fault]:
 
 @rule("renamed-method", "warning", "The method's name is deprecated.", source=CONFIG)
 def renamed_method(subject: Subject) -> Iterator[Fault]:
-    """vLLM turns each model's own MTP name into `mtp`, with a warning."""
+    """vLLM replaces model-specific MTP names, such as `deepseek_mtp`, with `mtp`, and logs a warning."""
     written = subject.recipe.speculation.method
     if written != subject.method.name:
         yield Fault(METHOD, f"{written} is a deprecated name for {subject.method}.", f"Write {subject.method}.")
@@ -48,8 +48,9 @@ def renamed_method(subject: Subject) -> Iterator[Fault]:
     by_release=True,
 )
 def method_against_target(subject: Subject) -> Iterator[Fault]:
-    """EAGLE-3, DFlash and DSpark read hidden states from inside the target, which its class must offer. vLLM
-    finds out after loading the weights. Lint knows the ROCm class, which can lag behind NVIDIA's.
+    """EAGLE-3, DFlash and DSpark read hidden states from the target's inner layers, so the target's model class must
+    provide them. vLLM checks this only after loading the weights. Lint checks the class that runs on ROCm, which can
+    lag behind the one for NVIDIA GPUs.
     """
     method, target, model = subject.method, subject.target, subject.target_class
     if target is None or method.name not in subject.release.methods:
@@ -57,8 +58,10 @@ def method_against_target(subject: Subject) -> Iterator[Fault]:
     family = target.text_model_type or target.model_type or ""
     if method.reads_inner_layers and model and not model.aux_states:
         remedy = other_releases(model.name, subject.release, lambda other: _if_aux_states(model.name, other))
-        message = f"{model.name} on ROCm does not offer the hidden states that {method} reads, in {subject.vllm}."
-        yield Fault(METHOD, message, remedy or "Use mtp if the target has a head, or draft_model or ngram.")
+        message = f"In {subject.vllm} on ROCm, {model.name} does not provide the hidden states that {method} reads."
+        yield Fault(
+            METHOD, message, remedy or "Use mtp if the target has an MTP head. Otherwise use draft_model or ngram."
+        )
     elif family.startswith("qwen4_exp") and not (method is MTP or method.matches_ngrams):
         yield Fault(METHOD, f"Qwen4Exp refuses {method}.", "Use mtp or ngram.")
     elif method is DFLY and not family.startswith("hy_v4"):
@@ -78,9 +81,9 @@ def _native_head(subject: Subject) -> Checkpoint | None:
 
 @rule("no-mtp-head", "error", "The target has no MTP head that vLLM can run.", source=f"hf_config_override in {CONFIG}")
 def no_mtp_head(subject: Subject) -> Iterator[Fault]:
-    """vLLM's configuration takes `mtp` for any model, and fails minutes into loading. Distilled models have no
-    head, Gemma 4 keeps its own in a separate assistant, and some DeepSeek checkpoints store a DSpark drafter
-    under the head's name.
+    """vLLM's configuration accepts `mtp` for any model, and the server fails minutes later while loading. Distilled
+    models have no MTP head. Gemma 4 keeps its head in a separate assistant checkpoint. Some DeepSeek checkpoints store
+    a DSpark drafter in place of the head.
     """
     head = _native_head(subject)
     if head is None:
@@ -113,7 +116,7 @@ def _unmapped_head(head: Checkpoint, subject: Subject) -> Fault:
 @rule(
     "no-mtp-tensors",
     "error",
-    "The checkpoint's MTP head was stripped.",
+    "The checkpoint's MTP weights were removed.",
     source="vllm/model_executor/model_loader/default_loader.py; vllm-project/vllm#35548",
 )
 def no_mtp_tensors(subject: Subject) -> Iterator[Fault]:
@@ -127,25 +130,29 @@ def no_mtp_tensors(subject: Subject) -> Iterator[Fault]:
         yield Fault(
             DRAFTER if subject.names_drafter else MODEL,
             f"The weights of {head.model} include no MTP tensors.",
-            "Serve a copy that kept them, or choose another method.",
+            "Serve a copy that includes them, or choose another method.",
         )
 
 
 @rule(
     "mtp-length",
     "error",
-    "The proposal length does not divide over the MTP layers.",
+    "The proposal length is not a multiple of the number of MTP layers.",
     source="resolve_num_speculative_tokens in vllm/v1/worker/gpu/spec_decode/speculator_config.py",
     by_release=True,
 )
 def mtp_length(subject: Subject) -> Iterator[Fault]:
-    """Past the number of MTP layers, vLLM runs them all again, so the length must be a multiple of it."""
+    """If the proposal is longer than the number of MTP layers, vLLM runs all the layers again. The length must then be
+    a multiple of that number.
+    """
     head = _native_head(subject)
     if head and (known := subject.release.mtp_head(head)):
         layers, length = known.layers or head.mtp_layers, subject.length
         if layers and length > layers and length % layers:
             below = length - length % layers
-            message = f"{head.model} has {layers} MTP layers, and {length} is not a multiple of that."
+            message = (
+                f"{head.model} has {layers} MTP layers, and the proposal length of {length} is not a multiple of that."
+            )
             yield Fault(LENGTH, message, f"Use {below} or {below + layers}, or any length up to {layers}.")
 
 
@@ -156,8 +163,8 @@ def mtp_length(subject: Subject) -> Iterator[Fault]:
     source="vllm-project/vllm#39273",
 )
 def ngram_on_hybrid(subject: Subject) -> Iterator[Fault]:
-    """With linear-attention layers, vLLM has read the state from the wrong slot after accepted drafts, and said
-    nothing. The reports reach 0.28; whether later releases are sound is not established.
+    """With linear-attention layers, vLLM is reported to read the state from the wrong slot after drafts are accepted,
+    without any error. The reports cover releases up to 0.28. It is not known whether later releases are affected.
     """
     target, model = subject.target, subject.target_class
     if subject.method.matches_ngrams and target and (target.linear_layers or (model and model.hybrid)):

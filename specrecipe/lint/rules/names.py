@@ -1,4 +1,4 @@
-"""What the checkpoints' names say, beside those that are published."""
+"""Rules that compare checkpoint names with the names of published checkpoints."""
 
 import re
 from collections.abc import Iterator
@@ -21,10 +21,13 @@ _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
     source=f"vllm/transformers_utils/configs/speculators/base.py; {RECIPES_URL}",
 )
 def drafter_verifier(subject: Subject) -> Iterator[Fault]:
-    """With the right shapes it runs, and vLLM never compares the names. Acceptance falls the further the target
-    is from the drafter's own, which its config, the catalogue or vLLM's recipes name. A name that contains that one,
-    as a quantized copy's does, passes. A hub model that lint cannot place may be a fine-tune, and gets a note.
-    Where nothing names the drafter's own target, the sizes in the two names, such as 8B and 70B, are compared.
+    """A drafter runs with any target of the right shapes, and vLLM never compares the names. The more the target
+    differs from the model that the drafter was trained for, the lower the acceptance. Lint takes that model's name from
+    the drafter's config, the catalogue or vLLM's recipes.
+
+    A target passes if its name contains that name, as the name of a quantized copy does. A hub model that lint does not
+    recognise may be a fine-tune, and gets a note. If no source names the model, lint compares the sizes in the names of
+    the target and the drafter, such as 8B and 70B.
     """
     target, verifiers = subject.recipe.target, _trained_for(subject)
     names = [name for name in (target.model, target.shapes_from) if name]
@@ -49,12 +52,12 @@ def drafter_verifier(subject: Subject) -> Iterator[Fault]:
 
 
 def _named_for_another_size(subject: Subject) -> Iterator[Fault]:
-    """Where both configs are known, the rules on shapes say more."""
+    """Skipped if both configs are known, because the rules that compare shapes are more precise."""
     target, drafter = subject.recipe.target.model, subject.recipe.speculation.drafter
     if drafter and subject.method.reads_hidden_states and not (subject.target and subject.drafter):
         ours, theirs = sizes_in(target), sizes_in(drafter)
         if ours and theirs and set(ours).isdisjoint(theirs):
-            message = f"By its name the drafter is for a model of {theirs[0]}, and the target has {ours[0]}."
+            message = f"The drafter's name suggests a target of size {theirs[0]}, but the target's name says {ours[0]}."
             yield Fault(DRAFTER, message, "Run `specrecipe lock`. Lint can then compare their shapes.")
 
 
@@ -66,7 +69,7 @@ def _trained_for(subject: Subject) -> list[str]:
 
 
 def _has_other_shape(subject: Subject, verifier: str) -> bool:
-    """Where the drafter's own config is known, the rules on its shape say more."""
+    """Skipped if the drafter's config is known, because the rules that compare shapes are more precise."""
     target, original = subject.target, find(subject.loaded.folder, verifier)
     if subject.drafter or not (target and original):
         return False
@@ -75,33 +78,43 @@ def _has_other_shape(subject: Subject, verifier: str) -> bool:
 
 
 def _has_known_publisher(model: str) -> bool:
-    """Then it is not a team's own fine-tune."""
+    """A model from a known publisher is not a team's private fine-tune."""
     owner = model.lower().partition("/")[0]
     return any(name.lower().startswith(f"{owner}/") for name in known_targets())
 
 
-@rule("misspelt-checkpoint", "warning", "The name is one slip away from a published checkpoint's.", source=RECIPES_URL)
+@rule(
+    "misspelt-checkpoint", "warning", "The name looks like a misspelling of a published checkpoint.", source=RECIPES_URL
+)
 def misspelt_checkpoint(subject: Subject) -> Iterator[Fault]:
-    """The pod finds out when it starts to download. A slip is one letter of a word, or a separator; a name with
-    another number or suffix is taken for another model. A name that the lock holds exists, and passes.
+    """A wrong name fails only when the pod starts to download. Lint reports a name that differs from a published one in
+    one letter of a word, or only in its separators. A name with another number or suffix counts as another model. A
+    name in the lock file is known to exist, and passes.
     """
     drafter = subject.plan.speculator.drafter if subject.method.loads_weights else None
     for route, model in ((MODEL, subject.plan.target), (DRAFTER, drafter)):
         if model and _is_unseen(model) and (meant := meant_by(model.name, known_checkpoints())):
-            remedy = f"Did you mean {meant}? If not, `specrecipe lock` shows that it exists."
-            yield Fault(route, f"{model.name} is very like the name of a published checkpoint.", remedy)
+            remedy = f"Did you mean {meant}? If not, run `specrecipe lock` to confirm that it exists."
+            yield Fault(route, f"{model.name} is very similar to the name of a published checkpoint.", remedy)
 
 
 def _is_unseen(model: ServedModel) -> bool:
     return model.from_hub and (model.stored_facts is None or model.stored_facts.borrowed_from is not None)
 
 
-@rule("published-copy", "note", "The target was checked with the shapes of its original.", source=RECIPES_URL)
+@rule(
+    "published-copy",
+    "note",
+    "The target was checked with the shapes of the model that it is a copy of.",
+    source=RECIPES_URL,
+)
 def published_copy(subject: Subject) -> Iterator[Fault]:
-    """vLLM's recipes list it as another precision of a model whose shapes ship with specrecipe. Its own config and
-    tensors were not read, and quantizing can drop an MTP head.
+    """vLLM's recipes list the target as a copy, in another precision, of a model whose shapes ship with specrecipe.
+    Lint did not read the config or the tensors of the copy, and quantization can drop an MTP head.
     """
     target = subject.target
     if target and target.borrowed_from and not subject.recipe.target.shapes_from:
-        message = f"Not checked for {target.model}: its own config. It is taken for a copy of {target.borrowed_from}."
+        message = (
+            f"Not checked for {target.model}: its own config. Lint assumes that it is a copy of {target.borrowed_from}."
+        )
         yield Fault(MODEL, message, "Run `specrecipe lock`.")

@@ -26,14 +26,16 @@ def _another_drafter(target: Checkpoint) -> str:
     source="qwen3_dflash.py, llama_eagle3.py and gemma4_mtp.py in vllm/model_executor/models/",
 )
 def drafter_width(subject: Subject) -> Iterator[Fault]:
-    """This is a drafter for another model, often another size of the same family. vLLM loads both checkpoints
-    before a matrix product fails.
+    """The drafter was made for another model, often another size in the same family. vLLM loads both checkpoints and
+    then fails in a matrix multiplication.
     """
     target, drafter = subject.target, subject.drafter
     if target and drafter and subject.method.reads_hidden_states:
         expected = drafter.target_hidden_size or (drafter.hidden_size if drafter.mtp_layers else None)
         if expected and target.hidden_size and expected != target.hidden_size:
-            message = f"{drafter.model} reads a hidden size of {expected}, and {target.model} has {target.hidden_size}."
+            message = (
+                f"{drafter.model} expects a hidden size of {expected}, but {target.model} has {target.hidden_size}."
+            )
             yield Fault(DRAFTER, message, _another_drafter(target))
 
 
@@ -44,8 +46,9 @@ def drafter_width(subject: Subject) -> Iterator[Fault]:
     source="verify_equal_vocab_size_if_draft_model in vllm/config/speculative.py",
 )
 def drafter_vocabulary(subject: Subject) -> Iterator[Fault]:
-    """vLLM compares them only for `draft_model`. Any other drafter starts, and is fed the target's token ids,
-    which mean other words to it or lie outside its table. A smaller `draft_vocab_size` is fine.
+    """vLLM compares the vocabularies only for `draft_model`. With any other method the server starts, and the drafter
+    receives token ids that mean something else to it or are outside its vocabulary. A smaller `draft_vocab_size` is
+    fine.
     """
     target, drafter = subject.target, subject.drafter
     if not (target and drafter and target.vocab_size and drafter.vocab_size) or target.vocab_size == drafter.vocab_size:
@@ -54,7 +57,8 @@ def drafter_vocabulary(subject: Subject) -> Iterator[Fault]:
     if not adds_mask_row and not subject.option_on("use_heterogeneous_vocab"):
         yield Fault(
             DRAFTER,
-            f"{drafter.model} has {drafter.vocab_size:,} tokens, and {target.model} has {target.vocab_size:,}.",
+            f"{drafter.model} has a vocabulary of {drafter.vocab_size:,} tokens, but {target.model} has "
+            f"{target.vocab_size:,}.",
             "Name a drafter with the same vocab_size, padding included."
             if subject.method is DRAFT_MODEL
             else _another_drafter(target),
@@ -64,24 +68,25 @@ def drafter_vocabulary(subject: Subject) -> Iterator[Fault]:
 @rule(
     "drafter-layers",
     "error",
-    "The drafter reads layers of another target.",
+    "The drafter was made for a target with another number of layers.",
     source=f"{SPEC_DECODE}/eagle/eagle3_utils.py",
 )
 def drafter_layers(subject: Subject) -> Iterator[Fault]:
-    """A tapped layer that does not exist yields no hidden state, and the first forward pass fails. A drafter that
-    declares a target of another depth was trained on other layers, and vLLM never notices.
+    """If the drafter reads a layer that the target does not have, the first forward pass fails. If the drafter's config
+    declares a target with another number of layers, it was trained for another model, and vLLM does not notice.
     """
     target, drafter = subject.target, subject.drafter
     if not (target and drafter and target.layers and drafter.drafter_format):
         return
     deepest = max(drafter.tapped_layers or (0,))
     if deepest > target.layers:
-        message = f"{drafter.model} reads the output of layer {deepest}, and {target.model} has {target.layers}."
+        message = f"{drafter.model} reads the output of layer {deepest}, but {target.model} has {target.layers} layers."
         yield Fault(DRAFTER, message, _another_drafter(target))
-    # Some trainers write the number of taps under the same key, which is then below the deepest tap.
+    # Some trainers use this key for the number of layers that are read, which is less than the deepest of them.
     elif drafter.target_layers and 0 < deepest <= drafter.target_layers != target.layers:
         message = (
-            f"{drafter.model} was trained on {drafter.target_layers} layers, and {target.model} has {target.layers}."
+            f"{drafter.model} was trained for a target with {drafter.target_layers} layers, but {target.model} has "
+            f"{target.layers}."
         )
         yield Fault(DRAFTER, message, _another_drafter(target))
 
@@ -93,8 +98,8 @@ def drafter_layers(subject: Subject) -> Iterator[Fault]:
     source=f"_setup_gemma4_kv_sharing in {SPEC_DECODE}/gemma4/speculator.py",
 )
 def assistant_mismatch(subject: Subject) -> Iterator[Fault]:
-    """An assistant keeps no cache: it attends over the target's keys and values, so their heads must agree. On
-    another family of the same width vLLM starts without complaint.
+    """A Gemma 4 assistant has no KV cache. It reads the keys and values of the target, so the number and size of their
+    KV heads must match. With a target from another family that has the same hidden size, vLLM starts without an error.
     """
     target, drafter = subject.target, subject.drafter
     if not (target and drafter and drafter.is_assistant):
@@ -119,8 +124,9 @@ def assistant_mismatch(subject: Subject) -> Iterator[Fault]:
     source=f"{SPEC_DECODE}/dflash/config.py and vllm/model_executor/models/qwen3_dspine.py",
 )
 def length_past_block(subject: Subject) -> Iterator[Fault]:
-    """vLLM never compares the two. Positions past the block cost a full verification each and are seldom
-    accepted. DSpine and Qwen3-Omni DSpark drafters refuse any length but their own, which is an error.
+    """vLLM does not compare the proposal length with the block size that the drafter was trained on. Each position
+    beyond the block must still be verified, and is seldom accepted. DSpine and Qwen3-Omni DSpark drafters accept only
+    the length that they were trained for, so for them any other length is an error.
     """
     head = subject.drafting_checkpoint
     if not subject.method.in_blocks or not head or not (trained := head.trained_length):
@@ -137,12 +143,13 @@ def length_past_block(subject: Subject) -> Iterator[Fault]:
 @rule(
     "long-proposal",
     "warning",
-    "A drafter that works token by token is asked for very many.",
+    "The proposal is very long for a drafter that generates one token at a time.",
     source=STUDY_URL,
 )
 def long_proposal(subject: Subject) -> Iterator[Fault]:
-    """Each token costs a pass of the drafter and a position to verify, and is accepted only if all before it were.
-    In the study by AMD and Embedded LLM such drafters did best at 4 to 7 tokens, and none was tried past 7.
+    """Each drafted token costs one pass of the drafter and one position to verify, and it is accepted only if all the
+    tokens before it were. In the study by AMD and Embedded LLM, such drafters did best at 4 to 7 tokens, and none was
+    tried with more than 7.
     """
     is_serial = subject.method.loads_weights and not subject.method.in_blocks
     if is_serial and subject.length > LONGEST_SERIAL_PROPOSAL and not subject.option_on("parallel_drafting"):
@@ -153,14 +160,14 @@ def long_proposal(subject: Subject) -> Iterator[Fault]:
 @rule(
     "drafter-context",
     "error",
-    "The drafter's context is shorter than the server's.",
+    "The drafter supports a shorter context than the server.",
     source="_limit_max_model_len_to_draft in vllm/config/vllm.py",
     by_release=True,
 )
 def drafter_context(subject: Subject) -> Iterator[Fault]:
-    """From 0.33, vLLM cuts the whole server's context down to the drafter's, with one line in the log, and then
-    refuses longer requests. It is a warning where the recipe states no context, and before 0.33, when longer
-    requests went without drafts, or read past the end of the drafter's rotary cache and stopped the engine.
+    """From 0.33, vLLM reduces the context of the whole server to what the drafter supports, logs one line, and then
+    refuses longer requests. This is a warning if the recipe sets no context length. It is also a warning before 0.33,
+    where a longer request gets no drafts, or reads past the end of the drafter's rotary cache and stops the engine.
     """
     limit, context = subject.plan.context.drafter_limit, subject.context
     if not limit or not context or limit >= context:

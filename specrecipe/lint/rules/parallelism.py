@@ -26,12 +26,13 @@ VERIFY = "verify_with_parallel_config in vllm/config/model.py"
 @rule(
     "head-split",
     "error",
-    "Attention heads do not divide over the GPUs.",
+    "The attention heads cannot be split evenly across the GPUs.",
     source=f"{VERIFY}, and each model's attention",
 )
 def head_split(subject: Subject) -> Iterator[Fault]:
-    """Query heads must divide by the tensor-parallel size, and KV heads must divide by it or into it. That holds
-    for the drafter too. vLLM checks the query heads early, and the KV heads only while it builds the model.
+    """The number of query heads must be a multiple of the tensor-parallel size. The number of KV heads must be a
+    multiple or a divisor of it. The same applies to the drafter. vLLM checks the query heads early, but the KV heads
+    only when it builds the model.
     """
     size = subject.hardware.tensor_parallel
     if size == 1:
@@ -43,7 +44,7 @@ def head_split(subject: Subject) -> Iterator[Fault]:
     for checkpoint in known:
         if heads := _indivisible_heads(checkpoint, size):
             fitting = [str(n) for n in range(1, 17) if not any(_indivisible_heads(one, n) for one in known)]
-            message = f"The {heads} of {checkpoint.model} do not split over {size} GPUs."
+            message = f"The {heads} of {checkpoint.model} cannot be split evenly across {size} GPUs."
             yield Fault(TENSOR, message, f"Set tensor_parallel to one of {', '.join(fitting)}.")
 
 
@@ -65,7 +66,7 @@ def _indivisible_heads(checkpoint: Checkpoint, size: int) -> str | None:
 @rule(
     "draft-parallelism",
     "error",
-    "The drafter's parallel size is neither 1 nor the target's.",
+    "The drafter's parallel size must be 1 or the same as the target's.",
     source="vllm/config/speculative.py",
 )
 def draft_parallelism(subject: Subject) -> Iterator[Fault]:
@@ -86,8 +87,8 @@ def draft_parallelism(subject: Subject) -> Iterator[Fault]:
     by_release=True,
 )
 def pipeline_unsupported(subject: Subject) -> Iterator[Fault]:
-    """Only some targets pass a drafter's hidden states from stage to stage, and vLLM finds out after loading.
-    Before 0.30 the drafter was itself split into stages, which few drafters support.
+    """Only some targets can pass the hidden states that a drafter reads between pipeline stages, and vLLM checks this
+    only after loading. Before 0.30, vLLM also splits the drafter into stages, which few drafters support.
     """
     if subject.hardware.pipeline_parallel == 1:
         return
@@ -100,7 +101,11 @@ def pipeline_unsupported(subject: Subject) -> Iterator[Fault]:
             message = f"{subject.vllm} splits the drafter into stages too, which {drafter.name} does not support."
             yield Fault(PIPELINE, message, "Use vLLM 0.30.0 or later, or tensor_parallel.")
     elif subject.method.reads_inner_layers and model and model.aux_states_over_pipeline is False:
-        yield Fault(PIPELINE, f"{model.name} cannot pass {subject.method} its hidden states between stages.", remedy)
+        yield Fault(
+            PIPELINE,
+            f"{model.name} cannot pass the hidden states that {subject.method} needs between pipeline stages.",
+            remedy,
+        )
 
 
 def _drafter_class(subject: Subject) -> str | None:
@@ -118,8 +123,9 @@ def _drafter_class(subject: Subject) -> str | None:
     by_release=True,
 )
 def context_parallelism(subject: Subject) -> Iterator[Fault]:
-    """Decode context parallelism shares out the copies of a KV head that tensor parallelism makes, so without MLA
-    there must be more GPUs than KV heads. Prefill context parallelism works only with DSpark and one-layer MTP.
+    """Tensor parallelism copies a KV head to several GPUs when there are more GPUs than KV heads. Decode context
+    parallelism splits the context among those copies, so a model without MLA needs more GPUs than KV heads. Prefill
+    context parallelism works only with DSpark and one-layer MTP.
     """
     args, head = subject.args, subject.drafting_checkpoint
     decode, prefill = args.count(DCP) or 1, args.count(PCP) or 1
@@ -130,7 +136,11 @@ def context_parallelism(subject: Subject) -> Iterator[Fault]:
             yield Fault(subject.flag_route(PCP), message, "Remove the flag, or change the method.")
     elif decode > 1:
         if reason := _why_not_decode(decode, subject):
-            yield Fault(subject.flag_route(DCP), f"A size of {decode} {reason}.", "Lower it, or remove the flag.")
+            yield Fault(
+                subject.flag_route(DCP),
+                f"A decode context-parallel size of {decode} {reason}.",
+                "Lower it, or remove the flag.",
+            )
         if subject.method.in_blocks and subject.option_integer(DRAFT_DCP) == decode and head and head.sliding_layers:
             message = "The drafter's sliding-window layers cannot run with decode context parallelism."
             yield Fault(subject.option_route(DRAFT_DCP), message, "Set it to 1.")
@@ -155,19 +165,19 @@ def _why_not_decode(decode: int, subject: Subject) -> str | None:
     source="vllm/engine/arg_utils.py",
 )
 def gpu_count(subject: Subject) -> Iterator[Fault]:
-    """A server uses tensor x pipeline x data parallel GPUs, in equal shares from nodes of at most 8. On ROCm, vLLM
-    does not check early that it has them.
+    """A server uses tensor x pipeline x data parallel GPUs. They must divide evenly among its nodes, with at most 8 on
+    each node. On ROCm, vLLM does not check early that it has enough GPUs.
     """
     hardware, args = subject.hardware, subject.args
     total, nodes = hardware.world_size, hardware.nodes
     if total % nodes:
-        message = f"{total} GPUs do not divide over {nodes} nodes."
+        message = f"{total} GPUs cannot be split evenly across {nodes} nodes."
         yield Fault(NODES, message, "Make tensor_parallel x pipeline_parallel x data_parallel a multiple of nodes.")
     elif subject.gpu and total > nodes * GPUS_PER_NODE:
         message = f"The layout needs {total // nodes} GPUs on one node, and a node has {GPUS_PER_NODE}."
         yield Fault(TENSOR, message, f"Set hardware.nodes to {-(-total // GPUS_PER_NODE)}, or use fewer GPUs.")
     elif nodes % hardware.data_parallel and hardware.data_parallel % nodes:
-        message = f"{hardware.data_parallel} engines do not divide over {nodes} nodes."
+        message = f"{hardware.data_parallel} data-parallel engines cannot be split evenly across {nodes} nodes."
         yield Fault(NODES, message, "Make one of data_parallel and nodes a multiple of the other.")
     for flag in ("distributed-executor-backend", "data-parallel-backend") if nodes > 1 else ():
         if args.text(flag) == "ray":

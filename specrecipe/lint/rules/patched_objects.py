@@ -13,10 +13,10 @@ from specrecipe.recipe.source import Route, value_at
 Container = dict[str, Any]
 
 
-@rule("broken-pod", "error", "The patched pod could not start, or never turn ready.")
+@rule("broken-pod", "error", "The patched pod could not start, or would never become ready.")
 def broken_pod(subject: Subject) -> Iterator[Fault]:
-    """Containers are merged by name, so a patch for one that is not called `vllm` adds a container without an image.
-    A patch also meets what render writes: its requests, its mounts and its port's name.
+    """Containers are merged by name. If a patch for the server uses a name other than `vllm`, it adds a new container
+    without an image. A patch can also conflict with the resource requests, mounts and port name that render writes.
     """
     if not (pod := subject.patched_pod):
         return
@@ -32,7 +32,7 @@ def broken_pod(subject: Subject) -> Iterator[Fault]:
             if mount.get("name") not in volumes:
                 yield Fault(
                     (*route, "volumeMounts" if name in routes else "volumes"),
-                    f"The container {name} mounts no volume of the pod at {mount['mountPath']}.",
+                    f"The container {name} mounts a volume at {mount['mountPath']} that the pod does not define.",
                     f"Name one of {', '.join(volumes) or 'your own'}, or add it under spec.volumes.",
                 )
         yield from _limits_under_requests(container, route)
@@ -61,7 +61,7 @@ def _unknown_ports(container: Container, route: Route) -> Iterator[Fault]:
             yield Fault(
                 (*route, "ports"),
                 f"The container {container['name']} needs one port named {name}, and has {names[name]}.",
-                f"Give each port a name of its own. vLLM's is {PORT_NAME}, and kubernetes.port sets its number.",
+                f"Give each port a unique name. vLLM's port is named {PORT_NAME}, and kubernetes.port sets its number.",
             )
 
 
@@ -73,7 +73,8 @@ def _server_faults(subject: Subject, pod: dict[str, Any], route: Route) -> Itera
         yield Fault(
             (*route, "resources"),
             f"The layout needs {needed} of {resource} in each pod, and the patch changes that.",
-            "Remove it: hardware sets the number, and kubernetes.placement.gpu_resource the name.",
+            "Remove it from the patch. The hardware section sets the number of GPUs, and "
+            "kubernetes.placement.gpu_resource sets the resource name.",
         )
     copies = any(each["name"] == AITER_COPIER for each in pod.get("initContainers", ()))
     if (
@@ -81,7 +82,7 @@ def _server_faults(subject: Subject, pod: dict[str, Any], route: Route) -> Itera
         and not copies
         and any(each["name"] == AITER_FOLDER_VARIABLE for each in vllm.get("env", ()))
     ):
-        message = f"Without the init container {AITER_COPIER}, AITER builds every kernel anew in each pod."
+        message = f"Without the init container {AITER_COPIER}, AITER rebuilds every kernel in each pod."
         yield Fault(
             (*POD_SPEC, "initContainers"), message, f"Keep it, or set {AITER_FOLDER_VARIABLE} yourself.", "warning"
         )
@@ -89,7 +90,9 @@ def _server_faults(subject: Subject, pod: dict[str, Any], route: Route) -> Itera
 
 @rule("broken-service", "error", "Kubernetes would refuse the patched Service.")
 def broken_service(subject: Subject) -> Iterator[Fault]:
-    """Ports are merged by number, so one with another number is added beside ours, and then each needs a name."""
+    """Ports are merged by number. A patch with another number adds a second port next to the rendered one, and
+    Kubernetes then requires a unique name for each.
+    """
     if "ports" not in subject.plan.kubernetes.service.patch.get("spec", {}):
         return
     from specrecipe.render.kubernetes.service import service
@@ -98,6 +101,7 @@ def broken_service(subject: Subject) -> Iterator[Fault]:
     if not names or (len(names) > 1 and (None in names or len(set(names)) < len(names))):
         yield Fault(
             (*SERVICE_PATCH, "spec", "ports"),
-            f"The Service would have {len(names)} ports, and needs one, or a name of its own for each.",
+            f"The Service would have {len(names)} ports. It needs at least one, and a unique name for each if it has "
+            "several.",
             "To change the port that clients use, set kubernetes.service.port.",
         )

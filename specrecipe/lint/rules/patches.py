@@ -1,4 +1,4 @@
-"""The fields of a patch, and what it takes from the pod's placement and security."""
+"""Rules about a patch's fields, and about how it changes the pod's placement and security."""
 
 from collections.abc import Iterator
 
@@ -24,8 +24,8 @@ _RESTRICTED_VOLUMES = {
     "unknown-field", "error", "A patch has a field that Kubernetes does not know.", source="Kubernetes' OpenAPI schema"
 )
 def unknown_field(subject: Subject) -> Iterator[Fault]:
-    """kubectl refuses the object, and a trial or a LeaderWorkerSet may drop the field in silence. A name that is
-    like no known one may come from a later Kubernetes, so that is a warning.
+    """kubectl refuses such an object, and a trial or a LeaderWorkerSet may silently drop the field. A name that is not
+    similar to any known field may come from a later Kubernetes release, so it is only a warning.
     """
     site = subject.plan.kubernetes
     patches = {
@@ -44,9 +44,11 @@ def unknown_field(subject: Subject) -> Iterator[Fault]:
                 yield Fault(route, message, "Check its indentation, unless it is from a later release.", "warning")
 
 
-@rule("placement-replaced", "warning", "A patch takes the place of the pod's tolerations or node affinity.")
+@rule("placement-replaced", "warning", "A patch replaces the pod's tolerations or node affinity.")
 def placement_replaced(subject: Subject) -> Iterator[Fault]:
-    """Kubernetes has no merge key for these lists. Without ours, the pod may stay pending, or land on another GPU."""
+    """Kubernetes has no merge key for these lists, so a patch replaces them completely. Without the rendered entries,
+    the pod may stay pending or run on another kind of GPU.
+    """
     if not (pod := subject.patched_pod):
         return
     from specrecipe.render.kubernetes.placement import gpu_requirements, node_terms, site_placement
@@ -54,7 +56,7 @@ def placement_replaced(subject: Subject) -> Iterator[Fault]:
     tolerated = {each.get("key") for each in pod.get("tolerations", ())}
     lost = [each["key"] for each in site_placement(subject.plan)["tolerations"] if each["key"] not in tolerated]
     if lost and None not in tolerated:
-        message = f"This list replaces the pod's own, so {', '.join(lost)} is no longer tolerated."
+        message = f"This list replaces the rendered tolerations, so {', '.join(lost)} is no longer tolerated."
         yield Fault((*POD_SPEC, "tolerations"), message, "Add yours to kubernetes.placement.tolerations instead.")
     selected = [{each.get("key") for each in term.get("matchExpressions", ())} for term in node_terms(pod) or [{}]]
     if (ours := gpu_requirements(subject.plan)) and not all(ours[0]["key"] in keys for keys in selected):
@@ -78,7 +80,8 @@ def patch_exceeds_profile(subject: Subject) -> Iterator[Fault]:
         yield Fault(
             route,
             f"The {profile} Pod Security level does not allow this {route[-1]}.",
-            "Remove it, or choose a kubernetes.security.profile that the namespace allows: vendor for privileged.",
+            "Remove it, or choose a kubernetes.security.profile that the namespace allows. The vendor profile needs "
+            "the privileged level.",
         )
 
 

@@ -1,4 +1,4 @@
-"""The nodes that a recipe selects, against the GPU that it names."""
+"""Rules that check a recipe's node selector against the GPU that it names."""
 
 import re
 from collections.abc import Iterator
@@ -17,12 +17,12 @@ _PRODUCT = re.compile(r"MI(\d{3}[AX]?)", re.IGNORECASE)
 @rule(
     "selector-against-gpu",
     "error",
-    "The node selector asks for another GPU than the recipe's.",
+    "The node selector asks for a different GPU from the one that the recipe names.",
     source="AMD's node labeller and GPU operator",
 )
 def selector_against_gpu(subject: Subject) -> Iterator[Fault]:
-    """The pod also asks for the device ids of `hardware.gpu`, so no node can match and it stays pending. Without
-    `match_device_id` it is a warning: the pod runs, on a GPU that lint has not checked it for.
+    """The pod also requires a node with the device ids of `hardware.gpu`, so no node can match and the pod stays
+    pending. With `match_device_id` off this is a warning: the pod runs, but on a GPU that lint has not checked.
     """
     site, gpu = subject.plan.kubernetes, subject.gpu
     if gpu is None:
@@ -48,13 +48,13 @@ def _rules_out(gpu: Gpu, key: str, value: str) -> bool:
         return value == "true" and _names_another(gpu, key)
     if not (label := _GPU_LABEL.fullmatch(key)):
         return False
-    # A key that ends in the value gives a count of such devices.
+    # Some labels put the value at the end of the key, and hold a count of such devices.
     kind, value = label[1], label[2] or value
     if kind == "device-id":
         return value not in gpu.device_ids
     if kind == "product-name":
         return _names_another(gpu, value)
-    # A partition reports less than the whole, so only another GPU's whole figure is a contradiction.
+    # A partitioned GPU reports a smaller figure, so only the full figure of another GPU is a contradiction.
     return value != _figure(gpu, kind) and value in (_figure(other, kind) for other in GPUS.values())
 
 

@@ -10,10 +10,10 @@ VERSION = ("vllm", "version")
 IMAGE = ("vllm", "image")
 
 
-@rule("release-without-facts", "warning", "Lint has no facts for the pinned release.")
+@rule("release-without-facts", "warning", "Lint has no data for the pinned vLLM release.")
 def release_without_facts(subject: Subject) -> Iterator[Fault]:
-    """Flags, keys and architectures change with every release. Lint falls back on the nearest release that it
-    knows, and what would be an error there is only a warning.
+    """Flags, keys and architectures change with every release. Lint checks against the nearest release that it knows,
+    and reports errors that depend on the release as warnings.
     """
     version = subject.plan.runtime.version
     if subject.release.version != version:
@@ -21,36 +21,39 @@ def release_without_facts(subject: Subject) -> Iterator[Fault]:
         remedy = f"Pin a release from {oldest} to {latest}"
         yield Fault(
             VERSION,
-            f"There are no facts for vLLM {version}, so {subject.release.version} stands in, at warning level.",
+            f"Lint has no data for vLLM {version}, so it checks against {subject.release.version}. Errors that depend "
+            "on the release become warnings.",
             remedy + (", or upgrade specrecipe." if version_number(version) > version_number(latest) else "."),
         )
 
 
 @rule("custom-image", "warning", "The image is not one of vLLM's releases.")
 def custom_image(subject: Subject) -> Iterator[Fault]:
-    """Another image may hold patches, plugins or another release. Lint still checks against `vllm.version`, but
-    what depends on the release is only a warning. A mirror or a digest of the official image is not custom.
+    """A custom image may contain patches, plugins or another release. Lint still checks against `vllm.version`, but
+    reports errors that depend on the release as warnings. A mirror or a digest of the official image does not count as
+    custom.
     """
     if not subject.image.is_official and not subject.image.moves:
         deprecated = subject.image.repository.endswith("rocm/vllm")
         yield Fault(
             IMAGE,
-            f"Lint cannot see inside {subject.plan.image}, so checks against {subject.vllm} are at warning level.",
+            f"Lint cannot see inside {subject.plan.image}, so errors that are specific to {subject.vllm} become "
+            "warnings.",
             "rocm/vllm is deprecated: remove vllm.image to run vllm/vllm-openai-rocm."
             if deprecated
             else "Keep vllm.version at the release that the image was built from.",
         )
 
 
-@rule("moving-image", "error", "The image's tag moves.", source="docs/deployment/docker.md")
+@rule("moving-image", "error", "The image's tag does not name a fixed build.", source="docs/deployment/docker.md")
 def moving_image(subject: Subject) -> Iterator[Fault]:
-    """`latest` and `nightly` name another build every few days. A pod that restarts then runs a vLLM that nobody
-    checked, beside replicas that run the old one.
+    """`latest` and `nightly` point to a new build every few days. A pod that restarts then runs a vLLM that nobody has
+    checked, next to replicas that still run the old one.
     """
     if subject.image.moves:
         yield Fault(
             IMAGE,
-            f"{subject.plan.image} can be another build each time that a pod starts.",
+            f"{subject.plan.image} can be a different build each time a pod starts.",
             "Name a fixed tag or a digest, or remove vllm.image to run the official image of vllm.version.",
         )
 
@@ -71,6 +74,6 @@ def image_mismatch(subject: Subject) -> Iterator[Fault]:
     elif subject.recipe.vllm.image and image.version and image.version != declared:
         yield Fault(
             IMAGE,
-            f"The image holds vLLM {image.version}, and vllm.version says {declared}.",
+            f"The image contains vLLM {image.version}, but vllm.version says {declared}.",
             f"Set vllm.version to {image.version}, or remove vllm.image.",
         )

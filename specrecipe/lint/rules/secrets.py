@@ -1,4 +1,4 @@
-"""Secrets are referred to, never held."""
+"""A recipe may refer to a secret, but must not contain one."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,8 +14,8 @@ from specrecipe.recipe.source import Route, dotted
 
 @rule("plain-secret", "error", "A secret is written in the recipe.", source="unsafe to deploy")
 def plain_secret(subject: Subject) -> Iterator[Fault]:
-    """It would reach version control, the manifests, `serve.sh` and anyone who can list pods. A secret is known by
-    its key's name or by its form, and the finding never shows it.
+    """The secret would end up in version control, in the manifests and in `serve.sh`, and anyone who can list pods
+    could read it. Lint recognises a secret by the name of its key or by its form, and never shows it in a finding.
     """
     flag_names = {argument.key: argument.name for argument in subject.args.all if not argument.path}
     found = [
@@ -45,7 +45,11 @@ def _free_form_sections(recipe: Recipe) -> dict[Route, Mapping[str, Any]]:
 
 
 def _in_a_patch(value: Any, route: Route, name: str = "") -> Iterator[tuple[Route, str]]:
-    """Kubernetes' own keys, such as `secret` and `key`, only refer to one. A variable is known by its `name`."""
+    """Find the secrets in a patch.
+
+    Kubernetes keys such as `secret` and `key` only refer to a secret, so they do not count. A variable is recognised by
+    its `name`.
+    """
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _in_a_patch(item, (*route, key), str(value.get("name")) if key == "value" else "")
@@ -58,7 +62,7 @@ def _in_a_patch(value: Any, route: Route, name: str = "") -> Iterator[tuple[Rout
 
 
 def _free_texts(recipe: Recipe) -> Iterator[tuple[Route, str | None]]:
-    """The typed keys that have room for an address or a token."""
+    """The recipe keys whose value is free text, and so could contain a URL or a token."""
     site = recipe.kubernetes
     yield ("target", "model"), recipe.target.model
     yield ("speculation", "drafter"), recipe.speculation.drafter

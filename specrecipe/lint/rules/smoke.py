@@ -14,7 +14,7 @@ _EXPECT = ("smoke", "expect")
 
 @rule("unreachable-floor", "error", "A floor on accepted length is above what the proposal length allows.")
 def unreachable_floor(subject: Subject) -> Iterator[Fault]:
-    """A step gives at most the proposal length and one token more, so the smoke test could never pass."""
+    """A step produces at most the proposal length plus one token, so the smoke test could never pass."""
     smoke = subject.plan.smoke
     floors = smoke.limits().get("min_accepted_length", {})
     lengths = _proposal_lengths(subject) if floors else {}
@@ -39,7 +39,9 @@ def _proposal_lengths(subject: Subject) -> dict[int, int]:
 
 @rule("floor-without-level", "error", "A floor or ceiling names a concurrency that the smoke test does not run.")
 def floor_without_level(subject: Subject) -> Iterator[Fault]:
-    """It looks like a gate and gates nothing. It is only a warning where one file overrides another's levels."""
+    """The limit looks like a check, but is never applied. This is only a warning if the limit and `smoke.concurrency`
+    are set in different files.
+    """
     smoke, locate = subject.plan.smoke, subject.loaded.locate
     for key, limit in smoke.expect:
         for level in sorted(set(limit) - set(smoke.concurrency)) if isinstance(limit, dict) else ():
@@ -49,7 +51,8 @@ def floor_without_level(subject: Subject) -> Iterator[Fault]:
             )
             yield Fault(
                 route,
-                f"{key} at concurrency {level} is never checked: the levels are {list(smoke.concurrency)}.",
+                f"{key} at concurrency {level} is never checked, because smoke.concurrency is "
+                f"{list(smoke.concurrency)}.",
                 f"Add {level} to smoke.concurrency, or remove the limit ('{level}: null' removes an inherited one).",
                 severity="warning" if stated_apart else None,
             )
@@ -57,7 +60,9 @@ def floor_without_level(subject: Subject) -> Iterator[Fault]:
 
 @rule("no-floor", "note", "The smoke test has no floor on acceptance, or none on speed.")
 def no_floor(subject: Subject) -> Iterator[Fault]:
-    """A drafter can be accepted often and still slow the server down, so it takes a floor on each."""
+    """Drafts can be accepted often and still slow the server down, so the smoke test needs a floor on both acceptance
+    and speed.
+    """
     gated = {LIMITS[key].measures for key, bounds in subject.plan.smoke.limits().items() if bounds}
     missing = [kind for kind in ("acceptance", "speed") if kind not in gated]
     if missing and subject.plan.speculator.enabled:
@@ -67,13 +72,16 @@ def no_floor(subject: Subject) -> Iterator[Fault]:
 
 @rule("too-few-requests", "warning", "The smoke test has fewer requests than its concurrency.")
 def too_few_requests(subject: Subject) -> Iterator[Fault]:
-    """A level is only reached with that many requests in flight, so more are sent than the recipe says."""
+    """To reach a concurrency level, that many requests must be in flight. The smoke test therefore sends more requests
+    than the recipe says.
+    """
     smoke = subject.plan.smoke
     busiest = max(smoke.concurrency)
     if "requests" in smoke.model_fields_set and smoke.requests < busiest:
         yield Fault(
             ("smoke", "requests"),
-            f"{smoke.requests} requests cannot fill concurrency {busiest}, so {busiest} will be sent there.",
+            f"{smoke.requests} requests cannot reach a concurrency of {busiest}, so {busiest} will be sent at that "
+            "level.",
             f"Set smoke.requests to {2 * busiest} or more, which also gives a steady state to measure.",
         )
 
@@ -92,7 +100,7 @@ def answer_exceeds_context(subject: Subject) -> Iterator[Fault]:
 
 @rule("bad-workload", "error", "The smoke test's file of prompts is missing or has a bad row.")
 def bad_workload(subject: Subject) -> Iterator[Fault]:
-    """The smoke test would stop on it, after the server has loaded."""
+    """The smoke test would fail on this file, but only after the server has loaded."""
     source, route = subject.plan.smoke.workload, ("smoke", "workload")
     if source in BUILT_IN_WORKLOADS:
         return
@@ -121,15 +129,17 @@ def repeated_prompts(subject: Subject) -> Iterator[Fault]:
     if count < needed and ("requests" in smoke.model_fields_set or count < sum(smoke.concurrency)):
         yield Fault(
             ("smoke", "requests"),
-            f"The levels need {needed} distinct prompts and the workload has {count}, so fewer will be sent.",
+            f"The concurrency levels need {needed} distinct prompts and the workload has {count}, so fewer will be "
+            "sent.",
             "Add prompts, or lower smoke.requests.",
         )
 
 
 @rule("baseline-mismatch", "error", "The saved baseline is missing, or was measured on another deployment.")
 def baseline_mismatch(subject: Subject) -> Iterator[Fault]:
-    """A speedup over another model, image, layout or load says nothing about speculation. It is a warning, and the
-    comparison is skipped, where the prompts differ because this release reads the workload more correctly.
+    """A speedup over a baseline with another model, image, layout or load says nothing about speculation. If the
+    prompts differ only because this release of specrecipe reads the workload more correctly, lint gives a warning and
+    the comparison is skipped.
     """
     path, route = subject.plan.smoke.baseline, ("smoke", "baseline")
     if path is None or any(fault.severity is None for fault in bad_workload(subject)):
@@ -150,4 +160,8 @@ def baseline_mismatch(subject: Subject) -> Iterator[Fault]:
 
 
 def _left_to_the_pod(route: tuple[str, ...], path: str) -> Fault:
-    return Fault(route, f"Not checked: {path} is not here, so it is taken for a path in the pod.", severity="note")
+    return Fault(
+        route,
+        f"Not checked: {path} is not on this machine, so lint assumes that it is a path in the pod.",
+        severity="note",
+    )

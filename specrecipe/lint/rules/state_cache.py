@@ -1,4 +1,4 @@
-"""What the cache of a model with linear-attention layers asks of the other flags."""
+"""Flags that conflict with the cache of a model with linear-attention layers."""
 
 from collections.abc import Iterator
 
@@ -20,9 +20,10 @@ UNCACHED = f"or pass --no-{CACHING}."
     by_release=True,
 )
 def state_cache(subject: Subject) -> Iterator[Fault]:
-    """vLLM widens a cache block until it holds a layer's state, to a thousand tokens or more, and to twice that with
-    an 8-bit cache. With prefix caching, prompts are cut at those blocks: before 0.27 a whole block must fit in a step,
-    and before 0.35 prefill must be chunked. Graph capture needs a block for each of `max-num-seqs`.
+    """For these models, vLLM enlarges each cache block until it can hold the state of one layer. A block then has a
+    thousand tokens or more, and twice as many with an 8-bit cache. With prefix caching, prompts are split at block
+    boundaries. So before 0.27 a whole block must fit in one step, and before 0.35 chunked prefill must be on. Graph
+    capture also needs one block for each of the `max-num-seqs` requests.
     """
     args = subject.args
     if not (subject.target and subject.target.linear_layers and (serving := serving_of(subject.plan))):
@@ -36,7 +37,7 @@ def state_cache(subject: Subject) -> Iterator[Fault]:
         message = f"{subject.vllm} caches the prefixes of a linear-attention model only with chunked prefill."
         yield Fault(subject.flag_route("enable-chunked-prefill"), message, f"Remove the flag, {UNCACHED}")
     if args.switch("disable-chunked-mm-input"):
-        message = "To cache the prefixes of a linear-attention model, vLLM must be free to cut a prompt anywhere."
+        message = "To cache the prefixes of a linear-attention model, vLLM must be able to split a prompt anywhere."
         yield Fault(subject.flag_route("disable-chunked-mm-input"), message, f"Remove the flag, {UNCACHED}")
     if not subject.has(Feature.SPLITS_STATE_BLOCKS):
         yield from _short_steps(serving, subject)
@@ -48,7 +49,7 @@ def _caches_prefixes(subject: Subject) -> bool:
 
 
 def _short_steps(serving: Serving, subject: Subject) -> Iterator[Fault]:
-    # The estimate takes the narrowest cache that may be in use, and a lower bound on the block needs the widest.
+    # The memory estimate assumes the fewest cache bits possible, but a lower bound on the block needs the most.
     is_fp8 = (subject.args.text("kv-cache-dtype") or "").startswith("fp8")
     widest = serving._replace(cache_bits=8 if is_fp8 else serving.activation_bits)
     block, budget = block_tokens(widest, subject.args.count("block-size")) or 0, subject.plan.budget

@@ -1,4 +1,4 @@
-"""Whether the release can serve the target on this GPU, and what lint could not see of it."""
+"""Whether the release can serve the target on this GPU, and which checks lint had to skip."""
 
 from collections.abc import Iterator
 
@@ -30,8 +30,8 @@ def _checkpoints(subject: Subject) -> Iterator[tuple[Route, str, Checkpoint | No
     "missing-checkpoint", "error", "A relative folder holds no checkpoint.", source="vllm/transformers_utils/config.py"
 )
 def missing_checkpoint(subject: Subject) -> Iterator[Fault]:
-    """A relative folder starts from the file that names it, so lint can see it. An absolute one may exist only in
-    the pod, and is reported as not checked.
+    """A relative path starts from the file that names it, so lint can look in that folder. An absolute path may exist
+    only in the pod, so lint reports it as not checked.
     """
     for route, model, checkpoint in _checkpoints(subject):
         if checkpoint is None and _is_absent(model, subject):
@@ -67,19 +67,19 @@ def unknown_architecture(subject: Subject) -> Iterator[Fault]:
     if target and target.architectures and not any(name in release.architectures for name in target.architectures):
         name = target.architectures[0]
         remedy = other_releases(name, release, lambda other: other.architectures)
-        yield Fault(MODEL, f"{subject.vllm} has no class for {name}.", remedy or "Try it before you deploy it.")
+        yield Fault(MODEL, f"{subject.vllm} has no class for {name}.", remedy or "Test the model before you deploy it.")
 
 
 @rule(
     "context-too-long",
     "error",
-    "The context is longer than the target's.",
+    "The context length is longer than the target supports.",
     source="_get_and_verify_max_len in vllm/config/model.py",
     by_release=True,
 )
 def context_too_long(subject: Subject) -> Iterator[Fault]:
-    """vLLM refuses it. Forced with VLLM_ALLOW_LONG_MAX_MODEL_LEN it is a warning: positions past the trained
-    range give NaN or read out of bounds.
+    """vLLM refuses to start. If you force it with VLLM_ALLOW_LONG_MAX_MODEL_LEN, this is a warning: positions beyond
+    the trained range produce NaN or read out of bounds.
     """
     target, stated = subject.target, subject.plan.stated_context
     if not (target and stated and target.context_length) or stated <= target.context_length:
@@ -103,8 +103,8 @@ def context_too_long(subject: Subject) -> Iterator[Fault]:
     by_release=True,
 )
 def unsupported_quantization(subject: Subject) -> Iterator[Fault]:
-    """ROCm has kernels for only some of vLLM's quantization methods. A `quantization` flag that contradicts the
-    checkpoint's own is refused on any hardware.
+    """ROCm has kernels for only some of vLLM's quantization methods. On any hardware, vLLM also refuses a
+    `quantization` flag that contradicts the checkpoint's config.
     """
     release = subject.release
     for route, model, checkpoint in _checkpoints(subject):
@@ -156,8 +156,8 @@ def _has_no_sidecar(checkpoint: Checkpoint, subject: Subject) -> bool:
     source="supports_mx in vllm/platforms/rocm.py",
 )
 def emulated_quantization(subject: Subject) -> Iterator[Fault]:
-    """MXFP4 is native only on gfx950 (MI350X, MI355X), and NVFP4 on no AMD GPU. Elsewhere the weights are widened
-    as they are used, which saves memory but not time.
+    """MXFP4 is native only on gfx950 (MI350X, MI355X), and NVFP4 is not native on any AMD GPU. Without native support,
+    the weights are converted to a wider type as they are used. That saves memory but not time.
     """
     for route, model, checkpoint in _checkpoints(subject):
         weights = checkpoint and checkpoint.weight_format
@@ -166,10 +166,10 @@ def emulated_quantization(subject: Subject) -> Iterator[Fault]:
             yield Fault(route, message, "Measure it against an FP8 copy.")
 
 
-@rule("not-checked", "note", "Lint lacks a fact, so some checks did not run.")
+@rule("not-checked", "note", "Lint lacks some information, so some checks did not run.")
 def not_checked(subject: Subject) -> Iterator[Fault]:
-    """A missing fact is never taken for a pass. Facts come from a folder, from `specrecipe.lock`, or from those
-    that ship with specrecipe, some of which were read from partial configs.
+    """Lint never counts a skipped check as a pass. It reads a checkpoint's details from a local folder, from
+    `specrecipe.lock`, or from the data that ships with specrecipe. Some of the shipped data comes from partial configs.
     """
     for route, model, checkpoint in _checkpoints(subject):
         if checkpoint is None and not _is_absent(model, subject):
@@ -181,8 +181,8 @@ def not_checked(subject: Subject) -> Iterator[Fault]:
     for stack in backends.with_own_pin:
         if stack.pin and stack.pin.route and backends.is_out_of_reach(stack):
             yield Fault(stack.pin.route, f"Not checked: whether {stack.pin.name} can serve {stack.name}.")
-    if "subfolder" in subject.options:
-        message = "Not checked: the drafter in this subfolder, and its fit to the target."
+    if "subfolder" in subject.options and not subject.method.looks_up:
+        message = "Not checked: the drafter in this subfolder, and whether it matches the target."
         yield Fault(subject.option_route("subfolder"), message)
     if "config" in subject.args:
         message = "Not checked: the flags in this file."
@@ -190,11 +190,13 @@ def not_checked(subject: Subject) -> Iterator[Fault]:
 
 
 def _unseen(route: Route, model: str, subject: Subject) -> Fault:
-    checks = "heads, context, quantization and method" if route == MODEL else "format, and fit to the target"
+    checks = (
+        "heads, context, quantization and method" if route == MODEL else "format, and whether it matches the target"
+    )
     if route == MODEL and ("hf-overrides" in subject.args or "hf-config-path" in subject.args):
         return Fault(route, f"Not checked for {model}, whose config is replaced or unknown: its {checks}.")
     remedy = f"Set {route[0]}.shapes_from to a checkpoint of the same shape." if is_folder(model) else LOCK
-    return Fault(route, f"Not checked for {model}, of which nothing is known: its {checks}.", remedy)
+    return Fault(route, f"Not checked for {model}, whose config lint has not read: its {checks}.", remedy)
 
 
 def _gaps(route: Route, checkpoint: Checkpoint, subject: Subject) -> Iterator[str]:
@@ -211,10 +213,10 @@ def _gaps(route: Route, checkpoint: Checkpoint, subject: Subject) -> Iterator[st
         wanted["its vocabulary"] = checkpoint.vocab_size or 0
         wanted["its context"] = bool(checkpoint.rope_type)
         if method.in_blocks:
-            wanted["its trained block"] = checkpoint.block_size or 0
+            wanted["its trained block size"] = checkpoint.block_size or 0
     if method is MTP and checkpoint is subject.drafting_checkpoint and not checkpoint.drafter_format:
         wanted["whether the MTP tensors are present"] = checkpoint.has_mtp_tensors is not None
     backends = backends_of(subject)
     if stack := backends.target if route == MODEL else backends.drafter:
-        wanted["the fit of its attention backend"] = not backends.lacks_facts(stack)
+        wanted["whether its attention backend supports it"] = not backends.lacks_facts(stack)
     yield from (check for check, is_known in wanted.items() if not is_known)

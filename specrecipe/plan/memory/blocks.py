@@ -1,4 +1,4 @@
-"""The cache blocks of a model with linear-attention layers, each of whose pages must hold one layer's state."""
+"""Cache blocks for a model with linear-attention layers. Each page of a block must hold the state of one layer."""
 
 from specrecipe.plan.memory.cache import state_bytes, token_bytes
 from specrecipe.plan.memory.serving import Serving
@@ -7,7 +7,11 @@ _SMALLEST_KERNEL_BLOCK = 16
 
 
 def block_bytes(serving: Serving) -> int:
-    """A lower bound. vLLM groups layers by the rarest kind of cache, and a block has a page for each of a group."""
+    """A lower bound on the size of a block.
+
+    vLLM puts layers in groups as large as the count of the rarest kind of layer. A block has one page for each layer in
+    a group.
+    """
     target, drafter = serving.target, serving.drafter
     kinds = [target.full_layers, target.sliding_layers, target.linear_layers]
     if serving.has_drafter:
@@ -17,7 +21,7 @@ def block_bytes(serving: Serving) -> int:
 
 
 def block_tokens(serving: Serving, block_size: int | None = None) -> int | None:
-    """The fewest tokens whose keys and values fill such a page. None for a model with no formula for either."""
+    """The fewest tokens whose keys and values fill one state page. None if either size has no formula here."""
     page, token = _state_page(serving), token_bytes(serving.target, serving.layout.tensor_parallel, serving.cache_bits)
     step = block_size or _SMALLEST_KERNEL_BLOCK
     return -(-page // (token * step)) * step if page and token else None

@@ -35,7 +35,7 @@ def state_bytes(model: Checkpoint, tensor_parallel: int, conv_bits: int, state_b
 
 
 def _elements(model: Checkpoint, tensor_parallel: int, heads: int | None, width: int | None) -> int | None:
-    """For one token in one layer. Every rank holds MLA's whole latent, and at least one KV head."""
+    """Cached elements for one token in one layer. Every rank holds the whole MLA latent, or at least one KV head."""
     if model.mla_width:
         return model.mla_width
     heads, width = heads or model.kv_heads, width or model.head_dim

@@ -83,7 +83,7 @@ class MemoryNeed(NamedTuple):
 
     @property
     def cannot_fit(self) -> bool:
-        """True only if it holds whatever the unknowns turn out to be."""
+        """True only if the model does not fit, whatever the unknown values turn out to be."""
         if self.usable is None or self.serving.unmodelled:
             return False
         target = self.serving.target
@@ -148,7 +148,7 @@ def _drafter_weights(serving: Serving) -> Iterator[Part]:
 
 
 def _weights(model: Checkpoint, serving: Serving, left_out: int) -> tuple[int | None, str]:
-    # A size that came without its headers cannot say how much of it is never loaded.
+    # Without the tensor headers, a total size does not show how much of it vLLM never loads.
     if model.weight_bytes and model.embedding_bytes is not None:
         size, basis = model.weight_bytes - left_out, "safetensors headers"
         stored_bits = 32 if model.dtype in ("float32", None) else 16

@@ -9,7 +9,7 @@ _MOST_NODES = 8
 
 
 def smallest_layout(serving: Serving) -> Layout | None:
-    """The smallest that fits with room to spare. None if none does, or the weights could not be counted."""
+    """The smallest layout that fits with room to spare. None if none does, or the weights could not be counted."""
     if serving.gpu_bytes is None or not estimate(serving).weights_counted:
         return None
     return next((layout for layout in _layouts(serving) if estimate(serving._replace(layout=layout)).fits), None)
@@ -20,7 +20,7 @@ def _layouts(serving: Serving) -> list[Layout]:
     models = [model for model in (serving.target, serving.drafter) if model]
     widths = [width for width in (1, 2, 4, GPUS_PER_NODE) if all(_splits(model, width) for model in models)]
     widest = widths[-1]
-    widths = [width for width in widths if width >= serving.decode_shards]  # those shards are ranks of one layer
+    widths = [width for width in widths if width >= serving.decode_shards]  # they reuse tensor-parallel ranks
     stages = [
         count
         for count in range(2, min(serving.target.layers or 1, _MOST_NODES * GPUS_PER_NODE // widest) + 1)

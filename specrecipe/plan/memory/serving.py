@@ -49,14 +49,14 @@ class Layout(NamedTuple):
 class Serving(NamedTuple):
     target: Checkpoint
     drafter: Checkpoint | None
-    has_drafter: bool  # whether vLLM loads one of its own, known or not
+    has_drafter: bool  # whether vLLM loads a separate drafter, even if nothing is known about it
     method: Method
     proposal_length: int
     layout: Layout
     gpu_bytes: int | None  # None on a CPU
     utilization: float
     cache_budget: int | None  # --kv-cache-memory-bytes
-    context: int | None  # None where vLLM shortens it to fit, or the model's is unknown
+    context: int | None  # None if vLLM shortens it to fit, or if the model's context is unknown
     in_flight_tokens: int
     prefill_shards: int
     decode_shards: int
@@ -68,7 +68,7 @@ class Serving(NamedTuple):
     conv_bits: int
     resting_states: int  # linear-attention states of a request, without speculation
     replays_states: bool
-    blocks_at_start: int  # that graph capture needs of a linear-attention model's cache
+    blocks_at_start: int  # cache blocks that graph capture needs, for a linear-attention model
     unmodelled: tuple[str, ...]
 
 
@@ -125,7 +125,7 @@ def _chosen(args: Arguments, name: str) -> str | None:
 
 
 def _utilization(args: Arguments) -> float | None:
-    """A value that vLLM would refuse is for lint's other rules."""
+    """A value that vLLM would refuse is ignored here, since other lint rules report it."""
     value = number(args.text("gpu-memory-utilization"))
     return value if value and 0 < value <= 1 else None
 

@@ -180,7 +180,7 @@ def test_it_overwrites_nothing(cli, tmp_path):
         (["z-lab/Qwen3-8B-DFlash-b16"], 2, "Name its target, Qwen/Qwen3-8B."),
         (["google/gemma4-31B-it"], 1, "did you mean google/gemma-4-31B-it?"),
         ([GPT_OSS_DRAFTER], 2, f"Name its target, {GPT_OSS}."),
-        ([GPT_OSS, "--drafter", "z-lab/Qwen3.6-27B-DFlash"], 1, "has 248,320 tokens"),
+        ([GPT_OSS, "--drafter", "z-lab/Qwen3.6-27B-DFlash"], 1, "has a vocabulary of 248,320 tokens"),
         ([GPT_OSS, "--drafter", "nvidia/gpt-oss-120b-Eagel3-v3"], 1, f"did you mean {GPT_OSS_DRAFTER}?"),
         ([GPT_OSS, "--drafter", "/models/unseen"], 2, "Name its --method."),
         ([GPT_OSS, "--drafter", GPT_OSS_DRAFTER, "--method", "ngram"], 2, "ngram loads no drafter."),

@@ -125,7 +125,7 @@ FAULTS = {
     "forbidden": (lambda hub: setattr(hub, "status", 403), 1, "refused access to acme/big (HTTP 403)"),
     "not a hub": (lambda hub: setattr(hub, "status", 200), 1, "HF_ENDPOINT"),
     "busy": (lambda hub: setattr(hub, "status", 429), 3, "HTTP 429"),
-    "unreachable": (lambda hub: hub.stop(), 3, "The hub is out of reach for acme/big"),
+    "unreachable": (lambda hub: hub.stop(), 3, "Cannot reach the hub to read acme/big"),
 }
 
 

@@ -91,7 +91,7 @@ def test_unknown_causality_is_reported_as_not_checked(found):
         findings = found("not-checked", target={"model": "Qwen/Qwen3.5-27B"}, speculation=drafter)
         return " ".join(finding.message for finding in findings)
 
-    assert "the fit of its attention backend" in notes(attention_backend="ROCM_AITER_UNIFIED_ATTN")
+    assert "whether its attention backend supports it" in notes(attention_backend="ROCM_AITER_UNIFIED_ATTN")
     assert "attention backend" not in notes()
 
 

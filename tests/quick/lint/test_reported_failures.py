@@ -89,7 +89,7 @@ def test_a_speculator_that_is_served_as_the_model_speculates(recipe_of):
 
 def test_a_drafter_of_unknown_causality_leaves_its_backend_unchecked(recipe_of):
     said = [finding.message for finding in lint_paths(recipe_of("partial-drafter-causality"))]
-    assert "Not checked for z-lab/Qwen3.5-27B-DFlash: its context, the fit of its attention backend." in said
+    assert "Not checked for z-lab/Qwen3.5-27B-DFlash: its context, whether its attention backend supports it." in said
 
 
 @pytest.mark.parametrize(("flag", "rule"), [("--online", "unreadable-checkpoint"), ("--locked", "unlocked-checkpoint")])
