@@ -1,9 +1,9 @@
 # DeepSeek-R1 with its own MTP head on two nodes of 8 x MI300X: tensor parallel inside a node,
 # pipeline parallel between them. It renders a LeaderWorkerSet in place of a Deployment.
 #
-# The FP8 weights would fit one such node. The second halves each GPU's share of the weights and
-# of every token's KV cache, which is what many long conversations at once run out of.
-# For two whole copies behind one server, write `data_parallel: 2` in place of the pipeline.
+# The FP8 weights would fit one such node. A second node halves each GPU's share of the weights
+# and of every token's KV cache, which leaves room for many long conversations at once.
+# For two whole copies behind one server, write `data_parallel: 2` instead of `pipeline_parallel: 2`.
 recipe: 1
 extends: bases/service.yaml
 

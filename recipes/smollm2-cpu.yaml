@@ -2,7 +2,7 @@
 #
 #   specrecipe smoke recipes/smollm2-cpu.yaml --launch local
 #
-# It proves behaviour and acceptance, never speed, so the load is tiny and the floors are distant.
+# It tests behaviour and acceptance, not speed, so the load is tiny and the floors are low.
 recipe: 1
 
 target:

@@ -1,4 +1,4 @@
-"""Files on disk: writes that lose nothing, and the folders that ship in the wheel."""
+"""Safe file writes, and the folders that ship in the wheel."""
 
 import os
 import stat
@@ -21,7 +21,7 @@ def bundled(name: Literal["recipes", "templates"]) -> Path:
 
 
 def write_atomically(path: Path, content: str | bytes, *, executable: bool = False) -> None:
-    """Replace the file whole or not at all. An existing file keeps its permissions, and a link its target."""
+    """Replace the file whole or not at all. An existing file keeps its permissions, and a link is followed."""
     data = content.encode() if isinstance(content, str) else content
     try:
         if stream := _own_stream(path):
@@ -34,11 +34,14 @@ def write_atomically(path: Path, content: str | bytes, *, executable: bool = Fal
         else:
             _replace(path.resolve(), data, executable)
     except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.", "Make room, or choose another place.") from error
+        raise UsageError(
+            f"Cannot write {path}: {error.strerror}.",
+            "Check the permissions and the free space, or choose another path.",
+        ) from error
 
 
 def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
-    """Refuse an output that would replace an input or cannot be written: now, not after a run of many minutes."""
+    """Refuse an output that would replace an input or cannot be written, before a long run starts."""
     read, written = {os.path.realpath(path) for path in inputs if path}, set()
     for path in filter(None, outputs):
         real = Path(os.path.realpath(path))
@@ -51,11 +54,11 @@ def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None])
         written.add(real)
         nearest = next(place for place in (real, *real.parents) if os.path.exists(place))  # noqa: PTH110
         if not os.access(nearest, os.W_OK) or (nearest != real and not nearest.is_dir()):
-            raise UsageError(f"Cannot write {path}.", "Choose a place that you can write to.")
+            raise UsageError(f"Cannot write {path}.", "Choose a path that you can write to.")
 
 
 def is_executable(path: Path) -> bool:
-    """Windows has no such bit to lose."""
+    """Always true on Windows, which has no executable bit."""
     return os.name == "nt" or bool(path.stat().st_mode & stat.S_IXUSR)
 
 

@@ -1,4 +1,4 @@
-"""YAML out, quoted so that YAML 1.1 readers (Kubernetes) and YAML 1.2 readers see the same values."""
+"""Writing YAML, quoted so that YAML 1.1 readers (Kubernetes) and YAML 1.2 readers see the same values."""
 
 import io
 import re
@@ -37,7 +37,7 @@ def yaml_text(documents: Iterable[object]) -> str:
 
 
 def flow_scalar(value: object) -> str:
-    """One value as it may stand anywhere in a line, between brackets too."""
+    """One value, quoted so that it is valid anywhere in a line, even between brackets."""
     return _dumped([[value]], flow=True).strip()[1:-1]
 
 

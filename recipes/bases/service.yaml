@@ -1,4 +1,4 @@
-# What every recipe of the catalogue shares.
+# Settings that the catalogue's recipes share.
 recipe: 1
 base: true
 
@@ -6,7 +6,7 @@ vllm:
   version: 0.35.0
 
 kubernetes:
-  gate: true  # a pod takes no traffic until it has passed
+  gate: true  # a pod takes no traffic until it has passed a short smoke test
 
 smoke:
   workload: math

@@ -45,14 +45,17 @@ def _of_the_pod(workload: LiveWorkload, plan: Plan, template: MappingNode) -> It
             "Without that labeller, set kubernetes.placement.match_device_id: false."
         )
     if pod.get("terminationGracePeriodSeconds", 0) < plan.pod.drain_seconds:
-        yield f"The pod's own grace period is kept, and ends before vLLM's {plan.pod.drain_seconds} s to drain."
+        yield (
+            f"The pod's grace period is kept, but it is shorter than the {plan.pod.drain_seconds} s that vLLM gets to "
+            "finish its requests."
+        )
     if not plan.runtime.image.is_official:
         yield (
-            f"The pod starts `vllm serve` in the place of the image's entrypoint, with its caches under {CACHE_PATH}. "
+            f"The pod starts `vllm serve` instead of the image's entrypoint, with its caches under {CACHE_PATH}. "
             "If the image holds the weights, point HF_HOME in vllm.env at them."
         )
     if "envFrom" in workload.container:
-        yield "What envFrom supplies was not read, and render's own variables, such as HF_HOME, outrank it."
+        yield "The variables from envFrom were not imported. Those that render sets, such as HF_HOME, override them."
     yield "Set kubernetes.gate: true to keep each new pod out of the Service until it has passed a smoke test."
 
 
@@ -62,7 +65,10 @@ def _additions(workload: LiveWorkload, plan: Plan, pod: MappingNode) -> Iterator
     mounted = {str(mount.get("mountPath")).rstrip("/") for mount in mappings(theirs, "volumeMounts")}
     yield from (f"a {name} request of {plan.pod.requests[name]}" for name in ("cpu", "memory") if name not in asked)
     if plan.gpus_per_node and not gpus_asked(theirs):
-        yield f"a request for {plan.gpus_per_node} of {plan.kubernetes.placement.gpu_resource}, however it got its GPUs"
+        yield (
+            f"a request for {plan.gpus_per_node} of {plan.kubernetes.placement.gpu_resource}, which it did not "
+            "request before"
+        )
     if SHARED_MEMORY_PATH not in mounted:
         yield f"{plan.kubernetes.resources.shared_memory} of shared memory"
     if CACHE_PATH not in mounted:
@@ -105,7 +111,10 @@ def _of_the_rollout(workload: LiveWorkload, plan: Plan, rendered: Object) -> Ite
     else:
         yield "The rollout stops one old pod at a time, and then starts its successor."
     if site.disruption_budget and (site.replicas > 1 or site.autoscale):
-        yield "If a PodDisruptionBudget covers these pods, set kubernetes.disruption_budget: false: two stop a drain."
+        yield (
+            "If a PodDisruptionBudget covers these pods, set kubernetes.disruption_budget: false. Two budgets block a "
+            "node drain."
+        )
     if is_from_a_cluster(workload.whole) and LAST_APPLIED not in mapping(workload.whole, "metadata", "annotations"):
         yield (
             f"`kubectl apply` did not create {title}, so it would merge the old pod into the new one, "

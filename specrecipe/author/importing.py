@@ -27,7 +27,7 @@ def import_recipe(source: Source, gpu: str | None = None, version: str | None = 
     try:
         read = shortened(read, folder)
         text = recipe_text(plain(read.data))
-        load_whole(Source(folder / "imported.yaml", text))  # as YAML it must also be within a recipe's limits
+        load_whole(Source(folder / "imported.yaml", text))  # the written YAML must also be within the size limits
         plan = build_plan(read.loaded(), folder)
     except RecipeError as error:
         mistakes = "".join(f"\n  {problem.message} {problem.remedy}" for problem in error.problems)
@@ -43,4 +43,4 @@ def _additions(plan: Plan, given: set[str]) -> Iterator[str]:
     if PER_REQUEST_STATISTICS in rendered - given:
         yield f"Render adds --{PER_REQUEST_STATISTICS} summary, which the smoke test reads."
     if any(not folder.startswith("/") for folder in plan.folders):
-        yield "A relative folder starts from the recipe, so save the recipe where the command ran."
+        yield "A relative path starts from the recipe's folder, so save the recipe in the folder where the command ran."

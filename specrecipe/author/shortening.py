@@ -1,4 +1,4 @@
-"""An imported recipe, less whatever render writes anyway."""
+"""Removing from an imported recipe whatever render writes anyway."""
 
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,12 @@ from specrecipe.sources.manifests.nodes import mapping, new_mapping, place_in, p
 from specrecipe.sources.manifests.tidy import tidied
 from specrecipe.sources.manifests.workload import TEMPLATES
 
-# A blend of the source's and ours would be neither.
+# These are never merged field by field, because a mix of the imported and the rendered value would match neither.
 _KEPT_WHOLE = ("EnvVar", "LifecycleHandler", "Probe", "TopologySpreadConstraint", "Volume", "VolumeMount")
 
 
 def rendered_workload(plan: Plan) -> tuple[Object, MappingNode]:
-    """With its serving pod's template, in the form that a source's is read into."""
+    """The rendered workload, and the template of its serving pod, tidied in the same way as an imported one."""
     workload = template = (leader_worker_set if plan.hardware.nodes > 1 else deployment)(plan)
     for key in TEMPLATES[workload["kind"]]:
         template = template[key]
@@ -52,7 +52,7 @@ def _without_cpu(read: SourceRecipe) -> SourceRecipe:
 
 
 def _beyond(ours: MappingNode, theirs: MappingNode, kind: FieldType) -> MappingNode:
-    """The patch that gives `ours` all that `theirs` has."""
+    """The patch that adds everything in the imported value (`theirs`) to the rendered one (`ours`)."""
     if kind in _KEPT_WHOLE and ours != theirs:
         if patched(ours, theirs, kind) != theirs:
             theirs[DIRECTIVE] = REPLACE

@@ -1,4 +1,4 @@
-"""The recipe format: its models, YAML in with positions, and edits that keep comments."""
+"""The recipe format: its models, a YAML reader that records positions, and edits that keep comments."""
 
 from specrecipe.recipe.loading import LoadedRecipe, load_recipe
 from specrecipe.recipe.model import Recipe

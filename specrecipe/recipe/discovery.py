@@ -27,10 +27,10 @@ _FLOW_RECIPE = re.compile(r"""^(--- *)?\{\s*["']?recipe["']? *:""", re.MULTILINE
 
 
 class RecipeFiles:
-    """The files that some paths name. A file named outright is always taken; one in a folder, if it is a recipe."""
+    """The files at some paths. A file named directly is always included; one in a folder only if it is a recipe."""
 
     def __init__(self, paths: Iterable[Path], sites: Iterable[Path] = (), *, with_deployments: bool = False) -> None:
-        """`with_deployments` also takes the files in a folder that may start vLLM, less those that render wrote."""
+        """`with_deployments` also includes files in a folder that may start vLLM, unless render wrote them."""
         self.paths = list(paths)
         self.with_deployments = with_deployments
         self.deployments_passed_over = 0
@@ -40,7 +40,11 @@ class RecipeFiles:
         for path in self.paths:
             if path != STANDARD_INPUT and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
                 shipped = str(path).startswith(CATALOGUE_PREFIX)
-                remedy = f"Name a file that holds 'extends: {path}'." if shipped else "Name a recipe, or a folder."
+                remedy = (
+                    f"Write a recipe file with 'extends: {path}', and name that file."
+                    if shipped
+                    else "Name a recipe, or a folder."
+                )
                 raise UsageError(f"{path} does not exist.", remedy)
 
     def is_named(self, path: Path) -> bool:
@@ -53,7 +57,7 @@ class RecipeFiles:
             in_folder = given.is_dir()
             for path in _files(given, SUFFIXES + _SCRIPTS * self.with_deployments) if in_folder else [given]:
                 real = os.path.realpath(path)
-                # A link of another name is another recipe, since the name comes from the file's.
+                # A link with another name is another recipe, because a recipe is named after its file.
                 if real not in sites and (real, path.name) not in seen:
                     seen.add((real, path.name))
                     source = _read(path)
@@ -99,7 +103,7 @@ def _inherits_a_target(source: Source) -> bool:
 
 
 def _head(path: Path) -> str:
-    """As much as can be made of a file that is too large or wrongly encoded. An unreadable one may be a recipe."""
+    """The start of a file, even one that is too large or wrongly encoded. An unreadable file counts as a recipe."""
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES // 16)
@@ -116,7 +120,7 @@ def _files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
 
 
 def unread_recipes(folders: Iterable[Path]) -> Iterator[Path]:
-    """Files that a search of these folders passes over, and that may be meant as recipes.
+    """Files that a search of these folders skips, but that may be meant as recipes.
 
     They are empty, or lie in a linked folder, which is not entered.
     """
@@ -131,12 +135,12 @@ def _is_blank(path: Path) -> bool:
 
 
 def _is_broken_link(path: Path) -> bool:
-    """It may have been a recipe. A hidden one is an editor's lock."""
+    """A broken link may have pointed at a recipe. A hidden one is an editor's lock file."""
     return not path.exists() and not path.name.startswith(".")
 
 
 def top_keys(text: str) -> dict[str, str]:
-    """Each with the rest of its line."""
+    """The top-level keys, each with the rest of its line."""
     keys = _BLOCK_KEY.findall(text)
     return {key: value for indent, key, value in keys if indent == keys[0][0]}
 

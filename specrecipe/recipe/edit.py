@@ -18,7 +18,7 @@ from specrecipe.recipe.splice import ABSENT, is_own_mapping, spliced
 from specrecipe.recipe.values import is_folder, rebase
 
 Edits = Mapping[Keys, Any]
-"""A value for each route. None removes a key, an inherited one too."""
+"""The new value for each key path. None removes a key, even an inherited one."""
 
 _CODECS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
@@ -29,7 +29,7 @@ def edited(path: Path, edits: Edits) -> bytes:
 
 
 def edited_entry(site: Path, data: bytes, loaded: LoadedRecipe, edits: Edits) -> bytes:
-    """A site file's bytes with these values in its entry for a recipe, which was loaded with that site."""
+    """A site file's bytes with these values in its entry for `loaded`, which must have been loaded with that site."""
     own = next(layer for layer in reversed(loaded.layers) if layer.start.file == site)
     under = _merged([*takewhile(lambda part: part is not own, loaded.parts), own])
     entry, moved = (ENTRIES, loaded.recipe.name), {}
@@ -45,7 +45,7 @@ def _merged(layers: list[Layer]) -> MappingNode:
 
 def _edited(path: Path, data: bytes, inherited: Mapping[str, Any], edits: Edits) -> bytes:
     text = data.decode(encoding_of(data))
-    # The file's own byte order and its mark are kept.
+    # Keep the file's byte order and its byte order mark.
     codec = next(codec for codec in _CODECS if data.endswith(text.encode(codec)))
     mark = data[: -len(text.encode(codec))]
 
@@ -72,7 +72,7 @@ def _root(path: Path, text: str) -> MappingNode:
 
 
 def _as_spelt(root: MappingNode, route: Keys) -> Keys:
-    """The file may write a flag or an option with other dashes and underscores."""
+    """The route as the file spells it, since a flag or an option may use either dashes or underscores."""
     for depth in range(2, len(route)):
         spelling, written = SPELLINGS.get(route[depth - 2 : depth]), value_at(root, route[:depth])
         if spelling and isinstance(written, dict):
@@ -101,7 +101,7 @@ def _steps(root: MappingNode, inherited: Mapping[str, Any], edits: Edits) -> Ite
 
 
 def _kept_removed(root: MappingNode, inherited: Mapping[str, Any], edits: Edits) -> Iterator[tuple[Keys, None]]:
-    """Writing into a section that null removes would bring back all that the bases have in it."""
+    """Nulls for the other inherited keys of a section that null removes. Writing into it would bring them back."""
     on_the_way = {route[:depth] for route in edits for depth in range(1, len(route) + 1)}
     for route, value in edits.items():
         is_removed = False
@@ -114,7 +114,7 @@ def _kept_removed(root: MappingNode, inherited: Mapping[str, Any], edits: Edits)
 
 
 def _apart_from(tree: Any, routes: set[Keys], here: Keys = ()) -> dict[Keys, Any]:
-    """Every other value, by its route."""
+    """Every value outside these routes, keyed by its route."""
     if here in routes:
         return {}
     if not isinstance(tree, dict):
@@ -123,5 +123,5 @@ def _apart_from(tree: Any, routes: set[Keys], here: Keys = ()) -> dict[Keys, Any
 
 
 def _refusal(path: Path, edits: Edits) -> SpecrecipeError:
-    message = f"{path} was left as it is: the edit would change other keys too, as through a YAML anchor."
+    message = f"{path} was not changed: the edit would change other keys too, for example through a YAML anchor."
     return SpecrecipeError(message, "\n".join(["Set these by hand:", *described(edits)]))

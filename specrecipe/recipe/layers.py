@@ -33,7 +33,7 @@ class Layer(NamedTuple):
     problems: tuple[Problem, ...]
     nulls: tuple[Null, ...]
     quoted: tuple[Location, ...]
-    entries: Mapping[str, "Layer"] = {}  # of a site file: the values for one recipe, by its name
+    entries: Mapping[str, "Layer"] = {}  # in a site file: the values for each recipe, by recipe name
 
     def parts_for(self, name: str) -> list["Layer"]:
         """What this file merges into the recipe of that name, in order."""
@@ -47,10 +47,10 @@ def layers_of(source: Source) -> list[Layer]:
         place = chain[-1].tree.places["extends"]
         if any(os.path.abspath(base) == os.path.abspath(layer.start.file) for layer in chain):  # noqa: PTH100
             circle = " -> ".join([*(layer.start.file.name for layer in chain), base.name])
-            _refuse(place, f"extends goes round in a circle: {circle}.", "Remove one of these extends.")
+            _refuse(place, f"These files extend each other in a circle: {circle}.", "Remove one of these extends.")
         if len(chain) > MAX_EXTENDS_DEPTH:
             message = f"extends is over the limit of {MAX_EXTENDS_DEPTH} bases."
-            _refuse(place, message, "Fold some of the bases into one.", "over-limit")
+            _refuse(place, message, "Merge some of the bases into one file.", "over-limit")
         chain.append(_layer(base, read_source(base).text))
     return chain[::-1]
 
@@ -74,7 +74,11 @@ def _base_of(layer: Layer) -> Path | None:
         return None
     place = layer.tree.places["extends"]
     if not isinstance(name, str):
-        _refuse(place, f"extends must name one file, not {shown(name)}.", "Let each base extend the next.")
+        _refuse(
+            place,
+            f"extends must name one file, not {shown(name)}.",
+            "To use several bases, make each one extend the next.",
+        )
     if name.startswith(CATALOGUE_PREFIX):
         return _catalogue_file(name.removeprefix(CATALOGUE_PREFIX).strip().removesuffix(".yaml"), place)
     path = place.file.parent / name
@@ -100,14 +104,14 @@ def _layer(path: Path, text: str) -> Layer:
     source = Source(path, text)
     documents = parse(source)
     if not documents:
-        _refuse(Location(source), "The file is empty.", "`specrecipe init` starts a recipe.", "yaml-syntax")
+        _refuse(Location(source), "The file is empty.", "Run `specrecipe init` to start a recipe.", "yaml-syntax")
     if len(documents) > 1:
         message = "A second YAML document starts here."
         _refuse(documents[1].start, message, "Keep one recipe in each file.", "yaml-syntax")
     tree, start, problems, quoted = documents[0]
     if not isinstance(tree, MappingNode):
         remedy = "Start with 'recipe: 1'. To convert a `vllm serve` command, use `specrecipe import`."
-        _refuse(start, "A recipe is a mapping of keys, and this file is not.", remedy, "yaml-syntax")
+        _refuse(start, "This file is not a YAML mapping, so it is not a recipe.", remedy, "yaml-syntax")
     _check_format_version(tree)
     entries = {}
     if isinstance(written := tree.get(ENTRIES), MappingNode):
@@ -135,8 +139,8 @@ def _faulty_entries(tree: MappingNode) -> Iterator[Problem]:
     for name, entry in written.items():
         if isinstance(entry, MappingNode):
             for key in (key for key in NOT_IN_AN_ENTRY if key in entry):
-                message = f"{key} cannot be set for one recipe of a site."
-                yield Problem(entry.places[key], message, "Remove it here, and set it in the recipe's own file.")
+                message = f"{key} cannot be set in a site file's entry for a recipe."
+                yield Problem(entry.places[key], message, "Remove it here, and set it in the recipe file.")
         elif entry is not None:
             message = f"{dotted((ENTRIES, name))} must be a mapping, not {shown(entry)}."
             yield Problem(written.places[name], message, remedy)
@@ -148,7 +152,7 @@ def misspells_the_version(tree: MappingNode) -> bool:
 
 
 def _check_format_version(tree: MappingNode) -> None:
-    """In a file of another format, every further complaint would be noise."""
+    """Stop at once for another format version, because any further error would be misleading."""
     try:
         format_version(tree.get("recipe") or 1)
     except Invalid as error:

@@ -10,7 +10,7 @@ Keys = tuple[str, ...]
 
 
 class Leaf(NamedTuple):
-    keys: Keys  # a container or a variable of a patch goes by its name here, and by its index in the route
+    keys: Keys  # a named list item, such as a container, appears by name here and by index in `route`
     route: Route
     value: Any
 
@@ -28,7 +28,7 @@ def leaves(tree: Any, keys: Keys = (), route: Route = ()) -> Iterator[Leaf]:
 
 
 def is_secret(keys: Keys, value: Any) -> bool:
-    """The values under kubernetes.secrets only name one."""
+    """Values under kubernetes.secrets are names of Secrets, so they do not count."""
     name = keys[-2] if keys[-1] == "value" else keys[-1]
     words = " ".join(map(str, value)) if isinstance(value, list | tuple) else ""
     return keys[:2] != ("kubernetes", "secrets") and (has_secret(name, value) or redact(words) != words)

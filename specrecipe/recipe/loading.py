@@ -62,7 +62,7 @@ class LoadedRecipe:
 
     @property
     def parts(self) -> list[Layer]:
-        """Its files and their entries for it, in the order in which they merge."""
+        """The recipe's files, and the entries that site files have for it, in merge order."""
         return [part for layer in self.layers for part in layer.parts_for(self.recipe.name)]
 
     def locate(self, route: Route) -> Location:
@@ -77,16 +77,16 @@ class LoadedRecipe:
 
 
 def load_recipe(path: PathName, site: Sites = None) -> LoadedRecipe:
-    """Read a recipe with its bases and any site files. Raises RecipeError with every mistake in their form."""
+    """Read a recipe with its bases and any site files. Raises RecipeError, which lists every format error."""
     return load_whole(read_source(Path(path)), site)
 
 
 def load_whole(source: Source, sites: Sites = None, unsaved: Source | None = None) -> LoadedRecipe:
-    """`unsaved` takes the place of the site file at its path."""
+    """`unsaved` is used instead of the site file that has the same path."""
     loaded = load_source(source, site_layers(sites, unsaved))
     if loaded is None:
-        remedy = "Name a recipe that extends it."
-        raise RecipeError(Problem(Location(source), "This is a base, not a whole recipe.", remedy))
+        remedy = "Name a recipe that extends it, or pass a site file with --site."
+        raise RecipeError(Problem(Location(source), "This is a base or a site file, not a whole recipe.", remedy))
     return loaded
 
 
@@ -95,7 +95,7 @@ def site_paths(sites: Sites) -> list[Path]:
 
 
 def site_layers(sites: Sites, unsaved: Source | None = None) -> list[Layer]:
-    """In order. A base that two site files share counts once, or it would undo what the first of them set."""
+    """The layers in merge order. A shared base is merged once, or it would undo what an earlier site file set."""
     layers: list[Layer] = []
     for path in site_paths(sites):
         *bases, own = layers_of(unsaved if unsaved and unsaved.path == path else read_source(path))
@@ -105,7 +105,7 @@ def site_layers(sites: Sites, unsaved: Source | None = None) -> list[Layer]:
 
 
 def load_source(source: Source, site: list[Layer]) -> LoadedRecipe | None:
-    """None for a sound base or site file, which may be incomplete."""
+    """Returns None for a valid base or site file, which may be incomplete."""
     *bases, own = chain = layers_of(source)
     is_site = ENTRIES in own.tree and not any(value_at(layer.tree, ("target", "model")) for layer in chain)
     if as_boolean(own.tree.get("base")) or (is_site and not misspells_the_version(own.tree)):
@@ -127,7 +127,7 @@ def default_name(path: Path) -> str:
 
 
 def _merged(parts: Sequence[Layer], own: Layer) -> tuple[MappingNode, list[Problem]]:
-    """The values of all these, with the mistakes that each file has alone or makes in the merge."""
+    """The merged values, with the problems found in each file and in the merge."""
     tree, problems = MappingNode(), []
     for part in parts:
         problems += [*part.problems, *doubtful_nulls(part.nulls, tree)]
@@ -160,7 +160,7 @@ def _out_of_place(chain: list[Layer], site: list[Layer]) -> Iterator[Problem]:
 
 
 def load_tree(tree: MappingNode, start: Location) -> LoadedRecipe:
-    """A whole recipe that was not read from recipe files."""
+    """Validate a whole recipe that was built in memory, such as an imported one."""
     return _validated(tree, start, (), [])
 
 
@@ -181,7 +181,9 @@ def _validated(tree: MappingNode, start: Location, layers: tuple[Layer, ...], kn
             message = f"Speculation is off, so this is ignored: {', '.join(ignored)}."
             place = locate(tree, ("speculation", "method"), start)
             problems.append(
-                Problem(place, message, "It applies again when the method is back.", "speculation-off", "note")
+                Problem(
+                    place, message, "It applies again when you turn speculation back on.", "speculation-off", "note"
+                )
             )
     elif method is not None and "proposal_length" not in tree["speculation"]:
         missing.append(("speculation", "proposal_length"))
@@ -196,7 +198,7 @@ def _validated(tree: MappingNode, start: Location, layers: tuple[Layer, ...], kn
 
 
 def _speculation_off(tree: MappingNode) -> tuple[MappingNode, list[str]]:
-    """Leftovers go before validation, so that a broken one cannot stand in the way of turning speculation off."""
+    """Unused keys are removed before validation, so that an invalid one cannot stop you turning speculation off."""
     leftovers = [("speculation", key) for key in tree["speculation"] if key != "method"]
     routes = [route for route in (*leftovers, *_ONLY_WITH_SPECULATION) if value_at(tree, route) is not None]
     for route in routes:

@@ -1,4 +1,4 @@
-"""How one partial recipe goes over another: mappings merge, lists replace, null removes."""
+"""How one partial recipe is merged over another: mappings merge, lists replace, null removes."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,13 +8,14 @@ from specrecipe.recipe.patches import combined
 from specrecipe.recipe.sections.speculation import method_name
 from specrecipe.recipe.source import MappingNode, Route, value_at
 
-# What was inherited for one method or checkpoint is wrong for another: (section, key, how it compares, what goes).
+# A value inherited for one method or checkpoint is wrong for another.
+# Each row is (section, key, how to compare its values, the keys to drop when it changes).
 _DEPENDENT_KEYS: tuple[tuple[str, str, Callable[[Any], str], tuple[str, ...]], ...] = (
     ("speculation", "method", method_name, ("drafter", "revision", "shapes_from", "options")),
     ("speculation", "drafter", str, ("revision", "shapes_from")),
     ("target", "model", str, ("revision", "shapes_from")),
 )
-# In these, lists merge by their keys, and a null stays, to remove what render writes.
+# In patches, lists merge by their merge keys. A null is kept, because it removes a field that render writes.
 _PATCHES: dict[Route, str] = {("kubernetes", "pod_patch"): POD_TEMPLATE, ("kubernetes", "service", "patch"): SERVICE}
 
 

@@ -1,4 +1,4 @@
-"""Null removes a key. These are the nulls that were probably not written for that."""
+"""Null removes a key. This module warns about nulls that were probably not meant to do that."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -35,7 +35,7 @@ def _doubt(null: Null, removes: bool) -> tuple[str, str] | None:
     if in_args and len(null.route) == 3 and null.is_blank:
         return "has no value, so the flag is left out.", "Write true to turn a switch on."
     if removes and null.is_blank:
-        return "has no value, so what it inherits is removed.", "Delete the line, or write null if you mean that."
+        return "has no value, so its inherited value is removed.", "Delete the line, or write null if you mean that."
     if in_args and len(null.route) > 3 and not removes:
         return "is null, so it is left out of the JSON.", "To give vLLM a null, write the JSON as quoted text."
     return None

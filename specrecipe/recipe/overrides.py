@@ -1,4 +1,4 @@
-"""Where a site's value for every recipe replaces one that was written for a single recipe."""
+"""Finding where a site file's value for all recipes overrides a value that was written for one recipe."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ class _Written(NamedTuple):
 
 
 def overrides_in(loaded: LoadedRecipe) -> Iterator[Override]:
-    """What the recipe's bases give is a default, and is left out. So is what a later entry decides."""
+    """Skips values from the recipe's bases, which are only defaults, and keys that a later site entry sets again."""
     parts = loaded.parts
     own = next(index for index, part in enumerate(parts) if part.start is loaded.start)
     specific: dict[Keys, _Written] = {}
@@ -48,7 +48,7 @@ def overrides_in(loaded: LoadedRecipe) -> Iterator[Override]:
 
 
 def _turns_speculation_off(keys: Keys, value: Any) -> bool:
-    """That is done in a hurry, so even an entry that undoes it is worth a note."""
+    """Speculation is often turned off in an emergency, so even a site entry that turns it back on gets a note."""
     return keys == ("speculation", "method") and method_name(value) == NONE.name
 
 

@@ -14,7 +14,7 @@ _UNITS: dict[str | None, float] = {None: 1, "n": 1e-9, "u": 1e-6, "m": 1e-3}
 _UNITS |= {unit: 1000**power for power, unit in enumerate("kMGTPE", start=1)}
 _UNITS |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", start=1)}
 _PROBE_SETTINGS = ("initialDelaySeconds", "periodSeconds", "timeoutSeconds", "successThreshold", "failureThreshold")
-# Besides these fields, such a type holds just one of its others, so a patch that gives another takes its place.
+# Apart from the fields listed, each of these types holds only one field. A patch that sets another replaces it.
 _ONE_OF_BESIDES = {
     "EnvVar": ("name",),
     "EnvVarSource": (),
@@ -30,7 +30,7 @@ def quantity(word: str) -> float | None:
 
 
 def typed(value: Any, kind: FieldType, at: Route = ()) -> Any:
-    """Source text as the data that Kubernetes expects there. Raises Invalid where it cannot be that."""
+    """Convert source text to the type that Kubernetes expects there. Raises Invalid if that is not possible."""
     if value is None or kind is None:
         return json_value(value)
     if is_list(kind):
@@ -68,7 +68,7 @@ def _typed_mapping(value: Any, kind: FieldType, at: Route) -> dict[str, Any]:
             raise Invalid("has no value", "Delete the line, or write null to remove what render writes.", (*at, key))
         if str(key).startswith("$") and (key != DIRECTIVE or item not in (DELETE, REPLACE)):
             remedy = f"Write '{DIRECTIVE}: {DELETE}' or '{DIRECTIVE}: {REPLACE}' in a mapping."
-            raise Invalid("is not a directive that a recipe can hold", remedy, (*at, key))
+            raise Invalid("is not a supported patch directive", remedy, (*at, key))
     return {str(key): typed(item, type_under(kind, key), (*at, key)) for key, item in value.items()}
 
 
@@ -84,17 +84,19 @@ def _typed_list(value: Any, kind: FieldType, at: Route) -> list[Any]:
             remedy = (
                 "Delete or change its items one by one." if key else "Remove it: this list is always replaced whole."
             )
-            raise Invalid("cannot stand for a whole list", remedy, (*at, index, DIRECTIVE))
+            raise Invalid("cannot be applied to a whole list", remedy, (*at, index, DIRECTIVE))
         if key and item.get(key) is None:
-            raise Invalid(f"has no {key}", f"Items of this list are merged by their {key}. Give it.", (*at, index))
+            raise Invalid(
+                f"has no {key}", f"Add it, because items of this list are merged by their {key}.", (*at, index)
+            )
         if key and item[key] in seen:
-            raise Invalid(f"repeats the {key} {shown(item[key])}", "Make one item of the two.", (*at, index))
+            raise Invalid(f"repeats the {key} {shown(item[key])}", "Merge the two items into one.", (*at, index))
         seen.add(key and item[key])
     return items
 
 
 def unknown_fields(value: Any, kind: FieldType, at: Route = ()) -> Iterator[tuple[Route, list[str]]]:
-    """Each key that its type lacks, with the keys that it has."""
+    """The route of each unknown field, with the fields that are valid there."""
     if is_list(kind):
         for index, item in enumerate(value or ()):
             yield from unknown_fields(item, kind["list"], (*at, index))
@@ -107,7 +109,7 @@ def unknown_fields(value: Any, kind: FieldType, at: Route = ()) -> Iterator[tupl
 
 
 def combined(under: Any, over: Any, kind: FieldType) -> Any:
-    """One patch that does what these two do in turn. Every value keeps the place where it was written."""
+    """One patch with the effect of `under` and then `over`. Every value keeps the place where it was written."""
     if isinstance(under, list) and isinstance(over, list) and (key := merge_key(kind)):
         return _combined_lists(under, over, kind["list"], key)
     if not (isinstance(under, dict) and isinstance(over, dict)) or DIRECTIVE in over:
@@ -133,7 +135,7 @@ def _displaced(under: dict[str, Any], over: dict[str, Any], kind: FieldType) -> 
 
 
 def _combined_lists(under: list[Any], over: list[Any], kind: FieldType, key: str) -> SequenceNode:
-    """New items go last, so that a variable can refer to ours and vLLM stays the default container."""
+    """New items go last, so that a new variable can refer to rendered ones and vLLM stays the default container."""
 
     def name_of(item: Any) -> str | None:
         name = item.get(key) if isinstance(item, dict) else None

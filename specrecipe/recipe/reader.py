@@ -1,6 +1,6 @@
-"""YAML in, with positions and within limits.
+"""Reading YAML, with the position of each value and with limits on size and depth.
 
-The tree is built from the C parser's events. Its own composer recurses, and crashes the process on deep nesting.
+The tree is built from the C parser's events, because the library's composer crashes the process on deep nesting.
 """
 
 import re
@@ -31,8 +31,8 @@ _SYNTAX_REMEDIES = {
 }
 _HARD_TO_SEE = (
     (r"[ -]*\t", "The line is indented with a tab.", "YAML indents with spaces only."),
-    (r"[^#]*\xa0", "The line holds a no-break space, as text from a web page may.", "Retype its spaces."),
-    (r"<{7}|={7}|>{7}", "The line is the mark of a merge conflict.", "Resolve the conflict."),
+    (r"[^#]*\xa0", "The line holds a no-break space, which often comes from a web page.", "Retype its spaces."),
+    (r"<{7}|={7}|>{7}", "The line is a merge conflict marker.", "Resolve the conflict."),
     (r"```", "The line is a Markdown fence.", "Remove it, and the one at the end."),
 )
 
@@ -79,7 +79,7 @@ def source_of(data: bytes, path: Path) -> Source:
 def parse(source: Source, *, any_tag: bool = False) -> list[YamlDocument]:
     """Every document that is not empty. Raises RecipeError where the text is not YAML or is past a limit.
 
-    With `any_tag`, another program's tags, such as Compose's `!override`, are passed over.
+    With `any_tag`, another program's tags, such as Compose's `!override`, are ignored.
     """
     try:
         return _documents(source, any_tag)
@@ -93,7 +93,7 @@ def parse(source: Source, *, any_tag: bool = False) -> list[YamlDocument]:
 
 
 def _documents(source: Source, any_tag: bool) -> list[YamlDocument]:
-    """The C parser refuses a bare colon between brackets, as in `{image: name:tag}`. The slower one reads it."""
+    """The C parser refuses a bare colon between brackets, as in `{image: name:tag}`. The Python parser reads it."""
     try:
         return _Composer(source, CParser(source.text.encode()).get_event, any_tag).documents()
     except MarkedYAMLError as error:
@@ -131,7 +131,7 @@ class _Anchored(NamedTuple):
 
 
 class _Composer:
-    """Counts what an alias stands for each time that it is used, so the limits hold for the expanded document."""
+    """Builds the tree. An alias is counted in full at each use, so the limits apply to the expanded document."""
 
     def __init__(self, source: Source, next_event: Callable[[], Any], any_tag: bool) -> None:
         self.source, self.any_tag = source, any_tag
@@ -176,7 +176,9 @@ class _Composer:
         anchored = self.anchors.get(event.anchor)
         if anchored is None:
             remedy = "Define the anchor above, or quote a value that starts with '*'."
-            _refuse(self.place(event), f"*{event.anchor} refers to no finished anchor above it.", remedy)
+            _refuse(
+                self.place(event), f"*{event.anchor} refers to an anchor that is not fully defined above it.", remedy
+            )
         self.count(event, anchored.values, anchored.characters, depth + anchored.height)
         self.end = event.end_mark.index
         return anchored.node

@@ -17,7 +17,8 @@ def json_schema() -> dict[str, Any]:
     schema["$defs"]["Speculation"]["properties"]["proposal_length"].pop("default")
     sections = {key: value for key, value in schema["properties"].items() if key not in NOT_IN_AN_ENTRY}
     schema["properties"][ENTRIES] = {
-        "description": "In a site file: values for one recipe, by its name. They merge after the rest of the file.",
+        "description": "In a site file only: values for single recipes, each under the recipe's name. They merge "
+        "after the rest of that file. An entry takes any key except `recipe`, `name`, `extends` and `base`.",
         "type": ["object", "null"],
         "additionalProperties": {"type": ["object", "null"], "properties": sections, "additionalProperties": False},
     }

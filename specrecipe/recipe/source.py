@@ -1,4 +1,4 @@
-"""Where things were written: YAML values that remember their file and position, and mistakes that point at them."""
+"""YAML values that remember their file and position, and problems that point at those positions."""
 
 import re
 from bisect import bisect_right
@@ -20,7 +20,7 @@ _LINE_BREAK = re.compile("\r\n?|\n")
 class Source:
     path: Path
     text: str = ""
-    secret_names: set[str] = field(default_factory=set)  # of Kubernetes Secrets, which an excerpt may show
+    secret_names: set[str] = field(default_factory=set)  # names of Kubernetes Secrets, which are not masked
 
     @cached_property
     def line_starts(self) -> list[int]:
@@ -74,10 +74,10 @@ class Location(NamedTuple):
 
 
 class Scalar(str):
-    """A value's source text. What it means is up to the key that reads it, so `0.30` and `on` stay as written."""
+    """A value's source text. The key that reads it decides its type, so `0.30` and `on` stay as written."""
 
     __slots__ = ("quoted", "span")
-    span: tuple[Source, int, int]  # cheaper to make than a Location, which few values are asked for
+    span: tuple[Source, int, int]  # cheaper to create than a Location, which few values need
     quoted: bool
 
     @classmethod
@@ -127,7 +127,7 @@ def value_at(tree: Any, route: Route) -> Any:
 
 
 def locate(tree: Any, route: Route, fallback: Location) -> Location:
-    """The place of the last step of the route that some file wrote."""
+    """The position of the deepest key on the route that is written in a file."""
     place = fallback
     for step in route:
         key = str(step) if isinstance(tree, dict) else step
@@ -151,7 +151,7 @@ class Problem(NamedTuple):
 
 
 class RecipeError(SpecrecipeError):
-    """Every mistake in the form of a recipe, its bases and its site file."""
+    """Every format error in a recipe, its bases and its site files."""
 
     def __init__(self, *problems: Problem) -> None:
         lines = (f"{one.location.file}:{one.location.line}: {one.message} {one.remedy}".rstrip() for one in problems)

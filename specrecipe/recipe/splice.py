@@ -8,7 +8,7 @@ from specrecipe.recipe.source import Location, MappingNode, Scalar
 from specrecipe.yaml_text import flow_scalar
 
 ABSENT: Any = object()
-"""In place of a value: the key goes."""
+"""Pass this as the value to remove the key."""
 
 _KEY = re.compile(r"""(?:"[^"]*"|'[^']*'|[^:]*)[ \t]*:?""")
 _PLAIN_ANYWHERE = re.compile(r"[\w.%+/-]+")
@@ -23,7 +23,7 @@ def spliced(root: MappingNode, route: tuple[str, ...], value: Any) -> str:
         return spliced(root[key], below, value)
     if value is ABSENT and not below and entry and _may_lose_a_key(root):
         return _removed(root, entry)
-    # What an alias or a merge key brings in is shared, so a changed copy takes its place.
+    # A value from an alias or a merge key is shared, so it is replaced with a changed copy.
     new = _changed(old, below, value)
     return _replaced(entry, new) if entry else _added(root, key, new, levels=0 if key in root else len(below))
 
@@ -40,7 +40,10 @@ def _own_entry(mapping: MappingNode, key: str) -> Location | None:
 
 
 def _may_lose_a_key(mapping: MappingNode) -> bool:
-    """Otherwise it is set to null: an emptied section would remove what it inherits, and a merge would undo it."""
+    """Whether a key can be deleted. If not, it is set to null.
+
+    An emptied section would remove its inherited values, and a `<<` merge would bring the key back.
+    """
     return len(mapping) > 1 and "<<" not in mapping.place.text
 
 

@@ -1,4 +1,4 @@
-"""The kinds of value that a recipe holds. Each reads source text or a Python value, and words its own mistakes."""
+"""The kinds of value that a recipe holds. Each accepts source text or a Python value, and has its own errors."""
 
 import math
 import os
@@ -27,7 +27,7 @@ class Section(BaseModel):
 
 
 class Invalid(SpecrecipeError, ValueError):
-    """Raised by a validator. The message continues the key's name; `at` leads on to a key or item below it."""
+    """Raised by a validator. The message follows the key's name. `at` is the route to a key or item below it."""
 
     def __init__(self, message: str, remedy: str = "", at: Route = ()) -> None:
         super().__init__(message, remedy)
@@ -61,7 +61,7 @@ def text(value: object) -> str:
     if not isinstance(value, str | int | float):
         raise Invalid(f"must be text, not {shown(value)}", "Write one value, in quotes if it starts with '{' or '['.")
     if "\0" in str(value):
-        raise Invalid("holds a NUL character, which no program can be given", "Remove it.")
+        raise Invalid("holds a NUL character, which cannot be passed to a program", "Remove it.")
     return str(value)
 
 
@@ -117,12 +117,12 @@ def fraction(value: object) -> float:
     result = number(written[:-1]) / 100 if written.endswith("%") else number(value)
     if not 0 <= result <= 1:
         remedy = f"For {result:g}%, write {result / 100:g}." if 1 < result <= 100 else "Write a fraction, such as 0.8."
-        raise Invalid(f"is a fraction from 0 to 1, not {shown(value)}", remedy)
+        raise Invalid(f"must be a fraction from 0 to 1, not {shown(value)}", remedy)
     return result
 
 
 def json_value(value: Any, key: str = "") -> Any:
-    """Source text as JSON data. No schema says where a boolean is expected, so the key's name decides on `yes`."""
+    """Source text as JSON data. There is no schema, so the key's name decides whether `yes` is a boolean."""
     if isinstance(value, dict):
         return {str(name): json_value(item, str(name)) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -153,7 +153,7 @@ def rebase(path: str, old_start: os.PathLike[str], new_start: os.PathLike[str]) 
 
 
 def file_path(value: object, info: ValidationInfo) -> str:
-    """A path that starts from the file that wrote it, restated from the recipe's folder."""
+    """Convert a path that is relative to the file that sets it into one relative to the recipe's folder."""
     path = text(value)
     if not path:
         raise Invalid("is empty", "Name a file, or leave the key out.")
@@ -178,7 +178,7 @@ def _model(value: object, info: ValidationInfo) -> str:
 
 
 def matching(pattern: str, what: str, remedy: str) -> BeforeValidator:
-    """For `Annotated[str, matching(...)]`: text of one form, described in words."""
+    """For `Annotated[str, matching(...)]`: text that matches a pattern, which `what` describes."""
 
     def check(value: object) -> str:
         if not re.fullmatch(pattern, text(value), re.ASCII):

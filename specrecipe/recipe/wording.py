@@ -1,4 +1,4 @@
-"""pydantic's complaints, reworded in one place as sentences with a position and a remedy."""
+"""pydantic's errors, reworded in one place as sentences with a position and a remedy."""
 
 import typing
 from collections.abc import Iterator
@@ -38,6 +38,7 @@ _EXAMPLES = {
     "hardware.gpu": "gpu: MI300X",
     "vllm.version": "version: 0.35.0",
 }
+_ANY_NAME = "*"  # in a route, a key that the user chooses, such as the name of a volume
 _OTHER_KEYS = {"vllm": " Flags go in vllm.args.", "speculation": " vLLM's other keys go in options."}
 _VLLM_NAMES = TYPED_FLAGS | {flag_name(option): f"speculation.{key}" for option, key in TYPED_OPTIONS.items()}
 
@@ -80,7 +81,9 @@ def _missing(route: Route, place: Location) -> Problem:
 
 def _unknown(route: Route, intended: Route | None, place: Location) -> Problem:
     parent = route[:-1]
-    if intended:
+    if intended and parent and len(intended) == 1:
+        remedy = f"Did you mean {intended[0]} at the top level?"
+    elif intended:
         remedy = f"Did you mean {intended[-1] if intended[:-1] == parent else dotted(intended)}?"
     else:
         remedy = f"The keys here are {', '.join(_keys_under(parent))}.{_OTHER_KEYS.get(dotted(parent), '')}"
@@ -100,7 +103,13 @@ def _intended(route: Route) -> Route | None:
 
 
 def _keys_under(parent: Route) -> list[str]:
-    return _keys().get(tuple(step for step in parent if isinstance(step, str)), [])
+    names = [step for step in parent if isinstance(step, str)]
+    for section, keys in _keys().items():
+        if len(section) == len(names) and all(
+            step in (name, _ANY_NAME) for step, name in zip(section, names, strict=True)
+        ):
+            return keys
+    return []
 
 
 @cache
@@ -114,5 +123,6 @@ def _sections(annotation: Any, route: Route) -> Iterator[tuple[Route, list[str]]
         yield route, list(fields)
         for name, field in fields.items():
             yield from _sections(field.annotation, (*route, name))
+    below = (*route, _ANY_NAME) if typing.get_origin(annotation) is dict else route
     for argument in typing.get_args(annotation):
-        yield from _sections(argument, route)
+        yield from _sections(argument, below)

@@ -1,7 +1,7 @@
 from specrecipe.base.errors import SpecrecipeError
 from specrecipe.base.sizes import MAX_EXPANDED_BYTES, MAX_VALUES
 
-BY_ITSELF = "Give the vLLM command, or its workload, by itself."
+BY_ITSELF = "Put only the vLLM command, or the workload that runs it, in the input."
 
 
 class OverLimitError(SpecrecipeError):

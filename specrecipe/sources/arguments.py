@@ -1,4 +1,4 @@
-"""The flags of a command or a config file, each with its place. What a flag means is for `facts.flags` to say."""
+"""The flags of a command or a config file, each with its position. `facts.flags` knows what they mean."""
 
 import json
 import math
@@ -22,7 +22,7 @@ _JSON_ENTRY = re.compile(r"""\\?"?(?<![\w-])([\w-]{1,60})\\?"?\s*:\s*(?:\[.{0,40
 
 
 def flags_in(invocation: Invocation, release: Release, folder: Path) -> MappingNode:
-    """Each flag under its own name, and the places of JSON keys as `FLAG.KEY`. The command wins over its --config."""
+    """Each flag under its full name, with the positions of JSON keys as `FLAG.KEY`. The command overrides --config."""
     if invocation.config is not None:
         return _merged(list(given_in_config(invocation.config, invocation)), release, invocation)
     flags = _merged(list(given_in_words(invocation, release)), release, invocation)
@@ -67,7 +67,7 @@ def _keys(argument: Argument, whole: Location) -> dict[str, Location]:
 
 
 def _after_a_key(argument: Argument, whole: Location) -> int:
-    """In a config file, the flag's own name looks like an entry."""
+    """Where the value starts. In a config file, the flag's name would otherwise match as a JSON entry."""
     return whole.start + (0 if argument.key.startswith("-") else len(argument.key))
 
 

@@ -1,4 +1,4 @@
-"""An invocation as a recipe for lint: as it stands, mistakes and all, with a stand-in for what is out of sight."""
+"""An invocation as a recipe for lint. Mistakes are kept, and values that the input lacks get placeholders."""
 
 import re
 from dataclasses import replace
@@ -23,7 +23,7 @@ from specrecipe.sources.written_speculation import SPECULATION, WrittenSpeculati
 
 _UNSEEN_VALUE = "0"
 _SIZES = [flag for flag, key in TYPED_FLAGS.items() if key.startswith("hardware.")]
-# No rule about another flag turns on the values of these.
+# No rule about another flag depends on the values of these.
 _INERT = re.compile(r"served-model-name|api-key|hf-token|.*(template|-dir|-path|-port|-address|-rank)|(otlp|ssl)-.*")
 _IMAGE_FILE = re.compile(r".*\.(sif|sqsh|squashfs)")
 
@@ -83,7 +83,7 @@ class AsWritten:
         return found + [value.place for name, value in self.invocation.env.items() if has_secret(name, value)]
 
     def _settle(self, flags: MappingNode, name: str) -> None:
-        """Leaves a value that a recipe can hold."""
+        """Replace or remove the flag's value if it is unknown, or if a recipe cannot hold it."""
         value, place, route = flags[name], flags.places[name], route_of(name)
         if isinstance(value, str) and value.startswith("{") and stand_in_of(value):
             value = json_with_gaps(value)
@@ -123,7 +123,7 @@ class AsWritten:
 
 
 def _wanted_instead(name: str, value: Any) -> str | None:
-    """For the flags that are a recipe's own keys. Rules judge the others."""
+    """What an invalid value should be. This covers flags that have recipe keys; lint rules check the others."""
     size = size_of(value) if isinstance(value, str) else None
     if name in _SIZES and not (size and size > 0 and value.isdecimal()):
         return "a whole number from 1 up"

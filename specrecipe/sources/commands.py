@@ -75,7 +75,9 @@ def from_shell_text(text: Scalar, scope: Scope, arguments: Sequence[Scalar] = ()
         if others:
             invocation.notes.append(f"Other commands were neither run nor imported: {listed(others)}.")
         if idle := shell.without_effect:
-            invocation.notes.append(f"Left out, since vLLM never sees what is not exported: {listed(idle)}.")
+            invocation.notes.append(
+                f"Left out these variables, which are not exported and so never reach vLLM: {listed(idle)}."
+            )
     return found
 
 
@@ -88,7 +90,7 @@ def _ended_early(place: Location) -> Problem:
 
 
 def _may_differ(doubt: "Doubt") -> Unseen:
-    what = f"the other values that {doubt.name} may have, since no condition is evaluated and no function called"
+    what = f"the other values that {doubt.name} may have, since the script's conditions and functions are not run"
     return Unseen(doubt.place, what, "", "flags")
 
 
@@ -113,7 +115,7 @@ def from_words(words: list[Scalar], scope: Scope) -> list[Invocation]:
                 slurm.take_options(invocation, words[:index] if "srun" in wrappers else [])
                 _take_apptainers_image(invocation, words[:index])
                 if unusual := [wrapper for wrapper in wrappers if wrapper not in _SILENT_WRAPPERS]:
-                    invocation.notes.append(f"Left out what wraps the command: {listed(unusual)}.")
+                    invocation.notes.append(f"Left out the programs that wrap the command: {listed(unusual)}.")
             return found
         if program in _WRAPPERS:
             wrappers.append(program)
@@ -126,7 +128,7 @@ def from_words(words: list[Scalar], scope: Scope) -> list[Invocation]:
 
 
 def _handed_on(program: Scalar, words: list[Scalar]) -> Iterator[Invocation]:
-    """As by ssh, tmux or `docker exec`, each of which has its own quoting and environment."""
+    """A vLLM command given to ssh, tmux, `docker exec` or the like. Each has its own quoting and environment."""
     if _STARTS_VLLM.search(" ".join(words)):
         what = "the vLLM command that this line hands to another program"
         yield opaque(program.place, what, "Put it in a script of its own.")
@@ -147,9 +149,11 @@ def in_container(
     found = from_words([*entrypoint, *arguments], scope.deeper())
     if not found and entrypoint and _STARTS_VLLM.match(entrypoint[0]):
         found = from_words([*split_words(entrypoint[0]), *entrypoint[1:], *arguments], scope.deeper())
-        message = "No shell splits this, so all of it is taken for the name of a program."
+        message = "No shell splits this text into words, so all of it is used as the name of the program."
         for invocation in found:
-            invocation.traps.append(Problem(entrypoint[0].place, message, "Give each word an item.", "broken-command"))
+            invocation.traps.append(
+                Problem(entrypoint[0].place, message, "Make each word a separate list item.", "broken-command")
+            )
     is_doubled = serves and arguments and (found or arguments[0] == "serve")
     if not (found or entrypoint) and arguments and not _is_program(arguments[0]):
         words = arguments[1:] if arguments[0] == "serve" else arguments
@@ -200,7 +204,10 @@ def _script_and_more(script: Scalar, more: list[Scalar], scope: Scope) -> list[I
     is_split = len(script.split()) == 1
     found = from_words([script, *more], scope) if is_split else from_shell_text(script, scope)
     if is_split or re.match(r"--?\w", more[0]):
-        message, remedy = "The shell runs only the word after -c, and drops this one.", "Join them into one."
+        message, remedy = (
+            "The shell runs only the word after -c, and drops this one.",
+            "Join the command and its flags into one string.",
+        )
         for invocation in found:
             invocation.traps.append(Problem(more[0].place, message, remedy, "broken-command"))
             invocation.words += () if is_split else (word for one in more for word in split_words(one))

@@ -48,7 +48,7 @@ def _servers(name: str, service: MappingNode, start: Location, allowance: Allowa
         invocation.places["name",] = start
         container.describe(invocation)
         if container.is_partial:
-            what = "what this service takes from another service or file"
+            what = "the settings that this service inherits from another service or file"
             invocation.unseen.append(Unseen(start, what, "Pipe in `docker compose config`.", "variables"))
     return found
 
@@ -79,7 +79,7 @@ def _values(service: MappingNode, key: str) -> Iterator[Scalar]:
 
 
 def _interpolated(text: Any, place: Location) -> Scalar:
-    """Compose takes variables from the caller's shell and from .env. Neither is read, so a default counts."""
+    """Compose takes variables from the caller's shell and from .env. Neither is read here, so defaults are used."""
 
     def value(match: re.Match[str]) -> str:
         if match[0] == "$$":

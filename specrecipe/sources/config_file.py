@@ -31,10 +31,14 @@ def _word(value: Any) -> str:
 
 
 def config_named(name: str, flag: Location, invocation: Invocation, folder: Path) -> MappingNode | None:
-    """None where it is out of sight or broken, which the invocation then records."""
+    """Returns None if the file is missing or invalid, and records the reason on the invocation."""
     file = None if is_unresolved(name) else _file(name, invocation.mounts, folder)
     if file is None:
-        remedy = "Give its ConfigMap too." if invocation.workload else "Put the file there, or give it by itself."
+        remedy = (
+            "Add its ConfigMap to the input."
+            if invocation.workload
+            else "Put the file at that path, or use it as the input."
+        )
         invocation.unseen.append(Unseen(flag, "the flags in this --config file", remedy, "flags", stops_import=True))
         return None
     try:
@@ -49,7 +53,7 @@ def config_named(name: str, flag: Location, invocation: Invocation, folder: Path
         return None
     config.places = {key: _outside(place, file) for key, place in config.places.items()}
     for one in documents[0].problems:
-        message = "This key stands twice, and the last one counts."
+        message = "This key appears twice, and the last one counts."
         invocation.traps.append(Problem(_outside(one.location, file), message, one.remedy, one.rule, "warning"))
     return config
 
@@ -70,5 +74,5 @@ def _file(name: str, mounts: Mounts, folder: Path) -> Scalar | Path | None:
 
 
 def _outside(place: Location, file: Scalar | Path) -> Location:
-    """A place in a ConfigMap's text, as one in the manifests."""
+    """Convert a position inside a ConfigMap value to a position in the manifest file."""
     return place if isinstance(file, Path) else Finder(file).place(place.start, place.end)

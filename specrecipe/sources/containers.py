@@ -27,7 +27,7 @@ class Container:
     env: Variables = field(default_factory=dict)
     options: dict[str, list[Scalar]] = field(default_factory=dict)  # under the names that `docker run` has for them
     left_out: list[str] = field(default_factory=list)
-    is_partial: bool = False  # it has further options, which are out of sight
+    is_partial: bool = False  # it has further options that the input does not show
 
     def values(self, *names: str) -> list[Scalar]:
         return [value for name in names for value in self.options.get(name, ())]
@@ -42,12 +42,12 @@ class Container:
         if not invocation.host.gpus:
             invocation.host = self._host()
         for file in self.values("--env-file"):
-            remedy = "Set vLLM's own variables beside the command."
+            remedy = "Set the variables that vLLM reads beside the command instead."
             invocation.unseen.append(Unseen(file.place, "the variables in this file", remedy, "variables"))
         if names := ", ".join(dict.fromkeys(self.left_out)):
             invocation.notes.append(f"Left out the container's options, since render writes its own: {names}.")
         if self.values("--volume", "--mount"):
-            invocation.notes.append("Mount what the command reads with kubernetes.volumes.")
+            invocation.notes.append("Use kubernetes.volumes to mount the files that the command reads.")
 
     def _host(self) -> Host:
         devices = self.values("--device", "--runtime", "--privileged", "--gpus")

@@ -34,9 +34,9 @@ _SECRET_NAMES = {"api_key": "vllm-api-key", "hub_token": "hub-token"}
 
 class SourceRecipe(NamedTuple):
     recipe: PlacedRecipe
-    flags: set[str]  # all that the source gives, by their own names
+    flags: set[str]  # the full names of all flags in the source
     notes: list[str]
-    live: Live | None = None  # of manifests
+    live: Live | None = None  # set when the source is Kubernetes manifests
 
     @property
     def data(self) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def read_as_recipe(source: Source, gpu: str | None = None, version: str | None =
         arguments["nnodes"], places["hardware", "nodes"] = str(nodes), arguments.places[_LOCAL_ENGINES]
         launch_flags += _ENGINE_LAUNCH_FLAGS
     if bound := [f"--{flag}" for flag in launch_flags if arguments.pop(flag, None) is not None]:
-        notes.append(f"Left out what is bound at launch: {', '.join(bound)}.")
+        notes.append(f"Left out the flags that are set at launch: {', '.join(bound)}.")
     if live:
         _leave_out_what_the_cluster_fills_in(arguments, notes)
     refuse_unresolved(*texts_in([arguments, invocation.env, vllm]))
@@ -143,7 +143,7 @@ def _gpu(invocation: Invocation, supplied: str | None) -> str:
 
 
 def _plain_secrets(arguments: MappingNode, invocation: Invocation) -> list[str]:
-    """A short one, such as `EMPTY`, may be any word elsewhere."""
+    """The secrets given in plain text. Short ones, such as `EMPTY`, are skipped: they would match ordinary words."""
     given = [*map(arguments.get, SECRET_FLAGS), *map(invocation.env.get, SECRET_VARIABLES)]
     return [str(text) for text in texts_in(given) if len(text) >= _SHORTEST_KEY and not is_unresolved(text)]
 
@@ -159,7 +159,7 @@ def _take_secrets(arguments: MappingNode, invocation: Invocation) -> None:
                 invocation.notes.append(f"{prefix}{name} becomes kubernetes.secrets.{known[name]}.{_how_to(reference)}")
                 if isinstance(value, list) and len(value) > 1:
                     invocation.notes.append(
-                        f"That holds one key. Clients of the other {len(value) - 1} will be refused."
+                        f"That Secret holds one key. Clients that use the other {len(value) - 1} will be refused."
                     )
             elif has_secret(name, value) or (not prefix and any(key in value for key in invocation.plain_secrets)):
                 del values[name]

@@ -1,4 +1,4 @@
-"""Telling the forms apart, and finding every server in one."""
+"""Recognising the kind of input (script, config file, Compose file, manifests), and finding every server in it."""
 
 import re
 
@@ -25,7 +25,7 @@ _WHAT_IMPORTS = "Give a script, a vLLM --config file, a Compose file, manifests 
 
 
 def is_foreign(source: Source) -> bool:
-    """Whether a file that is no recipe has one of the forms, even with no server in it."""
+    """Whether a file that is not a recipe is a supported kind of input, even if it has no server in it."""
     text = source.text
     if not _STARTS_LIKE_YAML.match(text):
         return source.path.suffix.lower() not in (".yaml", ".yml") or bool(
@@ -51,7 +51,7 @@ def invocations_in(source: Source) -> list[Invocation]:
 
 
 def servers_in(source: Source) -> list[Invocation]:
-    """Less other programs' settings, and the containers that only have vLLM in their name, such as a router."""
+    """The invocations, without other programs' config files or containers only named after vLLM, such as a router."""
     found = [one for one in invocations_in(source) if one.config is None or _is_config(source.text)]
     return [one for one in found if not one.is_guess or _is_likely(one)]
 
@@ -64,9 +64,9 @@ def _is_likely(guess: Invocation) -> bool:
 
 
 def invocation_in(source: Source) -> Invocation:
-    """The one that a recipe can stand for."""
+    """The single server to import. Raises an error if the input has none, or several."""
     if looks_like_recipe(source.text):
-        raise SpecrecipeError("This is a recipe already.", "`specrecipe lint` checks it.")
+        raise SpecrecipeError("This is a recipe already.", "Run `specrecipe lint` to check it.")
     found = [one for one in invocations_in(source) if not one.is_worker]
     # A router or an exporter may have vLLM in its name, but has no GPU.
     found = [one for one in found if not (one.is_guess or one.is_opaque)] or found
@@ -87,7 +87,7 @@ def _from_script(source: Source, allowance: Allowance) -> list[Invocation]:
         slurm.take_options(invocation, directives)
         invocation.host.is_shared = len(found) > 1
         if directives:
-            invocation.notes.append("Of the #SBATCH lines, only the image and the kind of GPU are kept.")
+            invocation.notes.append("Only the image and the GPU model are imported from the #SBATCH lines.")
     return found
 
 
@@ -100,7 +100,7 @@ def _from_yaml(source: Source, allowance: Allowance) -> list[Invocation]:
         if error.problems[0].rule != "yaml-syntax" or not (action := _TEMPLATE_ACTION.search(source.text)):
             raise
         place, message = Location(source, *action.span()), "Not checked: this file, which is a template."
-        remedy = "Pipe in what it becomes, as in `helm template CHART | specrecipe lint -`."
+        remedy = "Pipe in the rendered output, as in `helm template CHART | specrecipe lint -`."
         raise RecipeError(Problem(place, message, remedy, "not-checked", "note")) from None
     found: list[Invocation] = []
     roots = [document.root for document in documents if isinstance(document.root, MappingNode)]
@@ -113,7 +113,7 @@ def _from_yaml(source: Source, allowance: Allowance) -> list[Invocation]:
         more = _from_document(root, allowance, is_alone=len(roots) == 1, may_hold_values=may_hold_values)
         found = within_limit([*found, *more]) if more else found
     for problem in (problem for document in documents for problem in document.problems) if found else ():
-        # Of a key that stands twice, vLLM and kubectl take the last.
+        # When a key appears twice, vLLM and kubectl use the last value.
         owner = next((one for one in found if one.start.start >= problem.location.start), found[-1])
         owner.traps.append(problem._replace(message=f"{problem.message} This one counts.", severity="warning"))
     return found
@@ -122,7 +122,7 @@ def _from_yaml(source: Source, allowance: Allowance) -> list[Invocation]:
 def _from_document(
     root: MappingNode, allowance: Allowance, *, is_alone: bool, may_hold_values: bool
 ) -> list[Invocation]:
-    # They may lie in a HelmRelease, an Argo CD Application or the values of a chart that depends on this one.
+    # production-stack's values may be inside a HelmRelease, an Argo CD Application or a parent chart's values.
     if may_hold_values:
         from specrecipe.sources.platforms.production_stack import from_values
 

@@ -14,12 +14,12 @@ _IN_JSON = re.compile(rf'"(?:[^"\\]|\\.)*+"|{UNRESOLVED.pattern}|{PLACEHOLDER.pa
 
 
 def stand_in_of(value: Any) -> str:
-    """What first stands for something in this value, or nothing."""
+    """The first unresolved variable or placeholder in this value, or an empty string."""
     return next(filter(None, map(first_stand_in, texts_in(value))), "")
 
 
 def json_with_gaps(text: str) -> Any:
-    """The text itself where it is no JSON, even with each stand-in as a string."""
+    """Parse a JSON object, reading each placeholder as a string. Returns the text unchanged if that fails."""
 
     def quoted(match: re.Match[str]) -> str:
         inside = match[0][1:-1] if match[0].startswith('"') else match[0].replace("\\", "").replace('"', "'")
@@ -37,7 +37,10 @@ def _unexpanded_name(value: Any) -> str | None:
 
 
 class Gaps:
-    """Where a recipe differs from the file. `problems` are those that it cannot hold, and `routes` hold stand-ins."""
+    """Where a recipe differs from its source file.
+
+    `problems` are mistakes that a recipe cannot express. `routes` are the keys that hold placeholders.
+    """
 
     def __init__(self, invocation: Invocation) -> None:
         self.invocation = invocation
@@ -45,7 +48,7 @@ class Gaps:
         self.routes: set[Route] = set()
 
     def hides(self, what: str) -> bool:
-        """Whether flags or variables may be set out of sight."""
+        """Whether something outside the input may set more "flags" or "variables"."""
         return any(one.may_set == what for one in self.invocation.unseen)
 
     def report(self, place: Location, message: str, remedy: str, rule: str, severity: Severity = "error") -> None:

@@ -1,4 +1,4 @@
-"""What a pod, a container or a Slurm job gives the server. None is out of sight."""
+"""What a pod, a container or a Slurm job gives the server. None means that the input does not say."""
 
 import re
 from dataclasses import dataclass, field
@@ -30,18 +30,18 @@ class Caller(NamedTuple):
 @dataclass
 class Host:
     gpus: Grant | None = None  # on each machine
-    nvidia: Grant | None = None  # GPUs of the other make
-    machines: int | None = None  # that share one server
+    nvidia: Grant | None = None  # NVIDIA GPUs that it asks for
+    machines: int | None = None  # how many machines one server spans
     may_span: bool = False  # other machines may join it, whatever its flags say
     shared_memory: Grant | None = None
-    start_seconds: Grant | None = None  # until a probe ends a server that is still loading
-    stall_seconds: Grant | None = None  # until a probe ends one that has stopped answering
+    start_seconds: Grant | None = None  # until a probe kills a server that is still loading
+    stall_seconds: Grant | None = None  # until a probe kills a server that has stopped answering
     port: int | None = None  # that vLLM listens on
-    loopback: Location | None = None  # it listens there alone
+    loopback: Location | None = None  # where vLLM is told to listen only on loopback
     callers: list[Caller] = field(default_factory=list)
     without_readiness: Location | None = None
     service_link: Location | None = None  # a Service whose address Kubernetes puts in VLLM_PORT
-    has_storage: bool | None = None  # besides the image and what starts empty
+    has_storage: bool | None = None  # apart from the image and volumes that start empty
     is_shared: bool = False  # by several servers
     is_amd: bool = False  # it gets AMD GPUs, however many
 
@@ -55,6 +55,6 @@ def whole(text: object) -> int | None:
 
 
 def bytes_in(size: object) -> int | None:
-    """As Docker and Kubernetes write a size. The difference between G and Gi decides nothing here."""
+    """As Docker and Kubernetes write a size. G and Gi are read alike, which is close enough here."""
     match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?([kmgt]?)i?b?", str(size).lower())
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else None

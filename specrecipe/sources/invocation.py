@@ -1,4 +1,4 @@
-"""What every form comes down to: the words after `vllm serve`, and their surroundings."""
+"""The common form of every kind of input: the words after `vllm serve`, and the environment that they run in."""
 
 import re
 from collections.abc import Collection
@@ -13,18 +13,18 @@ from specrecipe.sources.manifests.workload import LiveWorkload
 
 Variables = dict[str, Scalar]
 Mounts = dict[str, Scalar | Path]
-"""By its path in the container, the text of a file, or the file or folder outside that is mounted there."""
+"""Maps a path in the container to the text of the file there, or to the host path that is mounted there."""
 
 SECRET_VARIABLES = {"HF_TOKEN": "hub_token", "HUGGING_FACE_HUB_TOKEN": "hub_token", "VLLM_API_KEY": "api_key"}
 SECRET_FLAGS = {"api-key": "api_key", "hf-token": "hub_token"}
 
 UNRESOLVED = re.compile("\0([^\0]*)\0")
-# What no shell or kubelet replaced, and envsubst, Flux, kustomize or a template may.
+# A reference that no shell or kubelet replaced, but that envsubst, Flux, kustomize or a template still may.
 PLACEHOLDER = re.compile(r"\$\{\w[^}\n]{0,200}\}|\$\([A-Z]\w*\)|\$[A-Z]\w+|\{\{-? ?[.$a-z][^}\n]{0,200}\}\}")
 
 
 def unresolved(expression: str) -> str:
-    """Stands in a word for a value that only running something could give. No real word can hold a NUL."""
+    """A marker for a value that is known only at run time. It uses NUL, which no real argument can hold."""
     return f"\0{expression}\0"
 
 
@@ -33,17 +33,15 @@ def is_unresolved(text: str) -> bool:
 
 
 def first_stand_in(text: str) -> str:
-    """What stands for something in this text, as it was written. The text around it may be a secret."""
+    """The first unresolved variable or placeholder, as written. The text around it is omitted: it may be a secret."""
     match = UNRESOLVED.search(text) or PLACEHOLDER.search(text)
     return match[0].strip("\0") if match else ""
 
 
 def refuse_unresolved(*texts: str) -> None:
     if expressions := dict.fromkeys(expression for text in texts for expression in UNRESOLVED.findall(text)):
-        remedy = "Write the value in its place, or add a line such as NAME=value above. Nothing is run to find it."
-        raise SpecrecipeError(
-            f"The text does not say what this stands for: {', '.join(list(expressions)[:20])}.", remedy
-        )
+        remedy = "Write the value itself, or add a line such as NAME=value above. Import never runs the input."
+        raise SpecrecipeError(f"The input does not give the value of: {', '.join(list(expressions)[:20])}.", remedy)
 
 
 class Unseen(NamedTuple):
@@ -71,16 +69,16 @@ class Invocation:
     is_guess: bool = False  # only an image's entrypoint could make these words a vLLM command
     is_worker: bool = False  # of a group, whose leader starts the same server
     spellings: dict[str, str] = field(default_factory=dict)  # the file's own key for a flag
-    faults: list[Problem] = field(default_factory=list)  # vLLM would not start, and what was meant is unclear
-    traps: list[Problem] = field(default_factory=list)  # the server differs from what was meant, which is read instead
+    faults: list[Problem] = field(default_factory=list)  # vLLM would not start, and the intent is unclear
+    traps: list[Problem] = field(default_factory=list)  # mistakes whose intent is clear; the intended value is read
     unseen: list[Unseen] = field(default_factory=list)
     # The rest is for import.
     workload: LiveWorkload | None = None
     kubernetes: dict[str, Any] = field(default_factory=dict)
     secret_keys: dict[str, dict[str, str]] = field(default_factory=dict)  # for each unresolved word that a Secret fills
-    inherited: Variables = field(default_factory=dict)  # of `env`, what a whole ConfigMap supplies
-    places: dict[Route, Location] = field(default_factory=dict)  # of recipe keys that come from elsewhere than words
-    plain_secrets: list[str] = field(default_factory=list)  # the server's own keys, wherever else they stand
+    inherited: Variables = field(default_factory=dict)  # the part of `env` that a whole ConfigMap supplies
+    places: dict[Route, Location] = field(default_factory=dict)  # for recipe keys that do not come from `words`
+    plain_secrets: list[str] = field(default_factory=list)  # API keys and tokens, to be removed wherever they appear
     notes: list[str] = field(default_factory=list)
 
     @property

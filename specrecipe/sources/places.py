@@ -1,4 +1,4 @@
-"""Where a part of a value stands in its file."""
+"""Finding the position in the file of a part of a value."""
 
 import re
 from itertools import islice
@@ -10,7 +10,7 @@ _MOST_REPEATS = 50
 
 
 class Finder:
-    """Where folding, escapes or expansion set a value apart from its file, the same occurrence of the part is taken."""
+    """Folding, escapes or expansion can make a value differ from the file. The nth match then maps to the nth match."""
 
     def __init__(self, value: Scalar) -> None:
         self._value, self._outer, self._written = value, value.place, value.place.text
@@ -36,7 +36,7 @@ class Finder:
         return Scalar.at(self.place(start, end), self._value[start:end])
 
     def placed(self, words: list[str], otherwise: Location) -> list[Scalar]:
-        """Words that the value was split into, in order."""
+        """Give a position to each of the words that the value was split into. They must be in order."""
         found, at = [], 0
         for word in words:
             start = self._value.find(word, at)

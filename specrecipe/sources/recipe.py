@@ -25,7 +25,7 @@ class PlacedRecipe(NamedTuple):
         return self._replace(data=self.data | {name: section})
 
     def loaded(self) -> LoadedRecipe:
-        """Raises RecipeError, at the source's own lines."""
+        """Raises RecipeError, with positions in the source file."""
         return load_tree(self._tree(self.data | {"name": self.data["name"] or _UNNAMED}, ()), self.start)
 
     def _tree(self, data: dict[str, Any], route: Route) -> MappingNode:
@@ -41,7 +41,7 @@ class PlacedRecipe(NamedTuple):
 def recipe_of(
     arguments: MappingNode, speculation: dict[str, Any], gpu: str, vllm: dict[str, Any], env: Variables
 ) -> dict[str, Any]:
-    """Typed keys take their flags, and what render adds by itself is not stated again."""
+    """A flag that has its own recipe key moves to that key. Flags that render adds anyway are left out."""
     recipe: dict[str, Any] = {
         "recipe": FORMAT_VERSION,
         "name": None,
@@ -87,7 +87,7 @@ def texts_in(data: Any) -> Iterator[str]:
 
 
 def as_written(value: Any) -> Any:
-    """A number needs no quotes, where YAML would write it back in the same way."""
+    """Convert numeric text to a number, so that it needs no quotes, if YAML would write it back unchanged."""
     if isinstance(value, list):
         return [as_written(item) for item in value]
     if isinstance(value, str) and re.fullmatch(r"(0|[1-9][0-9]{0,14})(\.[0-9]{1,4})?", value):

@@ -13,7 +13,7 @@ def image_named(reference: str | None) -> Image:
 
 
 def release_in(image: Image) -> str | None:
-    """Another project's image has versions of its own."""
+    """None for another project's image, whose tag is not a vLLM version."""
     if image.version:
         return image.version
     match = _IN_A_TAG.search(image.tag)

@@ -92,7 +92,7 @@ class Shell:
     def _declare(self, script: Script, statement: Statement) -> None:
         raws = [script.raw(word[0]) for word in statement.words]
         if raws[0] == "export" and (started := next((at for at, raw in enumerate(raws) if raw == "vllm"), None)):
-            message = "This stands on the line of an export, so the shell takes the command for more variables."
+            message = "This command is on the same line as an export, so the shell reads its words as more variables."
             remedy = "End the export with ';'. A YAML block that starts with '>' joins its lines, and '|' keeps them."
             word = statement.words[started]
             raise RecipeError(Problem(script.place(word[0], word[-1]), message, remedy, "broken-command"))
@@ -139,7 +139,7 @@ class Shell:
             else:
                 words[-1].append(text)
         texts = ["".join(parts) for parts in words if parts]
-        # A mistake in a variable's value is mended where that is set.
+        # Point at the assignment, because that is where a wrong value must be fixed.
         alone = _ONE_VARIABLE.fullmatch(written)
         values = self._variables.get(alone[1], []) if alone else []
         if len(values) == 1 and not UNRESOLVED.fullmatch(values[0]):
@@ -215,7 +215,7 @@ class Shell:
 
 
 def _split_at_spaces(text: str) -> list[str]:
-    """Not inside what is unresolved."""
+    """Split at white space, except inside an unresolved marker."""
     parts = text.split("\0")
     parts[::2] = [re.sub(r"[ \t\n]+", "\x01", part) for part in parts[::2]]
     return "\0".join(parts).split("\x01")

@@ -13,7 +13,7 @@ Branch = tuple[Node, ...]
 class Doubt(NamedTuple):
     name: str
     place: Location
-    branch: Branch  # a command inside it has no doubt
+    branch: Branch  # inside this branch, the value is certain
 
 
 class Doubts:
@@ -24,14 +24,14 @@ class Doubts:
         self._read: dict[str, None] = {}
 
     def begin(self, branch: Branch) -> None:
-        """Before each statement."""
+        """Call this before each statement."""
         self._branch, self._read = branch, {}
 
     def read(self, name: str) -> None:
         self._read[name] = None
 
     def assigned(self, name: str, place: Location, *, had_a_value: bool) -> None:
-        """A first value under a condition is a default, and the only value that the text has."""
+        """A first assignment under a condition raises no doubt: it is a default, and the only value in the script."""
         for doubts in self._awaiting.pop(name, ()):
             doubts.append(Doubt(name, place, ()))
         if inherited := self._of_the_statement():

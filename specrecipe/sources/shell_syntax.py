@@ -127,14 +127,14 @@ class Script:
             raise RecipeError(Problem(place, "A quote opens and never closes.", "Close it.", "broken-command"))
 
     def _require_readable(self, node: Node) -> None:
-        """A stray keyword or bracket, as in a part of a script, loses nothing. A stray word might."""
+        """A stray keyword or bracket, as in an excerpt of a script, is harmless. A stray word might be a lost flag."""
         if not node.is_error:
             return
         self._require_closed_quotes(node)
         for part in node.named_children:
             if part.type not in _SIMPLE and (part.is_error or not _COMPOUND.fullmatch(part.type)):
                 message = "This line cannot be read as shell text, so nothing in it was checked."
-                remedy = "Check its quotes and brackets, or give the vLLM command by itself."
+                remedy = "Check its quotes and brackets, or put only the vLLM command in the input."
                 raise RecipeError(
                     Problem(first_line(self.place(part, part)), message, remedy, "not-checked", "warning")
                 )

@@ -22,7 +22,7 @@ def directives_in(source: Source) -> list[Scalar]:
 
 
 def take_options(invocation: Invocation, words: list[Scalar]) -> None:
-    """What is known already stands, as srun's options outrank the job's."""
+    """Values that are already set are kept, because srun's options override the #SBATCH lines."""
     options, host = _options(words), invocation.host
     if not invocation.image and (image := options.get("--container-image")):
         invocation.image = Scalar.at(image.place, image.removeprefix("docker://").replace("#", "/").lstrip("./"))

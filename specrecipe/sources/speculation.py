@@ -33,7 +33,9 @@ def take_speculation(arguments: MappingNode, folder: Path, notes: list[str]) -> 
     config = _take_config(arguments, notes)
     _split_speculator(arguments, config, folder, notes)
     if not config:
-        notes.append("The command does not speculate, so the method is none. `specrecipe init` lists known drafters.")
+        notes.append(
+            "The command does not use speculation, so the method is none. `specrecipe init` lists known drafters."
+        )
         return {"method": NONE.name}
     if config.get("model") in (NGRAM.name, f"[{NGRAM}]", SUFFIX.name):
         config.setdefault("method", config.pop("model").strip("[]"))
@@ -48,7 +50,7 @@ def take_speculation(arguments: MappingNode, folder: Path, notes: list[str]) -> 
         if config.get("revision") == arguments["revision"]:
             del config["revision"]
         elif "revision" not in config and not method_named(config["method"]).looks_up:
-            notes.append("The built-in drafter now gets the target's revision, which vLLM does not hand on by itself.")
+            notes.append("The built-in drafter now gets the target's revision, which vLLM does not pass on by itself.")
     typed = {key: config.pop(option) for option, key in TYPED_OPTIONS.items() if option in config}
     return typed | {"options": config}
 
@@ -82,7 +84,7 @@ def _take_config(arguments: MappingNode, notes: list[str]) -> dict[str, Any]:
         if flag in arguments:
             if key in config:
                 raise SpecrecipeError(
-                    f"--{flag} repeats the speculative key {key}.", "vLLM refuses that too: keep one."
+                    f"--{flag} repeats the speculative key {key}.", "vLLM refuses that too. Keep one of them."
                 )
             config[key] = json_of(str(arguments.pop(flag)))
             notes.append(f"--{flag} becomes {key} in --speculative-config.")
@@ -109,11 +111,14 @@ def _split_speculator(arguments: MappingNode, config: dict[str, Any], folder: Pa
             return
         notes.append(
             f"By its name, {config['model']} is a drafter, and vLLM serves the verifier that its config names. "
-            "Put that model in target.model: after `specrecipe lock`, lint says which it is."
+            "Put that model in target.model. After `specrecipe lock`, lint tells you which model it is."
         )
         if "num_speculative_tokens" not in config:
             config["num_speculative_tokens"] = _USUAL_SPECULATOR_LENGTH
-            notes.append(f"Its config also gives the length, so proposal_length {_USUAL_SPECULATOR_LENGTH} is a guess.")
+            notes.append(
+                "The length is also in that config, which could not be read, so proposal_length "
+                f"{_USUAL_SPECULATOR_LENGTH} is a guess."
+            )
 
 
 def _method(config: dict[str, Any], facts: Checkpoint | None, notes: list[str]) -> str:
@@ -143,7 +148,9 @@ def _default_length(config: dict[str, Any], facts: Checkpoint | None) -> int:
         config["method"]
     ).default_length
     if not length:
-        message = "The command gives no num_speculative_tokens, and nothing known of the drafter suggests one."
-        raise SpecrecipeError(message, "Add it, for instance as --spec-tokens 4; `specrecipe tune` finds the best.")
+        message = "The command gives no num_speculative_tokens, and no default is known for this drafter."
+        raise SpecrecipeError(
+            message, "Add it, for instance as --spec-tokens 4; `specrecipe tune` finds the best value."
+        )
     depth = config.get("suffix_decoding_max_tree_depth")
     return min(depth, length) if isinstance(depth, int) else length

@@ -1,4 +1,4 @@
-"""Text that is split into words as a shell splits it, where nothing else of a shell applies."""
+"""Splitting text into words with a shell's quoting rules, but without any expansion."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""The words after `vllm serve` as flags with their values, and the ways in which words reach vLLM broken."""
+"""The words after `vllm serve` as flags with their values, and the quoting mistakes that break them."""
 
 import re
 from collections import deque
@@ -27,7 +27,7 @@ class Given(NamedTuple):
 
 
 def given_in_words(invocation: Invocation, release: Release) -> Iterator[Given]:
-    """Yields what was meant, where that is plain, and records on the invocation how the words differ from it."""
+    """Yields the intended flags where the intent is clear, and records each mistake on the invocation."""
     rest = deque(part for word in invocation.words for part in _apart(word, invocation))
     previous, model = "the model", None
     names_model = any(word.partition("=")[0] in ("--model", "--config") for word in rest)
@@ -55,7 +55,9 @@ def _apart(word: Scalar, invocation: Invocation) -> list[Scalar]:
     if not (match := _FLAG_AND_VALUE.fullmatch(word)):
         return [word]
     message = f"{match[1]} and its value are one word here, which vLLM refuses."
-    invocation.traps.append(Problem(word.place, message, "Make them two, or join them with '='.", "broken-command"))
+    invocation.traps.append(
+        Problem(word.place, message, "Make them two words, or join them with '='.", "broken-command")
+    )
     return [Finder(word).part(*match.span(group)) for group in (1, 2)]
 
 
@@ -80,7 +82,7 @@ def _flag(word: Scalar, rest: deque[Scalar], release: Release, invocation: Invoc
     setting = Setting(flag) if "." in flag else release.flag(release.in_full(flag)) or _UNKNOWN
     values = [Scalar.at(word.place, attached)] if equals else _values(flag, setting, rest)
     if not (values or setting.is_boolean or setting.value_optional):
-        remedy = "Give it one, and end each continued line with a backslash."
+        remedy = "Give it a value, and end each continued line with a backslash."
         invocation.faults.append(Problem(word.place, f"{flag} has no value.", remedy, "broken-command"))
         return None
     place = _place(word, values, is_known=setting is not _UNKNOWN)
@@ -104,7 +106,7 @@ def _values(flag: str, setting: Setting, rest: deque[Scalar]) -> list[Scalar]:
 
 
 def _place(flag: Scalar, values: list[Scalar], *, is_known: bool) -> Location:
-    """A value from a variable is mended where that is set."""
+    """A value from a variable points at the assignment, because that is where it must be fixed."""
     own = flag.place
     if not values:
         return own
@@ -116,7 +118,7 @@ def _place(flag: Scalar, values: list[Scalar], *, is_known: bool) -> Location:
 
 def _against_equals(flag: str, value: str, setting: Setting) -> tuple[str, str] | None:
     if flag == "--config":
-        return "vLLM never reads a file that is joined to --config with '='.", "Make the name a word of its own."
+        return "vLLM never reads a file that is joined to --config with '='.", "Pass the file name as a separate word."
     if setting.is_boolean and as_boolean(value) is not None:
         return f"{flag} is a switch, and vLLM refuses a value for it.", f"Write {flag} alone, or --no-{flag[2:]}."
     return None
@@ -132,7 +134,7 @@ def _as_json_was_meant(
         value = Scalar.at(value.place, " ".join(pieces))
         if len(pieces) > 1 and isinstance(json_of(value), dict):
             message = f"The JSON for {flag} reaches vLLM as {len(pieces)} words."
-            invocation.traps.append(Problem(place, message, "Quote it as one.", "mangled-value"))
+            invocation.traps.append(Problem(place, message, "Quote it, so that it is one word.", "mangled-value"))
     if re.fullmatch(r"""(['"])\s*\{.*\}\s*\1""", value, re.DOTALL):
         message = f"The quotes around the JSON for {flag} reach vLLM, since no shell removes them."
         invocation.traps.append(Problem(place, message, "Remove that pair of quotes.", "mangled-value"))

@@ -1,4 +1,4 @@
-"""The `speculation` section for lint, which judges what import would put right or refuse."""
+"""The `speculation` section for lint. Mistakes that import would fix or refuse are reported instead."""
 
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ class WrittenSpeculation:
             return {"method": NONE.name}
         method = method_named(section["method"])
         if config and written is None:
-            message = f"No method is named, so vLLM guesses one from the drafter. Lint takes it for {method}."
+            message = f"No method is named, so vLLM guesses one from the drafter. Lint assumes {method}."
             self._gaps.report(place, message, f'Add "method": "{method}".', "missing-key", "warning")
         elif config and (written != method_name(written) or method is NONE):
             remedy = f"Remove --{SPECULATION}." if method is NONE else f"Write {method}."
@@ -55,7 +55,7 @@ class WrittenSpeculation:
         return section
 
     def _speculative_config(self, flags: MappingNode, place: Location) -> dict[str, Any] | None:
-        """With the flags that stand for its keys. None where even the method is unknown."""
+        """--speculative-config, merged with the flags that set its keys. None if even the method is unknown."""
         given = flags.pop(SPECULATION, {})
         parts = {key: (flag, flags.pop(flag)) for flag, key in KEY_OF_FLAG.items() if flag in flags}
         config = json_with_gaps(given) if isinstance(given, str) else given

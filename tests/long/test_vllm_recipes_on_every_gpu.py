@@ -25,7 +25,7 @@ def test_offline_init_starts_each_target_as_published_or_says_why_not(cli, tmp_p
             lack = f"before vLLM {setup.first_release}" if setup else f"on {gpu}"
             is_right = f"do not offer {model} {lack}" in started.stderr
         else:
-            is_right = cli("lint", path).exit_code == 0 and "Passed over" not in started.stderr
+            is_right = cli("lint", path).exit_code == 0 and "Skipped" not in started.stderr
         if not is_right:
             wrong[model] = started.stderr
     assert wrong == {}

@@ -16,8 +16,8 @@ from tests.support.spellings import FLAGS, spellings
 
 # For each thing that may differ, the note that must announce it.
 ANNOUNCEMENTS = {
-    "host": r"bound at launch: .*--host",
-    "port": r"bound at launch: .*--port",
+    "host": r"set at launch: .*--host",
+    "port": r"set at launch: .*--port",
     "served_model_name": "Render adds --served-model-name",
     "per_request_spec_decode_metrics": "Render adds --per-request-spec-decode-metrics",
     "speculative_config.method": "names no method|is now called",

@@ -15,7 +15,7 @@ from specrecipe.recipe.values import closest, is_folder, rebase
 
 
 def model_name(typed: str, folder: Path) -> str:
-    """The name as a recipe in `folder` writes it. It takes a hub page's address, and a known name in any case."""
+    """The name as a recipe in `folder` writes it. It accepts a hub URL, and a known name in any letter case."""
     name = typed.strip().removeprefix("https://huggingface.co/").removeprefix("hf://")
     name = name.rstrip("/") or name
     if not name:
@@ -29,7 +29,7 @@ def model_name(typed: str, folder: Path) -> str:
 
 
 def read_target(request: Request) -> Checkpoint | None:
-    """None for a folder in the pod, and where vLLM's recipes say all that init needs."""
+    """Returns None for a folder that exists only in the pod, or if vLLM's recipes say all that init needs."""
     model = request.model
     if targets := published_targets(model):
         raise _not_a_target(model, targets[0])
@@ -42,7 +42,7 @@ def read_target(request: Request) -> Checkpoint | None:
 
 
 def read_drafter(drafter: str, folder: Path, *, is_needed: bool) -> Checkpoint | None:
-    """One that is not needed may be left unread while the hub is out of reach."""
+    """If the hub cannot be reached and the drafter's facts are not needed, this returns None instead of failing."""
     facts = find(folder, drafter)
     if facts or not is_hub_id(drafter) or published_drafter(drafter):
         return facts
@@ -51,7 +51,9 @@ def read_drafter(drafter: str, folder: Path, *, is_needed: bool) -> Checkpoint |
     except NoVerdictError as error:
         if not is_needed:
             return None
-        raise NoVerdictError(error.message, f"{error.remedy} Without the hub, name its --method.") from error
+        raise NoVerdictError(
+            error.message, f"{error.remedy} To go on without the hub, pass the drafter's --method."
+        ) from error
 
 
 def _is_published(request: Request) -> bool:

@@ -1,4 +1,4 @@
-"""The ways that a target can speculate, the most promising first."""
+"""The offers for a target: each is a method and drafter that it can use. The most promising comes first."""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -28,8 +28,8 @@ class Offer(NamedTuple):
     heading: str = UNPUBLISHED  # says where it comes from
     drafter: str | None = None
     options: Mapping[str, Any] = {}
-    catalogue: LoadedRecipe | None = None  # the recipe that serves this very target so
-    sweep: PublishedPair | None = None  # where that has been measured
+    catalogue: LoadedRecipe | None = None  # the catalogue recipe for this exact target and method
+    sweep: PublishedPair | None = None  # the published measurements of that recipe
     published: PublishedSpeculation | None = None  # as vLLM's recipes give it for this target and GPU
 
 
@@ -41,7 +41,7 @@ def catalogue_recipe(name: str) -> LoadedRecipe:
 def offers_for(request: Request, target: Checkpoint | None) -> list[Offer]:
     """One for each method and drafter."""
     setup = request.setup
-    # A recipe that speculates on other AMD GPUs only has left this one out on purpose.
+    # If vLLM's recipe uses speculation only on other AMD GPUs, it has left this GPU out on purpose.
     is_ruled_out = setup and not setup.speculations and has_speculation(request.model) and not request.method
     offers = [
         *_from_catalogue(request.model),
@@ -65,7 +65,7 @@ def offer_of_drafter(drafter: str, request: Request) -> Offer:
         made_for, length = (facts.method or DRAFT_MODEL).name, facts.intended_length or facts.trained_length or length
     method = request.method or made_for
     if method is None:
-        raise UsageError(f"init cannot see {drafter}.", "Name its --method.")
+        raise UsageError(f"init cannot read {drafter}, so its method is unknown.", "Pass --method.")
     if not method_named(method).loads_weights:
         raise UsageError(f"{method} loads no drafter.", "Leave out --method or --drafter.")
     return Offer(method, length, drafter, drafter=drafter)
@@ -100,7 +100,7 @@ def _as_published(one: PublishedSpeculation, heading: str) -> Offer:
 
 
 def _from_relatives(request: Request) -> Iterator[Offer]:
-    """The drafters of the model's other precisions; of other GPUs and releases too, where these have no recipe."""
+    """Drafters for the model's other precisions, and for other GPUs and releases if this pair has no vLLM recipe."""
     heading = "Published for this model at another precision, or on another GPU or release:"
     for model in (request.model, *copies_of(request.model)):
         measured = (offer._replace(heading=heading, catalogue=None, sweep=None) for offer in _from_catalogue(model))
@@ -110,7 +110,7 @@ def _from_relatives(request: Request) -> Iterator[Offer]:
 
 
 def _from_family(model: str) -> Iterator[Offer]:
-    """These follow n-gram, so they are listed and never chosen unasked."""
+    """These come after n-gram, so they are listed, but chosen only if the user asks for them."""
     family, heading = family_of(model), "In vLLM's recipes only for other hardware or another variant:"
     for drafter, (method, length) in family.drafters.items() if family else ():
         yield Offer(method, length, drafter, heading, drafter)

@@ -36,7 +36,7 @@ class StartingSettings(NamedTuple):
 
 
 def settings_for(request: Request, offer: Offer, offers: list[Offer]) -> StartingSettings:
-    """An offer of vLLM's comes with vLLM's settings. Any other has the catalogue's, where there are some."""
+    """An offer from vLLM's recipes uses their settings. Any other uses the settings in the catalogue, if it has any."""
     catalogue = next(filter(None, (one.catalogue for one in (offer, *offers))), None)
     if request.setup and (offer.published or not catalogue):
         return _from_vllm(request.setup, offer.published, request.version)
@@ -87,7 +87,7 @@ def _caveats(setup: Setup) -> list[str]:
     caveats = [] if setup.verified else [f"vLLM's recipe is not marked as verified on {setup.gpu}."]
     elsewhere = [gpu for gpu, other in setups_of(setup.checkpoint).items() if other.speculations]
     if elsewhere and not setup.speculations:
-        caveats.append(f"vLLM's recipe speculates on {', '.join(elsewhere)}, and not on {setup.gpu}.")
+        caveats.append(f"vLLM's recipe uses speculation on {', '.join(elsewhere)}, but not on {setup.gpu}.")
     if setup.image and not re.search(r":(v[\d.]+|latest)$", setup.image):
         caveats.append(f"vLLM's recipe runs {setup.image}, which may hold code that the release lacks.")
     return caveats

@@ -1,4 +1,4 @@
-"""Choose a method and a layout, write the recipe, and hold it to lint."""
+"""Choose a method and a layout, write the recipe, and lint it."""
 
 import json
 import re
@@ -26,7 +26,7 @@ from specrecipe.templating import render_template
 _STARTING_CONTEXT = 32768
 _CPU_CONTEXT = 2048
 _CPU_SEQUENCES = 4
-_SHOWCASE = "gemma4-mtp"  # any recipe of the catalogue has its service objective
+_SHOWCASE = "gemma4-mtp"  # any catalogue recipe would do: they share one tokens/s floor
 
 
 class Starter(NamedTuple):
@@ -54,7 +54,7 @@ def start_recipe(request: Request) -> Starter:
     for offer in wanted:
         starter = _starter(_Draft(request, target, offers, offer, settings_for(request, offer, offers)))
         if not (errors := [finding for finding in starter.findings if finding.severity == "error"]):
-            passed_over = (f"Passed over {one.method}: {found[0].message}" for one, found in refusals)
+            passed_over = (f"Skipped {one.method}: {found[0].message}" for one, found in refusals)
             return starter._replace(notes=(*passed_over, *starter.notes))
         refusals.append((offer, errors))
     reasons = "".join(f"\n  {error.message} {error.remedy}" for error in refusals[0][1])

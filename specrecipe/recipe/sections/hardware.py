@@ -18,12 +18,21 @@ def gpu_name(value: object) -> str:
 
 class Hardware(Section):
     gpu: Annotated[str, BeforeValidator(gpu_name), WithJsonSchema({"enum": _SPELLINGS})] = Field(
-        description="The GPU model, or cpu for trying things out."
+        description="The GPU model: `MI300X`, `MI325X`, `MI350X` or `MI355X`. Use `cpu` to try things out without a "
+        "GPU."
     )
-    tensor_parallel: Count = Field(1, description="GPUs that share each layer.")
-    pipeline_parallel: Count = Field(1, description="Stages that the layers are split into.")
-    data_parallel: Count = Field(1, description="Engines behind one server.")
-    nodes: Count = Field(1, description="Machines that one server spans.")
+    tensor_parallel: Count = Field(1, description="The number of GPUs that each layer is split across.")
+    pipeline_parallel: Count = Field(1, description="The number of pipeline stages that the layers are divided into.")
+    data_parallel: Count = Field(
+        1,
+        description="The number of engines behind one server. Prefer `kubernetes.replicas`, unless the engines share "
+        "experts.",
+    )
+    nodes: Count = Field(
+        1,
+        description="The number of machines that one server spans. Above 1, render writes a LeaderWorkerSet instead "
+        "of a Deployment, and each pod takes an equal share of the GPUs.",
+    )
 
     @property
     def world_size(self) -> int:

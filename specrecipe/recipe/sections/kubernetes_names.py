@@ -1,4 +1,4 @@
-"""The names, paths and variables that render gives a pod, which a recipe must leave room for and import must know."""
+"""The names, paths and variables that render gives a pod, which a recipe must avoid and import must recognise."""
 
 GPU_RESOURCE = "amd.com/gpu"
 CACHE_PATH = "/cache"
@@ -24,8 +24,8 @@ CACHE_VARIABLES = {
     "VLLM_CACHE_ROOT": f"{CACHE_PATH}/vllm",
     "TRITON_CACHE_DIR": f"{CACHE_PATH}/triton",
 }
-# The image knows no such user, and Python's lookup of one fails without these.
+# The image has no account for the restricted profile's user, so Python's user lookup fails without these.
 USER_VARIABLES = {"HOME": HOME_PATH, "USER": "vllm"}
-# Both build into AITER's own package, which only root may write to.
+# By default AITER and FlyDSL build kernels into AITER's package folder, which only root may write to.
 AITER_VARIABLES = {AITER_FOLDER_VARIABLE: AITER_FOLDER, "FLYDSL_RUNTIME_CACHE_DIR": f"{AITER_FOLDER}/flydsl_cache"}
 OFFLINE_VARIABLES = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}

@@ -1,4 +1,4 @@
-"""The two patches of the `kubernetes` section, less what the rest of the recipe decides."""
+"""The pod and Service patches of the `kubernetes` section. They may not set what other recipe keys decide."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -20,7 +20,7 @@ _IN_THE_SERVERS_CONTAINER = {
     DIRECTIVE: _FIELD_BY_FIELD,
 }
 _FREE_IN_THE_GATE = ("name", "resources", "securityContext", "imagePullPolicy")
-_GATE_IS_OURS = f"Of the gate, a patch may change only {', '.join(_FREE_IN_THE_GATE[1:])}."
+_GATE_IS_OURS = f"In the gate container, a patch may change only {', '.join(_FREE_IN_THE_GATE[1:])}."
 _IN_THE_POD = dict.fromkeys(
     ("restartPolicy", "activeDeadlineSeconds"), "Remove it: a server's pod runs until it is replaced."
 )
@@ -48,11 +48,13 @@ def _pod_patch(value: object) -> dict[str, Any]:
     for name, taken in (("initContainers", (SERVER_CONTAINER, GATE_CONTAINER)), ("volumes", GATE_VOLUMES)):
         for index, item in enumerate(value_at(patch, ("spec", name)) or ()):
             if item["name"] in taken:
-                raise Invalid("is taken by the manifests", "Choose another.", ("spec", name, index, "name"))
+                raise Invalid(
+                    "is reserved by the rendered manifests", "Choose another name.", ("spec", name, index, "name")
+                )
     for key in value_at(patch, ("metadata", "annotations")) or ():
         if key.startswith(OWN_PREFIX):
             remedy = "To open one pod's gate, annotate that pod with kubectl."
-            raise Invalid("is specrecipe's own", remedy, ("metadata", "annotations", key))
+            raise Invalid("is reserved for specrecipe", remedy, ("metadata", "annotations", key))
     _check_metadata(patch, Labels)
     return patch
 

@@ -42,7 +42,10 @@ def at_most(limit: int) -> AfterValidator:
 
 def not_ours(key: str) -> str:
     if key in OWN_LABELS or key.startswith(OWN_PREFIX):
-        raise Invalid("is a label that the manifests select by", "Use another key, such as app.kubernetes.io/part-of.")
+        raise Invalid(
+            "is a label that the manifests use in their selectors",
+            "Use another key, such as app.kubernetes.io/part-of.",
+        )
     return key
 
 
@@ -63,7 +66,7 @@ def _free_mount_path(path: str) -> str:
     plain = PurePosixPath(re.sub("/+", "/", path))
     for taken in (CACHE_PATH, SHARED_MEMORY_PATH, HOME_PATH, PROBE_PATH):
         if PurePosixPath(taken).is_relative_to(plain):
-            raise Invalid(f"would cover {taken}, which the pods need", "Mount the volume elsewhere, such as /models.")
+            raise Invalid(f"would hide {taken}, which the pods need", "Mount the volume elsewhere, such as /models.")
     return str(plain)
 
 
@@ -106,7 +109,7 @@ Registry = Annotated[
 ResourceName = Annotated[
     str, matching(rf"{_DOMAIN}/{_LABEL_WORD}", "a resource with its domain", "Write one such as amd.com/spx_nps1.")
 ]
-Link = Annotated[str, matching(r"https?://[^\s{}#]+", "a page's address, without '#'", "Start it with https://.")]
+Link = Annotated[str, matching(r"https?://[^\s{}#]+", "a URL without '#'", "Start it with https://.")]
 Labels = dict[Annotated[LabelKey, AfterValidator(not_ours)], LabelValue]
 Port = Annotated[Count, at_most(65535)]
 Hostname = Annotated[

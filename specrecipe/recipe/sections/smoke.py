@@ -33,7 +33,7 @@ _SET_BY_THE_TEST = {
     **dict.fromkeys(("messages", "prompt"), "Put prompts in a file, and name it in smoke.workload."),
 }
 
-# One number for every level, or one for each concurrency that it names.
+# One number for all concurrency levels, or a number for each level.
 ByLevel = float | dict[int, float]
 
 
@@ -61,8 +61,8 @@ def _level(key: object) -> int:
 
 def _accepted_length(value: object) -> float:
     if number(value) < 1:
-        remedy = "It counts the target's own token too. For a fraction of the drafts, use min_acceptance_rate."
-        raise Invalid(f"is at least 1, not {shown(value)}", remedy)
+        remedy = "Accepted length includes the token that the target adds. For a fraction, use min_acceptance_rate."
+        raise Invalid(f"must be at least 1, not {shown(value)}", remedy)
     return number(value)
 
 
@@ -82,7 +82,7 @@ def _at_most(limit: float) -> AfterValidator:
 
 def _levels(levels: tuple[int, ...]) -> tuple[int, ...]:
     if not levels:
-        raise Invalid("is an empty list", "Name a level or more, as in [1, 16].")
+        raise Invalid("is an empty list", "Name at least one level, as in [1, 16].")
     return tuple(sorted(set(levels)))
 
 
@@ -105,54 +105,102 @@ PositiveLimit = Annotated[ByLevel, _limit(positive_number), _schema(exclusiveMin
 
 class Expect(Section):
     min_accepted_length: Annotated[ByLevel, _limit(_accepted_length), _schema(minimum=1)] | None = Field(
-        None, description="Tokens for each verification step: 1 + accepted / drafts, as vLLM counts it."
+        None,
+        description="The floor for tokens produced per draft step. As in vLLM, that is 1 + accepted tokens / draft "
+        "steps.",
     )
     min_acceptance_rate: Annotated[ByLevel, _limit(fraction), _schema(minimum=0, maximum=1)] | None = Field(
-        None, description="The fraction of drafted tokens that are accepted."
+        None, description="The floor for accepted tokens / drafted tokens, as a fraction from 0 to 1."
     )
-    min_tokens_per_second: PositiveLimit | None = Field(None, description="Output tokens of the whole server.")
-    min_speedup: PositiveLimit | None = Field(None, description="Tokens/s over the baseline's. Needs a baseline.")
-    max_time_to_first_token_ms: PositiveLimit | None = Field(None, description="A ceiling on the mean.")
+    min_tokens_per_second: PositiveLimit | None = Field(
+        None, description="The floor for output tokens per second, summed over the whole server."
+    )
+    min_speedup: PositiveLimit | None = Field(
+        None,
+        description="The floor for tokens per second divided by the same figure without speculation. It needs a "
+        "baseline.",
+    )
+    max_time_to_first_token_ms: PositiveLimit | None = Field(
+        None, description="The ceiling for the mean time to the first token, in milliseconds."
+    )
     max_time_per_token_ms: PositiveLimit | None = Field(
-        None, description="A ceiling on the mean time for each output token after the first."
+        None,
+        description="The ceiling for the mean time per output token, in milliseconds. The first token of each answer "
+        "is not counted.",
     )
-    min_known_answers: Rate | None = Field(None, description="The fraction of eight easy questions to get right.")
+    min_known_answers: Rate | None = Field(
+        None,
+        description="The fraction of eight easy questions that the server must answer correctly. It is one number for "
+        "the whole run, and is checked even if `smoke.skip` names `known-answers`.",
+    )
 
 
 class Smoke(Section):
     workload: Annotated[str, BeforeValidator(workload_name)] = Field(
         defaults.WORKLOAD,
-        description="math, code, chat, or a file of your own prompts.",
+        description="The prompts to send: `math`, `code`, `chat`, or the path of a file of your own. The built-in "
+        "prompts are model-written.",
         examples=list(BUILT_IN_WORKLOADS),
     )
     requests: Annotated[Count, _at_most(MOST_REQUESTS)] = Field(
-        defaults.REQUESTS, description="Requests in a round, at each level; at least the concurrency."
+        defaults.REQUESTS,
+        description="The number of requests in one round, at each concurrency level. A round never has fewer requests "
+        "than its concurrency, or fewer than two.",
     )
     max_rounds: Count = Field(
-        defaults.MAX_ROUNDS, description="Rounds to send at a level while a limit lies inside its interval."
+        defaults.MAX_ROUNDS,
+        description="The most rounds to send at one concurrency level. Another round is sent while a limit lies "
+        "inside the 95% interval of its measurement. If it still does after the last round, there is no verdict.",
     )
-    max_tokens: Count = Field(defaults.MAX_TOKENS, description="The longest answer.")
+    max_tokens: Count = Field(
+        defaults.MAX_TOKENS,
+        description="The longest answer, in tokens. The default is lowered to a quarter of `target.max_model_len` if "
+        "that is less.",
+    )
     concurrency: Annotated[
         tuple[Annotated[Count, _at_most(MOST_CONCURRENCY)], ...], BeforeValidator(one_or_many), AfterValidator(_levels)
-    ] = Field(defaults.CONCURRENCY, description="The levels of load: requests in flight at once.")
-    request: Annotated[JsonMapping, AfterValidator(_request)] = Field(
-        default_factory=dict, description="Fields for every request. The temperature is 0 unless set here."
+    ] = Field(
+        defaults.CONCURRENCY,
+        description="The concurrency levels to test. Each is a number of requests in flight at once.",
     )
-    baseline: FilePath | None = Field(None, description="A saved result of this recipe without speculation.")
+    request: Annotated[JsonMapping, AfterValidator(_request)] = Field(
+        default_factory=dict,
+        description="Fields to add to every request, such as `chat_template_kwargs`. The temperature is 0 unless it "
+        "is set here. `include_reasoning` is never sent, because the reasoning is checked too.",
+    )
+    baseline: FilePath | None = Field(
+        None,
+        description="A saved result of this recipe without speculation, as `--save-baseline` writes it. Runs with "
+        "`--url` and the smoke Job compare with it. Without it, the Job cannot check `min_speedup`.",
+    )
     expect: Expect = Field(
-        default_factory=Expect, description="Floors and ceilings: one number, or one for each level."
+        default_factory=Expect,
+        description="The floors and ceilings that the server must meet. One number applies at every concurrency "
+        "level, and a mapping such as `{1: 40, 16: 400}` gives a limit for each level. A limit passes when the whole "
+        "95% interval of its measurement meets it.",
     )
     skip: Annotated[
         tuple[Annotated[OptionalCheck, any_case(*get_args(OptionalCheck))], ...], BeforeValidator(one_or_many)
-    ] = Field((), description="Checks to leave out.")
+    ] = Field(
+        (),
+        description="Checks to leave out: `audit`, `text`, `unchanged-output`, `known-answers`, `structured-output`, "
+        "`tool-call`, `long-prompt`, `prefix-cache`, `long-beside-short`, `batching` or `decay`. Leaving out "
+        "`long-prompt` also leaves out `prefix-cache` and `long-beside-short`.",
+    )
     long_prompt_tokens: Annotated[Count, _at_most(2**24)] = Field(
-        defaults.LONG_PROMPT_TOKENS, description="The long prompt's length, where the context is not shorter."
+        defaults.LONG_PROMPT_TOKENS,
+        description="The prompt length of the `long-prompt` check, in tokens. If the context is shorter, about 95% of "
+        "the context is used.",
     )
     tie_margin: Annotated[Positive, _at_most(3)] = Field(
-        defaults.TIE_MARGIN, description="Two tokens whose log-probabilities are this close are a near-tie."
+        defaults.TIE_MARGIN,
+        description="Two tokens whose log-probabilities differ by no more than this count as a tie, so the server may "
+        "pick either one. It can be at most 3.",
     )
     stall_timeout: Positive = Field(
-        defaults.STALL_TIMEOUT, description="Seconds without a token after which the server has hung."
+        defaults.STALL_TIMEOUT,
+        description="The number of seconds without a token on any stream after which the server counts as hung, and "
+        "the test fails.",
     )
 
     def limits(self) -> dict[str, dict[int, float]]:

@@ -30,7 +30,7 @@ _SPELLINGS = {method.replace("_", ""): method for method in COMMON_METHODS} | di
 
 
 def method_name(value: object) -> str:
-    """vLLM's spelling of a method: EAGLE-3 is eagle3. Whether a release has the method is for lint to say."""
+    """vLLM's spelling of a method: EAGLE-3 is eagle3. Lint checks whether the release has it."""
     name = re.sub(r"[- ]", "_", str(value).strip().lower())
     return _SPELLINGS.get(name.replace("_", ""), name)
 
@@ -58,7 +58,7 @@ def _schedule_row(value: object) -> ScheduleRow:
 
 def _not_typed(option: str) -> str:
     if option in TYPED_OPTIONS:
-        raise Invalid("repeats what a typed key owns", f"Set speculation.{TYPED_OPTIONS[option]} instead.")
+        raise Invalid("has its own key in the recipe", f"Set speculation.{TYPED_OPTIONS[option]} instead.")
     return option
 
 
@@ -68,15 +68,41 @@ Schedule = tuple[Annotated[ScheduleRow, PlainValidator(_schedule_row, json_schem
 
 
 class Speculation(Section):
-    method: MethodName = Field(description="vLLM's name for the method, or none to turn speculation off.")
-    drafter: ModelName | None = Field(None, description="A hub id or a folder. Absent for native MTP, ngram, suffix.")
-    revision: Revision | None = Field(None, description="The drafter's hub commit. Default: the one in the lock file.")
-    shapes_from: ModelName | None = Field(
-        None, description="A drafter of the same shape, for lint to use where it cannot see this one."
+    method: MethodName = Field(
+        description="vLLM's name for the method, such as `mtp`, `eagle3`, `dflash`, `dspark`, `draft_model`, `ngram` "
+        "or `suffix`. `none` turns speculation off, and the other keys here are then ignored. Changing the method "
+        "drops an inherited drafter and options."
     )
-    proposal_length: Count = Field(0, description="Tokens drafted in each step.")
-    schedule: Schedule | None = Field(None, description="The length by batch size: rows of [from, to, length].")
-    options: Options = Field(default_factory=dict, description="Any other key of vLLM's --speculative-config.")
+    drafter: ModelName | None = Field(
+        None,
+        description="The draft model, as a hub id or a folder. Leave it out for native MTP, `ngram` and `suffix`. "
+        "Changing the drafter drops an inherited `revision` and `shapes_from`.",
+    )
+    revision: Revision | None = Field(
+        None,
+        description="The drafter's hub commit, tag or branch. Default: the commit that `specrecipe lock` pinned, if "
+        "any.",
+    )
+    shapes_from: ModelName | None = Field(
+        None,
+        description="A drafter with the same architecture and sizes. Lint reads its config when it cannot read "
+        "`drafter`.",
+    )
+    proposal_length: Count = Field(
+        0,
+        description="The number of tokens drafted in each step (vLLM's `num_speculative_tokens`). It is required "
+        "unless the method is `none`, because vLLM's own defaults crash or draft too many.",
+    )
+    schedule: Schedule | None = Field(
+        None,
+        description="The proposal length for each range of batch sizes, as rows of `[from, to, length]`. vLLM uses "
+        "the last row's length for larger batches. `specrecipe tune` can compute the rows.",
+    )
+    options: Options = Field(
+        default_factory=dict,
+        description="Any other key of vLLM's `--speculative-config`. A setting that has its own key in this section "
+        "is refused here.",
+    )
 
     @property
     def enabled(self) -> bool:

@@ -13,13 +13,24 @@ ContextLength = Annotated[int | Literal["auto"], PlainValidator(_context_length,
 
 
 class Target(Section):
-    model: ModelName = Field(description="A hub id, or a folder that starts with ./, ../ or /.")
-    revision: Revision | None = Field(None, description="The hub commit to serve. Default: the one in the lock file.")
+    model: ModelName = Field(
+        description="A Hugging Face hub id, or a folder that starts with `./`, `../` or `/`. A relative path starts "
+        "from the file that sets it. Changing the model drops an inherited `revision` and `shapes_from`."
+    )
+    revision: Revision | None = Field(
+        None,
+        description="The hub commit, tag or branch to serve. Default: the commit that `specrecipe lock` pinned, if "
+        "any.",
+    )
     max_model_len: ContextLength | None = Field(
-        None, description="The longest context, in tokens, or auto for the longest that fits. 32k is 32,000."
+        None,
+        description="The longest context in tokens, or `auto` for the longest that fits in memory. As in vLLM, `32k` "
+        "is 32,000 and `32K` is 32,768.",
     )
     shapes_from: ModelName | None = Field(
-        None, description="A checkpoint of the same shape, for lint to use where it cannot see this one."
+        None,
+        description="A checkpoint with the same architecture and sizes. Lint reads its config when it cannot read "
+        "`model`, such as a folder that exists only in the pod.",
     )
 
     @property

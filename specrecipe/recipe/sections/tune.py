@@ -45,7 +45,7 @@ def _lengths(value: Any) -> tuple[int, ...]:
 
 def _speculates(method: str) -> str:
     if method == NONE.name:
-        raise Invalid("need not be none", "Remove this candidate: speculation off is always measured.")
+        raise Invalid("cannot be none", "Remove this candidate: speculation off is always measured.")
     return method
 
 
@@ -56,27 +56,57 @@ ProposalLengths = Annotated[
 
 
 class Candidate(Section):
-    method: Annotated[MethodName, AfterValidator(_speculates)] = Field(description="vLLM's name for the method.")
-    drafter: ModelName | None = Field(None, description="A hub id or a folder. Absent for native MTP, ngram, suffix.")
-    revision: Revision | None = Field(None, description="The drafter's hub commit. Default: the one in the lock file.")
-    shapes_from: ModelName | None = Field(None, description="A drafter of the same shape, for lint to use.")
+    method: Annotated[MethodName, AfterValidator(_speculates)] = Field(
+        description="vLLM's name for the method. It cannot be `none`, because speculation off is always measured."
+    )
+    drafter: ModelName | None = Field(
+        None, description="The draft model, as a hub id or a folder. Leave it out for native MTP, `ngram` and `suffix`."
+    )
+    revision: Revision | None = Field(
+        None,
+        description="The drafter's hub commit, tag or branch. Default: the commit that `specrecipe lock` pinned, if "
+        "any.",
+    )
+    shapes_from: ModelName | None = Field(
+        None,
+        description="A drafter with the same architecture and sizes. Lint reads its config when it cannot read "
+        "`drafter`.",
+    )
     options: Options = Field(default_factory=dict, description="Any other key of vLLM's --speculative-config.")
-    proposal_lengths: ProposalLengths | None = Field(None, description="In place of tune.proposal_lengths.")
+    proposal_lengths: ProposalLengths | None = Field(
+        None, description="The lengths to search for this candidate. Default: as for `tune.proposal_lengths`."
+    )
 
     def as_speculation(self) -> dict[str, Any]:
-        """The keys of a speculation section, all but its length and schedule."""
+        """The candidate as a speculation section, without a length or a schedule."""
         return {key: value for key, value in self if key != "proposal_lengths"}
 
 
 class Tune(Section):
     objective: Annotated[Objective, any_case("throughput", "time_per_token")] = Field(
-        "throughput", description="The server's output tokens/s, or each user's time for an output token."
+        "throughput",
+        description="What to optimise. `throughput` is the output tokens per second of the whole server. "
+        "`time_per_token` is the time that each user waits for an output token.",
     )
     proposal_lengths: ProposalLengths | None = Field(
-        None, description="The lengths allowed: [3, 7, 11], or 1-8. Default: 1 to 8, or to a block drafter's limit."
+        None,
+        description="The lengths to search: a number, a range such as `1-8`, or a list of either, up to 64. Default: "
+        "1 to 8, or for a block drafter such as DFlash, 1 to the length that it was trained for (15 if that is "
+        "unknown). The default always reaches `speculation.proposal_length`.",
     )
     candidates: Annotated[tuple[Candidate, ...], BeforeValidator(one_or_many)] = Field(
-        (), description="Methods and drafters to try beside the recipe's own."
+        (),
+        description="Other methods and drafters to try, besides the one in `speculation`. A candidate inherits "
+        "nothing from `speculation`.",
     )
-    max_launches: Count = Field(5, description="The most launches for each drafter, beside the baseline.")
-    allow_schedule: Flag = Field(True, description="False holds the recommendation to one length for every load.")
+    max_launches: Count = Field(
+        5,
+        description="The most server launches for each drafter. Failed launches count, and so do the launch that "
+        "switches lengths and the one that confirms the winner. Launches for a baseline and for adaptive verification "
+        "are extra.",
+    )
+    allow_schedule: Flag = Field(
+        True,
+        description="Whether tune may recommend a `speculation.schedule`. False limits it to one length for every "
+        "load, which also rules out adaptive verification.",
+    )

@@ -31,20 +31,23 @@ LAUNCH_FLAGS = ("host", "port", "uds", "node-rank", "master-addr", "headless")
 
 
 def flag_name(key: str) -> str:
-    """The one spelling of a flag: no leading dashes, and hyphens up to the first dot, as vLLM reads it."""
+    """The canonical spelling of a flag: no leading dashes, and hyphens up to the first dot, as vLLM reads it."""
     name, dot, rest = key.lstrip("-").partition(".")
     return name.replace("_", "-") + dot + rest
 
 
 def _flag(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z][\w.+-]*", name, re.ASCII):
-        raise Invalid("is not the name of a flag", "Write the name and the value apart, as in 'max-num-seqs: 64'.")
+        raise Invalid(
+            "is not the name of a flag", "Write the name as the key and the value after it, as in 'max-num-seqs: 64'."
+        )
     flag = name.partition(".")[0]
     if flag in TYPED_FLAGS:
-        raise Invalid("repeats what a typed key owns", f"Set {TYPED_FLAGS[flag]} instead.")
+        raise Invalid("has its own key in the recipe", f"Set {TYPED_FLAGS[flag]} instead.")
     if flag in LAUNCH_FLAGS:
         raise Invalid(
-            "is bound at launch, not in the recipe", "Remove it; serve.sh passes on the flags that you give it."
+            "is set when the server is launched, not in the recipe",
+            "Remove it. serve.sh passes any flags that you give it on to vLLM.",
         )
     return name
 
@@ -107,11 +110,25 @@ VariableValue = Annotated[str, BeforeValidator(_variable), WithJsonSchema({"type
 
 class Vllm(Section):
     version: Annotated[str, BeforeValidator(release_name), WithJsonSchema({"type": ["string", "number"]})] = Field(
-        description="The vLLM release. It picks lint's facts and the default image."
+        description="The vLLM release, such as `0.35.0`. It selects the default image, and the release that lint "
+        "checks against."
     )
-    image: Image | None = Field(None, description="An image of your own, or a tag or digest of the official one.")
+    image: Image | None = Field(
+        None,
+        description="Your own image, or a tag or `sha256:` digest of the official one. Default: the official image "
+        "for `version` and `hardware.gpu`.",
+    )
     args: Annotated[
         dict[Annotated[str, AfterValidator(_flag)], Annotated[ArgumentValue, PlainValidator(_argument)]],
         BeforeValidator(_with_dotted_values_typed),
-    ] = Field(default_factory=dict, description="Flags of `vllm serve`, without their leading dashes.")
-    env: dict[VariableName, VariableValue] = Field(default_factory=dict, description="The server's environment.")
+    ] = Field(
+        default_factory=dict,
+        description="Other flags of `vllm serve`, without their leading dashes. True and false turn a switch on and "
+        "off, a list gives several values, and a mapping becomes JSON. A flag that has its own recipe key is refused "
+        "here, and so are flags that are set at launch, such as `host` and `port`.",
+    )
+    env: dict[VariableName, VariableValue] = Field(
+        default_factory=dict,
+        description="The server's environment variables. True and false become 1 and 0. A variable here overrides one "
+        "that render sets, such as `HF_HOME`.",
+    )

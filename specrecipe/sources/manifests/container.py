@@ -26,7 +26,7 @@ def servers_of(workload: LiveWorkload, allowance: Allowance) -> list[Invocation]
     found = [one for one in found if is_named_so or not one.is_guess]
     if not found and "vllm" in str(container.get("image")) and gpus_asked(container):
         what = f"the command that the container {container.get('name')} runs"
-        found = [opaque(start_of(container), what, "Write it in the manifest, or give its script by itself.")]
+        found = [opaque(start_of(container), what, "Write it in the manifest, or use its script as the input.")]
     lacks_selector = workload.kind in (DEPLOYMENT, "StatefulSet") and "selector" not in mapping(workload.whole, "spec")
     is_patch = image_in(container) is None or lacks_selector
     for invocation in found:
@@ -51,7 +51,7 @@ def _refused_by_kubernetes(container: MappingNode, *, is_patch: bool) -> Iterato
     for name in gpus_asked(container):
         if name in requests and limits.get(name, requests[name] if is_patch else None) != requests[name]:
             message = "Kubernetes refuses a request for GPUs without an equal limit."
-            yield Problem(requests.places[name], message, "State the number under limits alone.", "gpu-request")
+            yield Problem(requests.places[name], message, "Set the number only under limits.", "gpu-request")
 
 
 def describe(invocation: Invocation, workload: LiveWorkload, environment: Environment, *, is_partial: bool) -> None:

@@ -1,4 +1,4 @@
-"""A `kubernetes` section in the making. What a typed key holds leaves the pod, and the rest is the patch."""
+"""A `kubernetes` section being built. Pod fields move to recipe keys where possible; the rest become the patch."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ class Draft:
             self.invocation.places["kubernetes", *parents, last] = place
 
     def offer(self, key: str, value: Any, place: Location | None = None) -> bool:
-        """Sets the key if it can hold this value. Its default is not stated."""
+        """Sets the key if it can hold this value. A value equal to the default is not written."""
         if value is None or not fits(key, value):
             return False
         if Kubernetes.model_validate(nested(tuple(key.split(".")), plain(value))) != Kubernetes():

@@ -1,4 +1,4 @@
-"""A container's variables, files and words, as the kubelet would make them from the ConfigMaps in sight."""
+"""A container's variables, files and words, as the kubelet would make them from the ConfigMaps in the input."""
 
 import re
 from pathlib import PurePosixPath
@@ -64,7 +64,7 @@ class Environment:
             return
         self._has_hidden_sources = True
         what = f"the variables in ConfigMap {name}" if name else "the variables in this Secret"
-        remedy = "Give it in the same input, as `kustomize build` or `helm template` prints it." if name else ""
+        remedy = "Add it to the input, as `kustomize build` or `helm template` prints it." if name else ""
         self.unseen.append(Unseen(first_line(source.place), what, remedy, "variables"))
 
     def _value(self, variable: MappingNode) -> Scalar:

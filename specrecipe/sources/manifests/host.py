@@ -27,7 +27,7 @@ def gpus_asked(container: MappingNode) -> dict[str, str]:
 
 
 def host_of(workload: LiveWorkload, start: Location, *, is_partial: bool) -> Host:
-    """Of a patch, or of a pod that lies over a preset, only what it states is known."""
+    """For a patch, or a pod that is merged over a platform's preset, only the fields that it sets are known."""
     container, pod = workload.container, mapping(workload.template, "spec")
     host = Host(shared_memory=_shared_memory(workload, start), service_link=_service_link(workload))
     _take_gpus(host, container)
@@ -53,7 +53,7 @@ def host_of(workload: LiveWorkload, start: Location, *, is_partial: bool) -> Hos
 
 
 def take_probes(host: Host, holder: MappingNode, presets: dict[str, dict[str, int]] | None = None) -> None:
-    """`presets` are a platform's own probes, which the holder's are laid over."""
+    """`presets` are a platform's default probes. The probes in `holder` are merged over them."""
     startup, liveness = (_patience(holder, name, (presets or {}).get(name)) for name in PROBES[::2])
     if liveness:
         host.stall_seconds = liveness[1]
@@ -122,7 +122,7 @@ def _callers(workload: LiveWorkload) -> Iterator[Caller]:
                 path, is_signed = str(handler.get("path") or ""), "httpHeaders" in handler
                 yield Caller(f"The {name}", port_of(handler), handler.places["port"], path, is_signed)
     ports = [(one, port) for one in services_of(workload) for port in mappings(one, "spec", "ports")]
-    # Of several ports, or a headless Service's, some serve other ends.
+    # Only a single port must lead to vLLM. Further ports, and those of a headless Service, may have other uses.
     for service, port in ports if len(ports) == 1 else ():
         if value_at(service, ("spec", "clusterIP")) != "None":
             yield Caller(title_of(service), port_of(port), port.places.get("targetPort") or port.place)

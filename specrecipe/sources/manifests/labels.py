@@ -12,7 +12,10 @@ from specrecipe.sources.manifests.workload import DEPLOYMENT, texts
 
 
 def take_selector(draft: Draft, service: MappingNode | None) -> dict[str, str]:
-    """A Deployment must keep its own. Any other workload is replaced, and keeps its Service's to serve meanwhile."""
+    """A Deployment must keep its selector.
+
+    Any other workload is replaced. It takes the selector of its Service, so that the old pods serve meanwhile.
+    """
     workload = draft.workload
     own, place = (
         texts(workload.whole, "spec", "selector", "matchLabels"),
@@ -24,7 +27,7 @@ def take_selector(draft: Draft, service: MappingNode | None) -> dict[str, str]:
     if workload.kind == DEPLOYMENT and mapping(workload.whole, "spec", "selector").get("matchExpressions"):
         draft.notes.append(
             f"A recipe cannot hold matchExpressions, and a selector cannot change, so applying over {workload.title} "
-            "will be refused. Give the recipe another name, keep the Service's in kubernetes.service.name, and "
+            "will be refused. Give the recipe another name, put the Service's name in kubernetes.service.name, and "
             "delete the old Deployment once the new pods are ready."
         )
     if any(map(is_set_by_the_cluster, selector)) or not fits("selector", selector):
@@ -41,7 +44,7 @@ def take_labels(draft: Draft, selector: dict[str, str]) -> None:
     metadata = stated_metadata(workload.whole, workload.title, draft.notes) if workload.kind != "Pod" else MappingNode()
     if annotations := list(mapping(metadata, "annotations")):
         draft.notes.append(f"Left out the annotations of {workload.title} itself: {listed(annotations)}.")
-    # `labels` also reach the smoke Job's pod, which no Service may come to select.
+    # `labels` also reach the smoke Job's pod, and no Service may select that pod.
     services = services_of(workload)
     selected = {key for service in services for key in selector_of(service)}
     reserved = {*selector, *(selected if services or workload.is_rendered else on_pods)}
@@ -49,7 +52,7 @@ def take_labels(draft: Draft, selector: dict[str, str]) -> None:
     everywhere = {key: value for key, value in _allowed(stated).items() if on_pods.get(key, value) == value}
     everywhere = {key: value for key, value in everywhere.items() if key not in reserved}
     draft.set("labels", everywhere, place_in(metadata, "labels"))
-    # Beside a selector of their own the pods can keep any label, such as another tool's that a Service selects by.
+    # With kubernetes.selector set, the pods can keep any label, even one from another tool that a Service selects by.
     has_own = "selector" in draft.invocation.kubernetes
     needed = {key: value for key, value in workload.pod_labels.items() if key in selected}
     kept = {key: value for key, value in (on_pods | needed).items() if fits("selector", {key: value})}

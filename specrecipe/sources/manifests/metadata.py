@@ -1,4 +1,4 @@
-"""An object's labels and annotations, less the bookkeeping of the cluster and of the tool that applied it."""
+"""An object's labels and annotations, without the bookkeeping of the cluster and of the tool that applied it."""
 
 from specrecipe.recipe.sections.kubernetes_names import MANAGED_BY_LABEL, OWN_PREFIX
 from specrecipe.recipe.source import MappingNode
@@ -35,7 +35,7 @@ def stated_metadata(one: MappingNode, owner: str, notes: list[str]) -> MappingNo
                 del entries[key]
                 of_tools.append(key)
     if of_tools:
-        notes.append(f"Left out what another tool keeps on {owner}: {listed(of_tools)}.")
+        notes.append(f"Left out the labels and annotations that another tool manages on {owner}: {listed(of_tools)}.")
     drop_empty(metadata, "labels", "annotations")
     leave_out_secrets(metadata, notes, (owner,))
     return metadata

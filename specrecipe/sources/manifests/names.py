@@ -1,4 +1,4 @@
-"""Containers and ports get the names that render expects, and give up those that it needs."""
+"""Renaming containers and ports to the names that render expects, and away from the names that it reserves."""
 
 from collections.abc import Collection
 from itertools import count

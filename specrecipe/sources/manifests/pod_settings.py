@@ -17,12 +17,12 @@ _GIVEN_TO_EVERY_POD = [
 
 
 def drop_what_only_one_pod_has(draft: Draft) -> None:
-    """A Pod from a cluster shows what admission and the scheduler gave it, and may be meant to end."""
+    """A live Pod has fields that admission and the scheduler added, and may have some that suit only a one-off run."""
     pod = draft.pod
     pod.pop("priority", None)
     fields = ("nodeName", "hostname", "subdomain", "restartPolicy", "activeDeadlineSeconds", "ephemeralContainers")
     if dropped := [field for field in fields if pod.pop(field, None)]:
-        draft.notes.append(f"Left out what suits a single pod alone: {', '.join(dropped)}.")
+        draft.notes.append(f"Left out the fields that apply only to a single pod: {', '.join(dropped)}.")
     set_items(pod, "tolerations", (one for one in mappings(pod, "tolerations") if one not in _GIVEN_TO_EVERY_POD))
     for holder, key in ((pod, "volumes"), *((container, "volumeMounts") for container in draft.containers)):
         items = mappings(holder, key)
@@ -64,7 +64,7 @@ def take_access(draft: Draft) -> None:
     if account := pod.pop("serviceAccount", None):
         pod.setdefault("serviceAccountName", account)
     if "serviceAccountName" in pod:
-        pod.setdefault("automountServiceAccountToken", None)  # the account goes on deciding
+        pod.setdefault("automountServiceAccountToken", None)  # the service account still decides
     if _has_the_vendors_privileges(draft):
         draft.set("security.profile", "vendor", place_in(pod, "hostIPC"))
     draft.move("security.groups", context, "supplementalGroups")

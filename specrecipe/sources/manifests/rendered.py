@@ -1,4 +1,4 @@
-"""Manifests that specrecipe wrote: what render added becomes the key that asked for it."""
+"""Importing manifests that specrecipe wrote. Each thing that render added is turned back into its recipe key."""
 
 from specrecipe.recipe.sections.kubernetes_names import (
     AITER_COPIER,
@@ -39,7 +39,7 @@ def own_labels(name: str) -> dict[str, str]:
 
 
 def without_launch_flags(words: list[Scalar]) -> list[Scalar]:
-    """Render appends its own flags to the Plan's, starting with `--host HOST --port PORT`."""
+    """Render appends launch flags after the flags of the Plan, starting with `--host HOST --port PORT`."""
     if "--host" not in words:
         return words
     start = words.index(Scalar("--host"))

@@ -11,12 +11,12 @@ def take_resources(draft: Draft) -> None:
     requests, limits = resources.setdefault("requests", MappingNode()), mapping(resources, "limits")
     for name in gpus_asked(draft.server):
         if name.startswith("nvidia.com/"):
-            draft.notes.append(f"Left out {name}. Remove any node selector or runtime class that is NVIDIA's too.")
+            draft.notes.append(f"Left out {name}. Also remove any node selector or runtime class that is for NVIDIA.")
         else:
             draft.offer("placement.gpu_resource", name)
         requests.pop(name, None)
         limits.pop(name, None)
-    # Kubernetes takes a limit for the request where there is none. Render's own request could exceed it.
+    # Without a request, Kubernetes uses the limit. Copy it, because render's default request could exceed the limit.
     for name in ("cpu", "memory"):
         if name in limits and name not in requests:
             requests.put(name, limits[name], place_in(limits, name))

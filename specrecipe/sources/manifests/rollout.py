@@ -27,9 +27,9 @@ def take_rollout(draft: Draft) -> None:
         {"progressDeadlineSeconds": spec.get("progressDeadlineSeconds")} if workload.is_rendered else {}
     )
     if lost := [field for field, default in defaults.items() if spec.get(field, default) != default]:
-        draft.notes.append(f"Left out of {workload.title}, since no key holds it: {', '.join(lost)}.")
+        draft.notes.append(f"Left out these fields of {workload.title}, which have no recipe key: {', '.join(lost)}.")
     if workload.kind == GROUP and not workload.is_rendered:
-        draft.notes.append("Render makes the workers from the leader's pod, and as many as --nnodes asks for.")
+        draft.notes.append("Render builds the workers from the leader's pod template. Their number follows --nnodes.")
     _take_replicas(draft, spec)
     _leave_the_budget(draft)
 

@@ -1,4 +1,4 @@
-"""Keeping what a manifest holds in plain text out of the patches."""
+"""Keeping a manifest's plain-text secrets out of the patches."""
 
 import re
 from collections.abc import Collection
@@ -12,14 +12,17 @@ from specrecipe.sources.manifests.draft import Draft
 from specrecipe.sources.manifests.host import PROBES
 from specrecipe.sources.manifests.nodes import drop_empty, mappings, new_mapping, place_in, set_items
 
-_LOGIN = re.compile(r"(?:^|\s)(?:-u|--user)[ =]\S+:(?!\d+\b)\S")  # as curl takes one, and not a user and group
-# Elsewhere the keys are Kubernetes' own, and one such as `secret` only refers to a Secret.
+_LOGIN = re.compile(r"(?:^|\s)(?:-u|--user)[ =]\S+:(?!\d+\b)\S")  # curl's user:password, not a uid:gid
+# Users choose the keys under these. Elsewhere Kubernetes does, and a key such as `secret` only refers to a Secret.
 _FREE_KEYS = ("annotations", "labels", "options", "volumeAttributes")
 _USELESS_IN_PART = (*PROBES, "postStart", "preStop")
 
 
 def refer_to_secrets(draft: Draft) -> None:
-    """A sidecar might run unguarded without its password. With a reference, it waits until the Secret exists."""
+    """Replace secrets in the other containers with references to a Secret.
+
+    If its password were only removed, a sidecar might run unprotected. With a reference, it waits for the Secret.
+    """
     known = draft.invocation.plain_secrets
     for container in draft.other_containers:
         variables = mappings(container, "env")
@@ -64,7 +67,7 @@ def _repeats(value: Any, known: Collection[str]) -> bool:
 
 def _name_for(holder: dict[str, Any], key: str, at: Route = ()) -> str:
     if at and at[-1] in _FREE_KEYS:
-        # One such as oci-load-balancer-tls-secret names a Secret.
+        # A key such as oci-load-balancer-tls-secret names a Secret.
         return "" if key.endswith("secret") and "/" in key else key.rpartition("/")[2]
     return str(holder.get("name")) if key == "value" else ""
 

@@ -1,4 +1,4 @@
-"""The `kubernetes` section for a workload. Its patches hold all that no typed key does, even what render writes too."""
+"""The `kubernetes` section for a workload. Its patches hold every field without a recipe key, even rendered ones."""
 
 from typing import Any, NamedTuple
 
@@ -35,13 +35,16 @@ class Live(NamedTuple):
 
 
 def take_over(workload: LiveWorkload, invocation: Invocation, arguments: MappingNode) -> Live:
-    """Fills in the invocation's typed keys, and takes from its variables and flags what they now hold."""
+    """Fills in the invocation's `kubernetes` keys, and removes the variables and flags that those keys replace."""
     draft = Draft(workload, invocation, _port(workload, arguments.pop("port", None), invocation.notes))
     draft.offer("port", draft.port, place_in(arguments, "port"))
     if arguments.get("host") in LOOPBACK:
-        draft.notes.append("vLLM listened on loopback alone. It will listen on the pod's address, past any proxy.")
+        draft.notes.append(
+            "vLLM listened only on loopback. It will listen on the pod's address, so clients can bypass any proxy in "
+            "the pod."
+        )
     if arguments.get("host") == "::":
-        draft.notes.append("vLLM listened on IPv6 too. It will listen on IPv4 alone, unless an overlay changes --host.")
+        draft.notes.append("vLLM listened on IPv6 too. It will listen only on IPv4, unless an overlay changes --host.")
     metadata = mapping(workload.whole, "metadata")
     draft.set("namespace", metadata.get("namespace"), place_in(metadata, "namespace"))
     draft.metadata = stated_metadata(workload.template, "the pod", draft.notes)
@@ -87,7 +90,7 @@ def _port(workload: LiveWorkload, flag: Any, notes: list[str]) -> int:
 
 
 def with_patches(section: dict[str, Any], pod_patch: MappingNode, service_patch: MappingNode) -> dict[str, Any]:
-    """In the order of the format's keys."""
+    """The section with these patches, and with its keys in the order of the recipe format."""
     service = {key: value for key, value in (section.get("service", {}) | {"patch": service_patch}).items() if value}
     whole = section | {"service": service, "pod_patch": pod_patch}
     return {key: whole[key] for key in Kubernetes.model_fields if whole.get(key) or whole.get(key) is False}

@@ -11,7 +11,7 @@ def selector_of(service: MappingNode) -> dict[str, str]:
 
 
 def services_of(workload: LiveWorkload) -> list[MappingNode]:
-    """Those that select its pods, less those of a smoke Job."""
+    """The Services that select the workload's pods, except those of a smoke Job."""
     labels = workload.pod_labels | _labels_from_the_controller(workload)
     return [
         service
@@ -29,7 +29,7 @@ def _labels_from_the_controller(workload: LiveWorkload) -> dict[str, str]:
 
 
 def target_of(port: MappingNode, template: object) -> str:
-    """The number that a Service's port leads to in such a pod, or else the name that no container has."""
+    """The container port number that a Service port targets, or the target's name if no container has that port."""
     target = str(port.get("targetPort") or port.get("port"))
     containers = [*mappings(template, "spec", "containers"), *mappings(template, "spec", "initContainers")]
     named = (one for container in containers for one in mappings(container, "ports") if one.get("name") == target)

@@ -40,13 +40,15 @@ def _servers_in(one: MappingNode, objects: list[MappingNode], allowance: Allowan
     elif (
         kind in _UNREAD_KINDS and "vllm" in (text := str(one.get("spec"))).lower() and "'servingEngineSpec'" not in text
     ):
-        what = f"the command of {title_of(one)}, which is of a kind that is not read"
-        yield opaque(one.places["kind"], what, "Give the pods that it makes: `kubectl get pod NAME -o yaml`.")
+        what = f"the command of {title_of(one)}, which is a kind of object that specrecipe does not read"
+        yield opaque(
+            one.places["kind"], what, "Use the pods that it creates as the input: `kubectl get pod NAME -o yaml`."
+        )
     elif kind in TEMPLATES:
         templates = [mapping(one, *route) for route in (TEMPLATES[kind], *([WORKERS] if kind == GROUP else []))]
         for index, template in enumerate(filter(None, templates)):
             for container in mappings(template, "spec", "containers"):
                 for invocation in servers_of(LiveWorkload(one, template, container, objects), allowance):
                     invocation.is_worker = index > 0
-                    if not (invocation.is_worker and invocation.is_opaque):  # as one that only joins Ray
+                    if not (invocation.is_worker and invocation.is_opaque):  # such as a worker that only joins Ray
                         yield invocation

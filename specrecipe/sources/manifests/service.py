@@ -23,10 +23,10 @@ def _ports_to_vllm(draft: Draft, ports: list[MappingNode]) -> list[MappingNode]:
 
 
 def take_service(draft: Draft, service: MappingNode) -> MappingNode:
-    """Returns its patch."""
+    """Returns the patch for the Service."""
     name, place = name_of(service), place_in(service.get("metadata"), "name")
     if name and name != draft.invocation.name and not draft.offer("service.name", name, place):
-        draft.notes.append(f"{title_of(service)} is no name that Kubernetes takes. Set kubernetes.service.name.")
+        draft.notes.append(f"{title_of(service)} does not have a valid Service name. Set kubernetes.service.name.")
     spec = tidied(mapping(service, "spec"), "ServiceSpec", draft.notes)
     spec.pop("selector", None)
     if spec.pop("publishNotReadyAddresses", None):
@@ -53,5 +53,5 @@ def _take_ports(draft: Draft, spec: MappingNode) -> None:
         draft.set("service.port", main["port"], place_in(main, "port"))
     if main["targetPort"] == draft.port:
         del main["targetPort"]
-    # Proxies match a Service's ports to its endpoints by name, so even a first name would interrupt traffic.
+    # Proxies match a Service's ports to its endpoints by name, so naming an unnamed port would interrupt traffic.
     main.setdefault("name", None)

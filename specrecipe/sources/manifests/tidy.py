@@ -1,4 +1,4 @@
-"""What the author of an object meant: its values in Kubernetes' types, less what the API server fills in."""
+"""What the author of an object meant: its values in Kubernetes' types, without the API server's defaults."""
 
 from typing import Any
 
@@ -88,7 +88,7 @@ def _value(value: Any, kind: FieldType, notes: list[str], at: Route) -> Any:
 
 
 def _list(items: list[Any], kind: FieldType, notes: list[str], at: Route) -> SequenceNode:
-    """Of two variables with one name the last counts, and so it does in every list that a patch merges by a key."""
+    """If two items have the same merge key, the last is kept, as Kubernetes does for variables with the same name."""
     key = merge_key(kind)
     kept: dict[Any, tuple[Any, Location | None]] = {}
     for index, item in enumerate(items):
@@ -99,7 +99,7 @@ def _list(items: list[Any], kind: FieldType, notes: list[str], at: Route) -> Seq
             notes.append(f"Left out {dotted((*at, index))}, which has no {key}.")
             continue
         if kept.pop(identity, None):
-            notes.append(f"Of the items in {dotted(at)} with the {key} {identity}, only the last is kept.")
+            notes.append(f"Several items in {dotted(at)} have the {key} {identity}, so only the last is kept.")
         kept[identity] = tidy, place_in(items, index)
     sequence = SequenceNode()
     sequence.extend(tidy for tidy, _ in kept.values())

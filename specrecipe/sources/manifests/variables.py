@@ -1,4 +1,4 @@
-"""vLLM's variables: plain ones are the command's, and those that the cluster fills in stay with the pod."""
+"""vLLM's variables. Plain ones go to `vllm.env`, and those that the cluster fills in stay in the pod patch."""
 
 import re
 

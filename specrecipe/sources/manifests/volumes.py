@@ -95,7 +95,7 @@ def _keep_caches(draft: Draft) -> None:
 
 
 def _volumes_at_our_paths(draft: Draft) -> dict[str, str]:
-    """Their names, each with the name of the volume that it takes the place of."""
+    """Maps each volume that is mounted at a path that render uses to the name of the rendered volume it replaces."""
     ours = {SHARED_MEMORY_PATH: SHARED_MEMORY_VOLUME, CACHE_PATH: CACHE_VOLUME}
     if value_at(draft.invocation.kubernetes, ("security", "profile")) == "restricted":
         ours[HOME_PATH] = HOME_VOLUME

@@ -17,7 +17,7 @@ WORKERS = ("spec", "leaderWorkerTemplate", "workerTemplate")
 
 
 class LiveWorkload(NamedTuple):
-    """As the source has it."""
+    """A workload as the input has it."""
 
     whole: MappingNode
     template: MappingNode

@@ -1,4 +1,4 @@
-"""What holds for both of KServe's kinds."""
+"""What KServe's InferenceService and LLMInferenceService have in common."""
 
 import re
 from collections.abc import Iterator
@@ -20,6 +20,9 @@ def from_kserve(one: MappingNode, objects: list[MappingNode], allowance: Allowan
     meant, escaped = as_the_recipe_meant(one, allowance)
     for invocation in read(meant, others, allowance):
         for word in (word for word in invocation.words if _UNMEANT_TEMPLATE.search(word) and word.place not in escaped):
-            message, remedy = "KServe takes '{{' in a value for a Go template.", "Move this text to a mounted file."
+            message, remedy = (
+                "KServe reads '{{' in a value as the start of a Go template.",
+                "Move this text to a mounted file.",
+            )
             invocation.traps.append(Problem(word.place, message, remedy, "mangled-value"))
         yield invocation

@@ -16,7 +16,7 @@ _BRACES_WITH_A_COMMA = re.compile(r"""[^'"]*\{\\".*,""", re.DOTALL)
 _MANGLED = (
     "From 0.18, KServe passes this through a shell's eval, so the JSON reaches vLLM in pieces and without its quotes.",
     "Put single quotes around it inside the value, or use dotted flags such as --speculative-config.method=mtp, "
-    "which suit every release.",
+    "which work in every release.",
 )
 _ENDED = (
     "KServe passes this through a shell's eval, where the line break before it ends the command.",
@@ -25,7 +25,7 @@ _ENDED = (
 
 
 def evaluated(pieces: list[Scalar], env: Variables, allowance: Allowance, traps: list[Problem]) -> Iterator[Scalar]:
-    """The words that were meant. `traps` gets each way in which vLLM's differ."""
+    """Yields the intended words. Each way in which vLLM would get different ones is added to `traps`."""
     has_ended = is_told = False
     for text in (_expanded(piece, env, allowance) for piece in pieces):
         finder, at = Finder(within_the_limit(text)), 0

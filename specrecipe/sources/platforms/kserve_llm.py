@@ -1,4 +1,4 @@
-"""KServe's LLMInferenceService, laid over the preset of KServe 0.20."""
+"""KServe's LLMInferenceService, merged over the preset of KServe 0.20."""
 
 from collections.abc import Iterator
 
@@ -48,7 +48,7 @@ def from_an_llm_service(one: MappingNode, others: list[MappingNode], allowance: 
 
 
 def _pod_metadata(one: MappingNode, part: MappingNode) -> MappingNode:
-    """Render keeps the label that marks its work off KServe's pods, and puts it on the object."""
+    """For KServe, render puts its revision label on the object and not on the pods. Copy it to the pod's labels."""
     metadata = picked(part, ["labels", "annotations"], one.place)
     if mark := picked(mapping(one, "metadata", "labels"), [REVISION_LABEL], one.place):
         metadata["labels"] = overlaid(mapping(metadata, "labels"), mark)
@@ -83,12 +83,19 @@ def _lay_over_the_preset(invocation: Invocation, workload: LiveWorkload, spec: M
     for name in (name for name in PROBES if "exec" in mapping(container, name)):
         message = "KServe merges this probe with its preset's httpGet, and Kubernetes refuses a probe that has both."
         place = mapping(container, name).places["exec"]
-        invocation.traps.append(Problem(place, message, "Change only its numbers.", "platform-default"))
+        invocation.traps.append(
+            Problem(
+                place, message, "Remove exec, and change only the probe's timings and thresholds.", "platform-default"
+            )
+        )
     volumes = {str(one.get("name")): one for one in mappings(workload.template, "spec", "volumes")}
     if "baseRefs" in spec:
         host.shared_memory = None
         host.gpus = host.gpus if gpus_asked(container) else None
-        what, remedy = "what baseRefs adds", "Give the pods that KServe makes: `kubectl get pod NAME -o yaml`."
+        what, remedy = (
+            "the settings that baseRefs adds",
+            "Use the pods that KServe creates as the input: `kubectl get pod NAME -o yaml`.",
+        )
         invocation.unseen.append(Unseen(spec.places["baseRefs"], what, remedy, "flags"))
         return
     take_probes(host, container, _PRESET_PROBES)
@@ -110,7 +117,7 @@ def _against_the_preset(workload: LiveWorkload, invocation: Invocation, start: L
     containers = mappings(workload.template, "spec", "containers")
     misnamed = next((one for one in containers[1:] if "vllm-openai" in str(one.get("image"))), None)
     if image is None and misnamed:
-        message = "KServe's server is the container main, so this one would run beside it."
+        message = "KServe runs the server in the container named main, so this container would run beside it."
         yield Problem(start_of(misnamed), message, "Name it main.", "platform-default")
     elif image is None and invocation.host.is_amd:
         message = "KServe's preset runs an image for NVIDIA GPUs, unless your cluster changed it."

@@ -65,13 +65,13 @@ def _from_a_runtime(given: LiveWorkload, allowance: Allowance) -> list[Invocatio
     ]
     invocation = Invocation(start, words, environment.variables, mounts=environment.scope.mounts)
     describe(invocation, workload, environment, is_partial=True)
-    what, remedy = f"the image and the flags of the runtime {name or 'for vLLM'}", "Give it in the same input."
+    what, remedy = f"the image and the flags of the runtime {name or 'for vLLM'}", "Add that runtime to the input."
     invocation.unseen.append(Unseen(model.places.get("runtime", start), what, remedy, "flags"))
     return [invocation]
 
 
 def _merged(base: MappingNode, model: MappingNode, name: str) -> MappingNode:
-    """The model's fields are laid over the runtime's container."""
+    """The model's fields are merged over the runtime's container."""
     container = overlaid(base, picked(model, [key for key in model if key not in _NOT_OF_A_CONTAINER], model.place))
     container.place = model.place
     container.put("name", "kserve-container", model.place)

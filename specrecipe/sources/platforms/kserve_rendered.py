@@ -1,4 +1,4 @@
-"""An LLMInferenceService that specrecipe wrote, less what render did only for KServe's sake."""
+"""An LLMInferenceService that specrecipe wrote, without the changes that render makes only for KServe."""
 
 from typing import Any
 

@@ -13,7 +13,7 @@ _ON_A_CLAIM = re.compile(r"pvc://([^/]+)/?(.*)")
 
 
 def take_model(invocation: Invocation, uri: object) -> None:
-    """KServe puts the model in one folder. Its address says more."""
+    """KServe always puts the model in the same folder, so use the storage URI to find out which model it is."""
     if not isinstance(uri, Scalar) or not (workload := invocation.workload):
         return
     named = (
@@ -25,7 +25,7 @@ def take_model(invocation: Invocation, uri: object) -> None:
         flag = "--model=" if invocation.words[at].startswith("--") else ""
         revision = ["--revision", on_the_hub[2]] if on_the_hub[2] else []
         invocation.words[at : at + 1] = placed(uri.place, flag + on_the_hub[1], *revision)
-        invocation.notes.append("vLLM will fetch the model itself, in the place of KServe's storage initializer.")
+        invocation.notes.append("vLLM will fetch the model itself, instead of KServe's storage initializer.")
     elif on_a_claim := _ON_A_CLAIM.fullmatch(uri):
         pod, container = workload.template["spec"], workload.container
         volume = new_mapping(uri.place, name="model", persistentVolumeClaim=new_mapping(claimName=on_a_claim[1]))
@@ -34,4 +34,6 @@ def take_model(invocation: Invocation, uri: object) -> None:
         set_items(pod, "volumes", [*mappings(pod, "volumes"), volume])
         set_items(container, "volumeMounts", [*mappings(container, "volumeMounts"), mount])
     else:
-        invocation.notes.append(f"KServe filled {MODEL_FOLDER}. Mount the model there with kubernetes.volumes.")
+        invocation.notes.append(
+            f"KServe put the model in {MODEL_FOLDER}. Mount the model there with kubernetes.volumes."
+        )

@@ -57,7 +57,9 @@ def from_values(values: MappingNode, allowance: Allowance, release: MappingNode)
             found = within_limit([*found, _server(model, engine, release, allowance)])
     if place := mapping(release, "spec").places.get("valuesFrom"):
         for invocation in found:
-            invocation.unseen.append(Unseen(first_line(place), "what valuesFrom adds", "Pipe in `helm template`."))
+            invocation.unseen.append(
+                Unseen(first_line(place), "the values that valuesFrom adds", "Pipe in `helm template`.")
+            )
     return found
 
 
@@ -68,7 +70,7 @@ def _server(model: MappingNode, engine: MappingNode, release: MappingNode, allow
     invocation.words = [*_words(model, config, engine), *environment.words("args")]
     invocation.mounts = environment.scope.mounts
     if config.get("extraArgs") and not isinstance(config["extraArgs"], list):
-        message, remedy = "The chart takes extraArgs only as a list.", "Give each word an item of its own."
+        message, remedy = "The chart takes extraArgs only as a list.", "Make each word a separate list item."
         invocation.faults.append(Problem(config.places["extraArgs"], message, remedy, "broken-command"))
     if "raySpec" in model:
         invocation.notes.append("The RayCluster becomes one pod. To keep it on several machines, set hardware.nodes.")
@@ -150,7 +152,7 @@ def _as_helm_prints(number: int) -> str:
 
 def _dropped(model: MappingNode, config: MappingNode, engine: MappingNode) -> Iterator[Problem]:
     def dropped(holder: MappingNode, key: str, remedy: str) -> Problem:
-        message = f"The chart does not read {key} here, and drops it in silence."
+        message = f"The chart does not read {key} here, and ignores it without a warning."
         return Problem(first_line(holder.places[key]), message, remedy, "dropped-key", "warning")
 
     for key in engine.keys() & {"modelURL", "vllmConfig", *_CONFIG_KEYS}:
@@ -179,7 +181,7 @@ def _added(invocation: Invocation, model: MappingNode, engine: MappingNode) -> I
             model.places["vllmConfig"], message, "Set enablePrefixCaching to true, or to false if you mean it."
         )
     if any(one.get("name") == "HF_HOME" for one in mappings(model, "env")):
-        message = "The chart sets HF_HOME too, and server-side apply, which Helm 4 uses, refuses the second."
+        message = "The chart sets HF_HOME too, and server-side apply, which Helm 4 uses, refuses a duplicate variable."
         yield warning(invocation.env["HF_HOME"].place, message, "Set HF_HUB_CACHE instead.")
     holder = model if "runtimeClassName" in model else engine
     if invocation.host.is_amd and holder.get("runtimeClassName", "nvidia") == "nvidia":

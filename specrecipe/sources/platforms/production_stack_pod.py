@@ -1,4 +1,4 @@
-"""The pod for one entry of production-stack's `modelSpec`, less what the chart adds by itself."""
+"""The pod for one entry of production-stack's `modelSpec`, without what the chart adds by itself."""
 
 import json
 

@@ -12,7 +12,7 @@ from specrecipe.sources.manifests.workload import LiveWorkload
 def workload_of(
     whole: MappingNode, pod: MappingNode, container: MappingNode, others: list[MappingNode]
 ) -> LiveWorkload:
-    """The container takes the place of its namesake in the pod."""
+    """`container` replaces the pod's container of the same name."""
     spec = pod.copy()
     beside = (one for one in mappings(pod, "containers") if one.get("name") != container.get("name"))
     set_items(spec, "containers", [container, *beside])
@@ -44,9 +44,9 @@ def placed(place: Location, *words: Any) -> list[Scalar]:
 
 
 def left_out(keys: Iterable[str]) -> list[str]:
-    """As notes for import."""
+    """The import note about these keys, if there are any."""
     names = listed(list(keys))
-    return [f"Left out what only the platform reads: {names}."] if names else []
+    return [f"Left out the keys that only the platform reads: {names}."] if names else []
 
 
 def with_spec(one: MappingNode, spec: MappingNode) -> MappingNode:

@@ -122,7 +122,10 @@ def test_nothing_is_overwritten(cli, tmp_path, out, words):
 
 @pytest.mark.parametrize(
     ("setting", "words"),
-    [({"held_out": 1}, "both to train on and"), ({"objective": "branch_parallel"}, "Did you mean branch-parallel?")],
+    [
+        ({"held_out": 1}, "some prompts for training and"),
+        ({"objective": "branch_parallel"}, "Did you mean branch-parallel?"),
+    ],
 )
 def test_a_mistaken_setting_is_a_mistake_in_the_recipe(tmp_path, setting, words):
     with pytest.raises(RecipeError) as refusal:

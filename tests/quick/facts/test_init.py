@@ -140,7 +140,7 @@ def test_an_unknown_drafter_is_read_from_the_hub(init, hub):
 def test_without_the_hub_an_unknown_drafter_needs_its_method(init, cli, hub):
     hub.status = 503
     refused = cli("init", GPT_OSS, "--gpu", "MI355X", "--drafter", "acme/drafter")
-    assert (refused.exit_code, "name its --method" in refused.stderr) == (3, True)
+    assert (refused.exit_code, "pass the drafter's --method" in refused.stderr) == (3, True)
     assert init(GPT_OSS, "--drafter", "acme/drafter", "--method", "eagle3").speculation.drafter == "acme/drafter"
 
 
@@ -148,7 +148,7 @@ def test_without_the_hub_an_unknown_drafter_needs_its_method(init, cli, hub):
     ("model", "gpu", "caveat"),
     [
         ("zai-org/GLM-5.3", "MI355X", "is not marked as verified on MI355X"),
-        ("zai-org/GLM-5.1", "MI355X", "speculates on MI300X, MI325X, MI350X, and not on MI355X"),
+        ("zai-org/GLM-5.1", "MI355X", "uses speculation on MI300X, MI325X, MI350X, but not on MI355X"),
         ("moonshotai/Kimi-K3.1-Pro", "MI325X", "may hold code that the release lacks"),
         ("openbmb/MiniCPM-OCR-1.0", "MI355X", "Left out the published --trust-request-mm-kwargs"),
         ("stepfun-ai/Step-3.7-Flash", "MI325X", "Left out the published --disable-cascade-attn"),
@@ -182,7 +182,7 @@ def test_it_overwrites_nothing(cli, tmp_path):
         ([GPT_OSS_DRAFTER], 2, f"Name its target, {GPT_OSS}."),
         ([GPT_OSS, "--drafter", "z-lab/Qwen3.6-27B-DFlash"], 1, "has a vocabulary of 248,320 tokens"),
         ([GPT_OSS, "--drafter", "nvidia/gpt-oss-120b-Eagel3-v3"], 1, f"did you mean {GPT_OSS_DRAFTER}?"),
-        ([GPT_OSS, "--drafter", "/models/unseen"], 2, "Name its --method."),
+        ([GPT_OSS, "--drafter", "/models/unseen"], 2, "Pass --method."),
         ([GPT_OSS, "--drafter", GPT_OSS_DRAFTER, "--method", "ngram"], 2, "ngram loads no drafter."),
         (["tencent/Hy4"], 1, "The recipes offer it on MI350X, MI355X."),
         (["amd/GLM-5.2-MXFP4"], 1, "On MI300X the recipes offer zai-org/GLM-5.2-FP8, "),

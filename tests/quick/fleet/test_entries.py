@@ -42,7 +42,7 @@ def test_an_entry_goes_by_the_recipes_name_and_merges_as_any_file_does(write_rec
     [
         ("recipes: [chat]", 1, "recipes must be a mapping"),
         ("recipes:\n  chat: 5", 2, "recipes.chat must be a mapping"),
-        ("recipes:\n  chat:\n    name: talk", 3, "name cannot be set for one recipe"),
+        ("recipes:\n  chat:\n    name: talk", 3, "name cannot be set in a site file's entry"),
         ("recipes:\n  chat:\n    extends: other.yaml", 3, "extends cannot be set"),
         ("recipes:\n  chat:\n    replicas: 5", 3, "Unknown key replicas"),
         ("recipes:\n  chat:\n    kubernetes: {replicas: many}", 3, "must be a whole number"),

@@ -191,7 +191,7 @@ def test_a_service_goes_on_leading_through_a_proxy():
     sidecar = adopted.pod["containers"][1]
     assert (sidecar["name"], sidecar["ports"][0]["name"]) == ("vllm-2", "http-2")
     assert sidecar["readinessProbe"]["httpGet"]["port"] == "http-2"
-    assert "listened on loopback" in adopted.notes
+    assert "listened only on loopback" in adopted.notes
 
 
 LABELLED = deployment(
@@ -210,15 +210,15 @@ LABELLED = deployment(
         ([LABELLED, service("{selector: {tier: llm}}")], "selects by tier, and will select by app"),
         ([deployment("{resources: {claims: [{name: gpu}]}}")], "a request for 1 of amd.com/gpu"),
         ([deployment("{image: 'example.com/baked:1'}")], "If the image holds the weights"),
-        ([deployment("{args: [Qwen/Qwen3-8B, --host, '::']}")], "IPv4 alone"),
-        ([deployment("{args: [Qwen/Qwen3-8B, --api-key, one, two]}")], "Clients of the other 1 will be refused"),
+        ([deployment("{args: [Qwen/Qwen3-8B, --host, '::']}")], "only on IPv4"),
+        ([deployment("{args: [Qwen/Qwen3-8B, --api-key, one, two]}")], "Clients that use the other 1 will be refused"),
         ([DEPLOYMENT, service(name="RELEASE-NAME-vllm")], "Set kubernetes.service.name"),
         ([LABELLED, service("{ports: [{port: 1, targetPort: api}]}", name="b"), SERVICE], "First make it target 8000"),
         ([deployment(spec="{selector: {matchExpressions: [{key: app, operator: Exists}]}}")], "will be refused"),
-        ([deployment(spec="{minReadySeconds: 30}")], "no key holds it: minReadySeconds"),
+        ([deployment(spec="{minReadySeconds: 30}")], "have no recipe key: minReadySeconds"),
         ([deployment("{resources: {limits: {amd.com/gpu: 4}}}")], "asked for 4 GPUs"),
         ([deployment("{resources: {limits: {nvidia.com/gpu: 1}}}")], "Left out nvidia.com/gpu"),
-        ([deployment(pod="{terminationGracePeriodSeconds: 60}")], "ends before vLLM's 120 s"),
+        ([deployment(pod="{terminationGracePeriodSeconds: 60}")], "shorter than the 120 s"),
         ([deployment(pod="{hostIPC: maybe}")], "Left out hostIPC"),
     ],
 )

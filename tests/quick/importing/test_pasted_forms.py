@@ -87,7 +87,7 @@ def test_each_form_gives_the_same_recipe(text, imported):
 def test_only_variables_that_reach_vllm_are_imported(imported):
     recipe, notes = imported(f"export A=1 B='x y'\nC=2\nD=3; export D\ncd /srv\nE=\"$B\" env F='$G' {SERVE}")
     assert recipe["vllm"]["env"] == {"A": 1, "B": "x y", "D": 3, "E": "x y", "F": "$G"}
-    assert "not exported: C." in notes
+    assert "not exported and so never reach vLLM: C." in notes
     assert "cd (line 4)" in notes
 
 

@@ -232,7 +232,10 @@ def test_a_server_counts_once_among_its_replica_sets_and_pods(rules):
     [
         (yaml_text([deployment(command=["/start.sh"], args=None)]), "the command that the container vllm runs"),
         (yaml_text([deployment(envFrom=[{"configMapRef": {"name": "tuning"}}])]), "ConfigMap tuning"),
-        (yaml_text([{"apiVersion": "x/v1", "kind": "RayService", "spec": pod()}]), "a kind that is not read"),
+        (
+            yaml_text([{"apiVersion": "x/v1", "kind": "RayService", "spec": pod()}]),
+            "a kind of object that specrecipe does not read",
+        ),
         ("apiVersion: v1\nkind: Pod\nspec:\n  {{- toYaml .Values.vllm | nindent 2 }}\n", "which is a template"),
     ],
 )

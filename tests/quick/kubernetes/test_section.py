@@ -34,7 +34,7 @@ def test_every_mistake_is_worded_for_the_user(cli, write_recipe, tmp_path, snaps
 
 def test_a_rate_is_not_taken_for_a_length(cli, write_recipe):
     alerts = "kubernetes: {alerts: {min_accepted_length: 0.6}}"
-    assert "accepted length starts at 1" in cli("lint", write_recipe(MINIMAL + alerts)).stdout
+    assert "accepted length is never below 1" in cli("lint", write_recipe(MINIMAL + alerts)).stdout
 
 
 def test_two_volumes_cannot_share_a_path(cli, write_recipe):

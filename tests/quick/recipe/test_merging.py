@@ -43,8 +43,8 @@ def test_the_name_comes_from_the_file_and_is_never_inherited(child):
 @pytest.mark.parametrize(
     ("text", "says"),
     [
-        ("smoke:  # floors\n  # requests: 8", ["smoke has no value, so what it inherits is removed."]),
-        ("vllm:\n  args:\n", ["vllm.args has no value, so what it inherits is removed."]),
+        ("smoke:  # floors\n  # requests: 8", ["smoke has no value, so its inherited value is removed."]),
+        ("vllm:\n  args:\n", ["vllm.args has no value, so its inherited value is removed."]),
         ("vllm:\n  args:\n    enforce-eager:", ["vllm.args.enforce-eager has no value, so the flag is left out."]),
         (
             "vllm: {args: {hf-overrides: {a: null}}}",

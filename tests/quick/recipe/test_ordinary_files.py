@@ -87,7 +87,7 @@ def test_yes_is_a_boolean_only_where_one_is_expected(write_recipe):
         (MINIMAL + "extends: catalogue:gema4-mtp", 12, "Did you mean catalogue:gemma4-mtp?"),
         (MINIMAL + "extends: catalogue:../k8s/site", 12, "has no recipe"),
         (MINIMAL + '  env: {A: "\\0"}', 12, "NUL"),
-        (MINIMAL + "  args: {speculative_config.method: mtp}", 12, "repeats what a typed key owns"),
+        (MINIMAL + "  args: {speculative_config.method: mtp}", 12, "has its own key in the recipe"),
         (
             MINIMAL.replace("  drafter", "  options: {num-speculative-tokens: 2}\n  drafter"),
             6,
@@ -111,6 +111,35 @@ def test_a_wrong_form_is_named_with_its_line(text, line, says, write_recipe):
     (problem,) = refusal.value.problems
     assert problem.location.line == line
     assert says in f"{problem.message} {problem.remedy}"
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        (
+            "kubernetes: {volumes: {models: {claim: a, path: /a, zzz: 1}}}",
+            "The keys here are claim, path, sub_path, read_only.",
+        ),
+        ("kubernetes: {volumes: {models: {claim: a, path: /a, readOnly: true}}}", "Did you mean read_only?"),
+        ("kubernetes: {volumes: {models: {clam: a, path: /a}}}", "Did you mean claim?"),
+        ("kubernetes: {volumes: {models: {claim: a, path: /a, name: a}}}", "Did you mean name at the top level?"),
+        ("kubernetes: {cache: {sub_path: a}}", "The keys here are claim."),
+        (
+            "kubernetes: {placement: {tolerations: [{key: a, zzz: 1}]}}",
+            "The keys here are key, operator, value, effect.",
+        ),
+        ("kubernetes: {network_policy: {allow: [{namespace: a, zzz: 1}]}}", "The keys here are namespace, labels."),
+        ("kubernetes: {secrets: {api_key: {name: a, zzz: 1}}}", "The keys here are name, key."),
+        ("kubernetes: {autoscale: {max: 3, zzz: 1}}", "The keys here are min, max, requests_per_replica, prometheus."),
+        ("tune: {candidates: [{method: ngram, drafer: a/b}]}", "Did you mean drafter?"),
+        ("tune: {candidates: {method: ngram, drafer: a/b}}", "Did you mean drafter?"),
+    ],
+    ids=count(),
+)
+def test_an_unknown_key_in_a_nested_section_gets_the_keys_of_that_section(text, remedy, write_recipe):
+    with pytest.raises(RecipeError) as refusal:
+        load_recipe(write_recipe(MINIMAL + text))
+    assert [(problem.rule, problem.remedy) for problem in refusal.value.problems] == [("unknown-key", remedy)]
 
 
 def test_a_legacy_code_page_is_not_guessed(tmp_path):
