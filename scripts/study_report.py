@@ -18,19 +18,16 @@ from specrecipe.base.result import Level, Result
 from specrecipe.base.settings import Deployment, Drafting, Load
 from specrecipe.report.comparison import Comparison
 from specrecipe.report.html import as_html
-from specrecipe.report.tuning_run import Trial, TuningRun
-from specrecipe.tune.outcome import recommend
-from specrecipe.tune.readings import readings_of
-from specrecipe.tune.sweep import Sweep
+from specrecipe.report.tuning_run import Choice, LevelChoice, Recommendation, Trial, TuningRun
 
 TARGET, DATASET, DATASET_NAME = "google/gemma-4-26B-A4B-it", "math500", "MATH500"
 METHODS = {"Gemma 4 MTP": "mtp", "EAGLE-3": "eagle3", "DFlash": "dflash"}
 CREDIT = (
     "Measurements by AMD and Embedded LLM: “Exploring Speculative Decoding in vLLM on AMD GPUs”, vLLM blog, "
-    "2026-08-23. The recommendation and its intervals are specrecipe's estimates from those figures."
+    "2026-08-23. Each figure is a single measurement. The recommendation is the fastest setting measured."
 )
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "report.png"
-WINDOW = "1168,1002"
+WINDOW = "1168,982"
 ONLY_LEVEL = 1
 """The study states no concurrency, and the page shows none."""
 
@@ -41,8 +38,9 @@ def _result(speed: str, speculation: Drafting | None = None, **figures: object) 
     return Result(verdict="pass", deployment=deployment, load=Load(concurrency=[ONLY_LEVEL]), levels=[level])
 
 
-def _exact(text: str) -> Estimate:
-    return Estimate(value=float(text), low=float(text), high=float(text))
+def _exact(figure: str | float) -> Estimate:
+    """A single measurement, which has no interval."""
+    return Estimate(value=float(figure), low=float(figure), high=float(figure))
 
 
 def _trial(row: dict[str, str]) -> Trial:
@@ -57,16 +55,31 @@ def _trial(row: dict[str, str]) -> Trial:
     return Trial(candidate=row["method"], baseline=0, result=result)
 
 
+def _fastest(baseline: Result, trials: list[Trial]) -> Recommendation:
+    """Rank the trials as they were measured. The fit that `tune` uses would smooth them and add intervals."""
+
+    def speed(result: Result) -> float:
+        figure = result.levels[0].tokens_per_second
+        assert figure is not None
+        return figure.value
+
+    speedups = [speed(trial.result) / speed(baseline) for trial in trials]
+    ranked = sorted(range(len(trials)), key=speedups.__getitem__, reverse=True)
+    winner, runner_up = (Choice(trial=index, speedup=_exact(speedups[index])) for index in ranked[:2])
+    return Recommendation(
+        winner=winner,
+        runner_up=runner_up,
+        lead=_exact(winner.speedup.value / runner_up.speedup.value),
+        levels=[LevelChoice(concurrency=ONLY_LEVEL, recommended_speedup=winner.speedup, best=winner)],
+        best_by_candidate=[next(index for index in ranked if trials[index].candidate == name) for name in METHODS],
+    )
+
+
 def study_page(measurements: Path) -> str:
     with measurements.open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if (row["target"], row["dataset"]) == (TARGET, DATASET)]
     baseline, trials = _result(rows[0]["baseline_tok_s"]), list(map(_trial, rows))
-    settings = [(trial.candidate, (trial.result.levels[0].proposal_length,)) for trial in trials]
-    sweeps = {name: Sweep((), readings_of(baseline, "throughput"), (ONLY_LEVEL,)) for name, _ in settings}
-    for (name, lengths), trial in zip(settings, trials, strict=True):
-        sweeps[name].lengths += lengths
-        sweeps[name].trials[lengths] = readings_of(trial.result, "throughput")
-    advice = recommend(sweeps, settings, [ONLY_LEVEL])
+    advice = _fastest(baseline, trials)
     run = TuningRun(objective="throughput", baselines=[baseline], trials=trials, recommendation=advice)
     comparison = Comparison.of_run(run)
     comparison.credit, comparison.level_names = CREDIT, {ONLY_LEVEL: DATASET_NAME}

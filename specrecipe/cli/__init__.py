@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with a `command` function, imported only when it is called for."""
+"""The command line. Each command is a module with a `command` function, imported only when it is needed."""
 
 import atexit
 import errno
@@ -67,14 +67,14 @@ class _Commands(TyperGroup):
 
 
 def _with_examples_kept(command: Any) -> Any:
-    """Help is rewrapped, but for paragraphs marked with a backspace: those that hold example commands."""
+    """Keep example commands from being rewrapped. Click leaves a paragraph alone if it starts with a backspace."""
     paragraphs = (command.help or "").replace("\b\n", "").split("\n\n")
     command.help = "\n\n".join(f"\b\n{text}" if "  " in text else text for text in paragraphs)
     return command
 
 
 def _as_failure(error: Exception) -> SpecrecipeError | None:
-    """None for what Typer handles by itself."""
+    """Return the error to show the user, or None if the exception should propagate."""
     if isinstance(error, SpecrecipeError):
         return error
     is_typers = type(error).__module__.partition(".")[0] in ("typer", "click")
@@ -89,7 +89,7 @@ def _cannot_write(error: Exception) -> TypeGuard[OSError]:
 
 
 def _give_up_output(error: OSError) -> int:
-    """A reader that has gone, such as `head`, wants no complaint."""
+    """Report that output failed, and return the exit code. A closed pipe, as after `head`, is not reported."""
     if error.errno != errno.EPIPE:
         with suppress(OSError):
             where = error.filename or "the output"
@@ -125,7 +125,8 @@ def _specrecipe(
 ) -> None:
     """Lint, compile, smoke-test and tune vLLM speculative decoding on AMD Instinct GPUs.
 
-    Exit codes: 0 fine, 1 a check failed, 2 wrong usage, 3 no verdict, 130 interrupted.
+    The exit code is 0 for success, 1 if a check failed, 2 for wrong usage, 3 if no verdict could be reached, and 130
+    if the command was interrupted.
 
     \b
     Examples:
@@ -138,7 +139,7 @@ def _specrecipe(
 def main() -> None:
     gc.set_threshold(50_000)  # loading builds many objects that all live on, and the default keeps rescanning them
     atexit.register(gc.freeze)  # and would scan them again as the process ends
-    # Python gives None for a stream that is closed. A result that cannot be printed must fail; a complaint may be lost.
+    # Python gives None for a closed stream. Printing a result to one must fail, but an error message may be lost.
     sys.stdin = sys.stdin or os.fdopen(os.open(os.devnull, os.O_RDONLY))
     sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")

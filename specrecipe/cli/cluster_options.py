@@ -12,7 +12,8 @@ KubeconfigOption = Annotated[
     typer.Option(
         "--kubeconfig",
         metavar="FILE",
-        help="The kubeconfig. Default: $KUBECONFIG, ~/.kube/config, or the pod's service account.",
+        help="The kubeconfig file to use with --launch kubernetes. The default is $KUBECONFIG, ~/.kube/config, "
+        "or the service account of the pod that specrecipe runs in.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -21,7 +22,7 @@ ContextOption = Annotated[
     typer.Option(
         "--context",
         metavar="NAME",
-        help="The kubeconfig's context. Default: the current one.",
+        help="The kubeconfig context to use with --launch kubernetes. The default is the current context.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -31,7 +32,8 @@ NamespaceOption = Annotated[
         "--namespace",
         "-n",
         metavar="NAME",
-        help="Where the scratch pods run. Default: kubernetes.namespace, or else the context's.",
+        help="The namespace for the temporary pods of --launch kubernetes. The default is kubernetes.namespace "
+        "in the recipe, or else the namespace of the context.",
         rich_help_panel=_PANEL,
     ),
 ]

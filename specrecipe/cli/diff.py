@@ -19,16 +19,23 @@ def command(
         typer.Option(
             metavar="DIR",
             file_okay=False,
-            help="Where that commit has the rendered output. It shows the restarts that a new specrecipe causes.",
+            help="The folder that holds the rendered output in that commit. With it, diff also shows the restarts "
+            "that an upgrade of specrecipe causes.",
         ),
     ] = None,
     format_: Annotated[
-        Literal["text", "markdown", "json"], typer.Option("--format", help="How to print the changes.")
+        Literal["text", "markdown", "json"],
+        typer.Option(
+            "--format",
+            help="How to print the changes: text for a terminal, markdown for a pull request, or json for programs.",
+        ),
     ] = "text",
 ) -> None:
     """Show what your changes do to the servers: restarts, downtime, GPUs and floors.
 
-    It compares the recipes in the work tree, with their bases, sites and lock, against a git commit. It writes no file.
+    It compares the recipes in the work tree, with their bases, site files and lock file, against a git commit. It
+    writes no file and does not lint. The exit code is 0 whatever changes, and 1 if a recipe in the work tree cannot
+    be read.
 
     Examples:
       specrecipe diff recipes/ --base main

@@ -17,16 +17,22 @@ from specrecipe.recipe.source import Source
 def command(
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE]", help="Default: standard input.", exists=True, dir_okay=False, allow_dash=True),
+        typer.Argument(
+            metavar="[FILE]",
+            help="The file to import. Without it, or with -, standard input is read.",
+            exists=True,
+            dir_okay=False,
+            allow_dash=True,
+        ),
     ] = None,
     gpu: GpuOption = None,
     vllm_version: VersionOption = None,
 ) -> None:
     """Turn what you run today into a recipe.
 
-    Reads a shell or Slurm script, a Compose file, a vLLM --config file, manifests, KServe's objects or
-    production-stack's values, and prints the recipe. Nothing is executed, and every difference is announced on
-    standard error.
+    It reads a shell or Slurm script, a Compose file, a vLLM --config file, Kubernetes manifests, KServe objects or
+    the Helm values of production-stack, and prints the recipe. Nothing is executed. Every difference between the
+    input and the recipe is reported on standard error.
 
     Examples:
       specrecipe import start.sh --gpu MI300X > chat.yaml

@@ -20,25 +20,58 @@ _UNSAVED = Path("recipe.yaml")
 
 
 def command(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A hub id, or a checkpoint's folder.")],
-    gpu: Annotated[str, typer.Option("--gpu", metavar="GPU", help=f"One of {', '.join(GPU_NAMES)}.")],
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="A Hugging Face id, the address of the model's page, or a checkpoint folder. A model that "
+            "specrecipe knows may be named in upper or lower case, and without its owner.",
+        ),
+    ],
+    gpu: Annotated[
+        str,
+        typer.Option(
+            "--gpu", metavar="GPU", help=f"The GPU model: one of {', '.join(GPU_NAMES)}. cpu is for trying things out."
+        ),
+    ],
     method: Annotated[
-        str | None, typer.Option("--method", metavar="METHOD", help="Default: the fastest one known for the model.")
+        str | None,
+        typer.Option(
+            "--method",
+            metavar="METHOD",
+            help="The speculative method, from those that the comment in the generated recipe lists. The default is "
+            "the fastest one known for the model.",
+        ),
     ] = None,
     drafter: Annotated[
         str | None,
-        typer.Option("--drafter", metavar="DRAFTER", help="One that the recipe's comment lists, or any other."),
+        typer.Option(
+            "--drafter",
+            metavar="DRAFTER",
+            help="The drafter: one that the comment in the generated recipe lists, or any other Hugging Face id or "
+            "folder.",
+        ),
     ] = None,
     vllm_version: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="Default: the latest that lint has facts for.")
+        str | None,
+        typer.Option(
+            metavar="VERSION", help="The vLLM release. The default is the latest release that lint has facts for."
+        ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a new file instead of printing.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write the recipe to this new file instead of printing it. An existing file is never overwritten.",
+        ),
+    ] = None,
 ) -> None:
     """Start a recipe from a model's name.
 
-    A model of the catalogue gets its fastest published drafter, its parsers and its floors. One that
-    vLLM's recipes speculate with gets their drafter, layout, parsers and variables. Both work offline. For any
-    other, init reads the checkpoint's config and headers, and offers its own MTP head or n-gram.
+    A model in specrecipe's catalogue gets its fastest published drafter, its parsers and its floors. A model for which
+    vLLM's own recipes use speculation gets the drafter, GPU layout, parsers and environment variables from there.
+    Both cases work offline. For any other model, init reads the checkpoint's config and safetensors headers, and
+    offers the model's built-in MTP head or the ngram method.
 
     Examples:
       specrecipe init google/gemma-4-31B-it --gpu MI300X --out gemma.yaml

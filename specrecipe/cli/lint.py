@@ -23,24 +23,49 @@ from specrecipe.lint.sight import Sight
 def command(
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="PATH...", help="Recipes, deployment files, folders, or - for standard input."),
+        typer.Argument(
+            metavar="PATH...", help="Recipes, manifests, scripts or folders to check. Use - for standard input."
+        ),
     ],
     site: SiteOption = None,
     format_: Annotated[
-        Literal["text", "github", "sarif", "json"], typer.Option("--format", help="How to print the findings.")
+        Literal["text", "github", "sarif", "json"],
+        typer.Option(
+            "--format",
+            help="How to print the findings. text shows the line, the message and the remedy, in colour on a "
+            "terminal unless NO_COLOR is set. github gives annotations for a GitHub Actions log. sarif gives "
+            "SARIF 2.1.0 for code scanning. json gives an object whose findings list has rule, severity, "
+            "message, remedy, file, line, column, end_line, end_column and excerpt for each finding; lines and "
+            "columns count from 1, and end_column is just past the end. Secrets are masked in every format.",
+        ),
     ] = "text",
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on warnings as well as on errors.")] = False,
     online: Annotated[
-        bool, typer.Option("--online", help="Read checkpoints that are not locked from the hub. Nothing is written.")
+        bool,
+        typer.Option(
+            "--online",
+            help="Read each checkpoint that is not in specrecipe.lock from the Hugging Face Hub, once, and write "
+            "nothing. Lint then fails if the repository or revision does not exist, or if its facts break a "
+            "rule. A gated repository without HF_TOKEN gives a warning. The exit code is 3 if the hub cannot be "
+            "reached.",
+        ),
     ] = False,
-    locked: Annotated[bool, typer.Option("--locked", help="Fail on any hub checkpoint that is not locked.")] = False,
+    locked: Annotated[
+        bool,
+        typer.Option(
+            "--locked",
+            help="Fail if a checkpoint from the hub is not in specrecipe.lock, even one whose facts ship with "
+            "specrecipe. This needs no network.",
+        ),
+    ] = False,
     all_: AllOption = False,
     gpu: GpuOption = None,
     vllm_version: VersionOption = None,
 ) -> None:
     """Check recipes, or the manifests and scripts that you already run.
 
-    It works offline, against the checkpoints and the vLLM release. Nothing in a file is executed.
+    It checks them against what is known of the checkpoints and of the vLLM release. It works offline unless you pass
+    --online, and nothing in a file is executed. The exit code is 1 if there is an error.
 
     Examples:
       specrecipe lint recipes/

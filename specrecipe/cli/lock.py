@@ -12,21 +12,33 @@ from specrecipe.lint.engine import InPlace, LintRun
 
 _SHORT_COMMIT = 12
 _NEXT = "Next: commit the lock, and render again, since the commands now name these commits."
-_NEXT_WITHOUT_RECIPES = "Next: commit the lock. Lint reads it, and it pins nothing."
+_NEXT_WITHOUT_RECIPES = "Next: commit the lock. Lint reads its facts, but it pins no revision in these files."
 
 
 def command(
     paths: PathsArgument,
     site: SiteOption = None,
-    update: Annotated[bool, typer.Option("--update", help="Move existing pins to the hub's latest commits.")] = False,
-    check: Annotated[bool, typer.Option("--check", help="Write nothing, and fail if a lock would change.")] = False,
+    update: Annotated[
+        bool,
+        typer.Option(
+            "--update", help="Move the checkpoints that are already pinned to their latest commits on the hub."
+        ),
+    ] = False,
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check",
+            help="Write nothing, and exit with 1 if a lock file would change. With --update, a newer commit on the "
+            "hub counts as a change. It reads the hub just as lock does.",
+        ),
+    ] = False,
     all_: AllOption = False,
 ) -> None:
     """Pin checkpoints to commits, and record their facts for lint.
 
-    It reads each config and the safetensors headers from the hub, never the weights, and writes the nearest
-    specrecipe.lock above each recipe, or a new one in the folder named. Gated repositories need HF_TOKEN.
-    For a file that is no recipe, the lock gives lint its facts, and pins nothing.
+    It reads each checkpoint's config and safetensors headers from the Hugging Face Hub, but never the weights. It
+    writes to the nearest specrecipe.lock above each recipe, or to a new one in the folder that you name. Gated
+    repositories need HF_TOKEN. For a manifest or a script, the lock gives lint the facts but pins no revision.
 
     Examples:
       specrecipe lock recipes/

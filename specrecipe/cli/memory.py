@@ -11,7 +11,8 @@ from specrecipe.plan.memory import COMFORTABLE_SHARE, MemoryNeed, estimate, gibi
 def command(paths: PathsArgument, site: SiteOption = None) -> None:
     """Show what each GPU must hold, and the smallest layout that fits.
 
-    The figures are lower bounds: activations, graphs and padding come on top.
+    The figures are lower bounds, because activations, GPU graphs and padding need more. The exit code is 1 if a
+    recipe cannot fit, and 3 if the weights of a target could not be counted.
 
     Examples:
       specrecipe memory recipes/gemma4-mtp.yaml
@@ -21,9 +22,9 @@ def command(paths: PathsArgument, site: SiteOption = None) -> None:
     needs = [estimate(serving) if serving else None for serving in map(serving_of, plans)]
     typer.echo("\n\n".join(map(_report, plans, needs)))
     if too_large := sum(1 for need in needs if need and (need.cannot_fit or need.overflows_cache_budget)):
-        raise SpecrecipeError(f"{counted(too_large, 'recipe')} cannot start for want of memory.")
+        raise SpecrecipeError(f"{counted(too_large, 'recipe')} cannot start, because there is not enough memory.")
     if unknown := sum(1 for need in needs if not (need and need.weights_counted)):
-        remedy = "Run `specrecipe lock`, or set target.shapes_from for a folder that is out of sight."
+        remedy = "Run `specrecipe lock`, or set target.shapes_from for a folder that cannot be read from here."
         raise NoVerdictError(f"The weights of {counted(unknown, 'target')} could not be counted.", remedy)
 
 
@@ -58,13 +59,13 @@ def _conclusions(need: MemoryNeed) -> list[str]:
 
 def _verdict(need: MemoryNeed) -> str:
     if need.overflows_cache_budget and need.blocks_outgrow_a_request:
-        return "A block for each of max-num-seqs does not fit in kv-cache-memory-bytes."
+        return "kv-cache-memory-bytes is too small to give each of max-num-seqs requests one cache block."
     if need.overflows_cache_budget:
         return "One request does not fit in kv-cache-memory-bytes."
     if need.cannot_fit:
         return "It does not fit."
     if not need.fits:
-        return f"It may not fit: that is over {COMFORTABLE_SHARE:.0%}, and more comes on top."
+        return f"It may not fit: that is over {COMFORTABLE_SHARE:.0%}, and activations, graphs and padding need more."
     if need.weights_counted and (requests := need.most_requests):
         return f"vLLM will count room for at most {counted(requests, 'full-length request')} at once."
     return ""

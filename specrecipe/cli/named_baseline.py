@@ -1,4 +1,4 @@
-"""The lint gate for a run that measures its own baseline."""
+"""Lint and plan a recipe for a run that does not use the file in smoke.baseline."""
 
 from contextlib import suppress
 from pathlib import Path

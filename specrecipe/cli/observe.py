@@ -25,27 +25,56 @@ class ObservationFormat(StrEnum):
 def command(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="SOURCE...", help="URLs of servers, or saved /metrics text. - is standard input."),
+        typer.Argument(
+            metavar="SOURCE...",
+            help="A server's root, /v1 or /metrics URL, a file of saved /metrics text, or - for standard input. Name "
+            "each replica, because a load balancer answers from only one.",
+        ),
     ],
     method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The servers' method. Without it, the advice is more cautious.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The speculative method that the servers use, such as eagle3. Without it, the advice is more "
+            "cautious.",
+        ),
     ] = None,
     interval: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="Read each URL twice, and count only the time between the readings."),
+        typer.Option(
+            metavar="SECONDS",
+            help="Read each URL twice, this many seconds apart, and count only the time between the readings. The "
+            "longest interval is one day.",
+        ),
     ] = None,
     separate: Annotated[
-        bool, typer.Option("--separate", help="Take each saved reading as a replica of its own.")
+        bool,
+        typer.Option(
+            "--separate",
+            help="Treat each saved reading as a separate replica, even if several look like readings of one server.",
+        ),
     ] = False,
-    form: Annotated[ObservationFormat, typer.Option("--format", help="What to print.")] = ObservationFormat.text,
+    form: Annotated[
+        ObservationFormat,
+        typer.Option(
+            "--format",
+            help="How to print the result: text for a terminal, markdown for GitHub, or the json that --out saves.",
+        ),
+    ] = ObservationFormat.text,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Save the result as JSON, for report.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", dir_okay=False, help="Save the result as JSON, which `specrecipe report` can open."
+        ),
     ] = None,
 ) -> None:
     """Show how running servers accept their drafts, and advise on the proposal length.
 
     It needs no recipe and adds no load: it only reads /metrics. One reading counts from the server's start, and two
     readings of one server count the time between them. An API key is read from VLLM_API_KEY.
+
+    The exit code is 0 whatever the counters say, 2 if a file cannot be read, and 3 if a server gave no counters. The
+    other servers are then still shown.
 
     Examples:
       specrecipe observe http://127.0.0.1:8000

@@ -1,4 +1,4 @@
-"""What several commands share: their common parameters, and lint as the gate before them."""
+"""The parameters that several commands share, and the lint check that runs before them."""
 
 import os
 import sys
@@ -22,25 +22,51 @@ from specrecipe.recipe.values import Invalid
 
 _IGNORED_SETTINGS = ("speculation-off", "site-override")
 
-RecipeArgument = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe.", exists=True, dir_okay=False)]
-PathsArgument = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Recipes, or folders of them.")]
+RecipeArgument = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe file.", exists=True, dir_okay=False)]
+PathsArgument = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Recipe files, or folders to search for recipes.")
+]
 SiteOption = Annotated[
     list[Path] | None,
     typer.Option(
-        metavar="FILE", help="A partial recipe, merged last. Several merge in order.", exists=True, dir_okay=False
+        metavar="FILE",
+        help="A site file: a partial recipe that is merged over each recipe. Repeat the option to merge several "
+        "files in order.",
+        exists=True,
+        dir_okay=False,
     ),
 ]
 WriteToOption = Annotated[
     Path | None,
     typer.Option(
-        metavar="FILE", help="Write under recipes.NAME of this site file, and leave the recipe alone.", dir_okay=False
+        metavar="FILE",
+        help="Write the new values under recipes.NAME in this site file, and leave the recipe unchanged. No "
+        "other option is needed to turn writing on.",
+        dir_okay=False,
     ),
 ]
-GpuOption = Annotated[str | None, typer.Option(metavar="NAME", help="The GPU, where a deployment file does not say.")]
-VersionOption = Annotated[
-    str | None, typer.Option(metavar="VERSION", help="The vLLM release, where no image names it. Default: the latest.")
+GpuOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The GPU model, such as MI300X, for a manifest or script that does not name one."
+    ),
 ]
-AllOption = Annotated[bool, typer.Option("--all", help="In folders, take manifests and scripts as well as recipes.")]
+VersionOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="VERSION",
+        help="The vLLM release, for a manifest or script whose image tag does not name one. The default is the "
+        "latest release that lint has facts for.",
+    ),
+]
+AllOption = Annotated[
+    bool,
+    typer.Option(
+        "--all",
+        help="In folders, read manifests and shell or Slurm scripts as well as recipes. A file that you name is "
+        "always read.",
+    ),
+]
 
 
 def gpu_and_version(gpu: str | None, version: str | None) -> tuple[str | None, str | None]:
@@ -51,7 +77,7 @@ def gpu_and_version(gpu: str | None, version: str | None) -> tuple[str | None, s
 
 
 def parsed_option(flag: str, value: str, parse: Callable[[str], str]) -> str:
-    """A flag's value, read as the recipe's key for it would be."""
+    """Parse a flag's value in the same way as the matching recipe key."""
     try:
         return parse(value)
     except Invalid as error:
@@ -82,7 +108,7 @@ def require_recipes(run: LintRun, *, bases_count: bool = False) -> None:
 
 
 def hidden_models(run: LintRun) -> str:
-    return f"{counted(run.sight.hidden_models, 'server')} whose target or drafter is out of sight"
+    return f"{counted(run.sight.hidden_models, 'server')} whose target or drafter cannot be determined"
 
 
 def checked_recipes(paths: Iterable[Path], site: Sites) -> list[LoadedRecipe]:

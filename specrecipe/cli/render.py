@@ -32,18 +32,45 @@ _CODE_IS_GONE = (
 def command(
     paths: PathsArgument,
     site: SiteOption = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where each recipe's folder goes.", file_okay=False)] = Path(
-        "k8s"
-    ),
-    check: Annotated[bool, typer.Option("--check", help="Write nothing, and fail if the output is stale.")] = False,
-    prune: Annotated[
-        bool, typer.Option("--prune", help="The folders hold the whole fleet: remove the output of other recipes.")
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR",
+            help="The output folder. Each recipe gets a folder inside it, named after the recipe.",
+            file_okay=False,
+        ),
+    ] = Path("k8s"),
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing, and exit with 1 if the output folder is out of date.")
     ] = False,
-    form: Annotated[Form | None, typer.Option("--as", help="Print one form and write nothing.")] = None,
+    prune: Annotated[
+        bool,
+        typer.Option(
+            "--prune",
+            help="Remove the output of every recipe that is not under the given paths, which must be folders that "
+            "hold all of your recipes. Only files that render wrote are removed. With --check, such output "
+            "counts as out of date.",
+        ),
+    ] = False,
+    form: Annotated[
+        Form | None,
+        typer.Option(
+            "--as",
+            help="Print one form and write no file. command is the `vllm serve` command with its variables; it has "
+            "no --host, so vLLM listens on every interface. docker is a `docker run` command with ROCm's "
+            "devices, published on 127.0.0.1:8000, that passes on HF_TOKEN and VLLM_API_KEY; across nodes it "
+            "uses the host's network, and you add --headless on all nodes but the first. manifests is the "
+            "Kubernetes objects, for `kubectl apply -f -`. kserve is the same with an LLMInferenceService "
+            "instead of the Deployment, for a server on one node. argv is one line of JSON for each recipe, "
+            "with the keys argv and env. mirror lists the images and model revisions that a cluster without "
+            "internet access needs. dashboard is one Grafana dashboard for all recipes, as JSON.",
+        ),
+    ] = None,
 ) -> None:
     """Compile recipes into manifests, serve.sh and a smoke test.
 
-    With --prune, the output also gets one Kustomization over all recipes, for Argo CD or Flux.
+    It lints the recipes first, and writes nothing if there is an error. With --prune, the output folder also gets one
+    Kustomization that lists all recipes, for Argo CD or Flux.
 
     Examples:
       specrecipe render recipes/gemma4-mtp.yaml
@@ -109,7 +136,7 @@ def _notes_on_writing(plans: list[Plan], changes: dict[str, Changes], out: Path)
 
 
 def _print_notes(named_notes: Iterable[tuple[str, str]]) -> None:
-    """A note that holds for many recipes is said once."""
+    """Print each note once, with the names of all the recipes that it applies to."""
     names_by_note: dict[str, list[str]] = {}
     for name, note in named_notes:
         names_by_note.setdefault(note, []).append(name)
@@ -157,7 +184,10 @@ def _next_steps(plan: Plan, out: Path) -> str:
 
 
 def _handing_over(plan: Plan, folder: Path) -> str:
-    """No manifest can prevent this: kubectl removes a field that the last apply had, and the default is 1."""
+    """Explain how to keep the replicas when autoscaling is turned on.
+
+    No manifest can do that: kubectl removes a field that the last apply had, and `replicas` then defaults to 1.
+    """
     kubectl, file = kubectl_in(plan.kubernetes.namespace), shlex.quote(str(folder / workload_file(plan)))
     return (
         "If this runs with a fixed number of replicas today, applying it would cut them to one. Before that first "

@@ -28,19 +28,37 @@ def command(
         typer.Argument(
             metavar="RESULT...",
             exists=True,
-            help="Smoke results, smoke Job logs, folders from tune, or results of observe.",
+            help="A file from `smoke --out` or `smoke --save-baseline`, the log of a smoke Job, the folder of a "
+            "tuning run, its run.json or one of its trials, or a file from `observe --out`. They can be mixed.",
         ),
     ],
-    form: Annotated[Format | None, typer.Option("--format", help="Default: by the name of --out, or text.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write to a file.")] = None,
+    form: Annotated[
+        Format | None,
+        typer.Option(
+            "--format",
+            help="The form of the report. text is for a terminal: the recommendation comes last, and * marks its "
+            "rows. markdown is for GitHub. html is one page with no script and nothing to fetch; for each "
+            "concurrency it adds a chart of speedup against proposal length and a heatmap of acceptance by "
+            "position. The default is html or markdown if --out ends in .html or .md, and otherwise text.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Write the report to this file instead of printing it."),
+    ] = None,
     gpu_hour_price: Annotated[
         float | None,
-        typer.Option(metavar="N", help="What an hour of one GPU costs. Adds the cost of a million output tokens."),
+        typer.Option(
+            metavar="N",
+            help="The price of one GPU for one hour, without a currency, such as 2.50. The report then shows the "
+            "cost of a million output tokens.",
+        ),
     ] = None,
 ) -> None:
     """Show saved results side by side.
 
-    Each result with speculation is also compared with the first such: the gain in accepted length and in speed.
+    Each result with speculation is also compared with the first one that has speculation, to show the gain in accepted
+    length and in speed. The exit code is 0 whatever the results say, and 2 if a file cannot be read.
 
     Examples:
       specrecipe report tuning/gemma4-mtp --out report.html

@@ -9,7 +9,13 @@ from specrecipe.recipe.values import closest
 
 
 def command(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A rule, as a finding names it.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NAME]",
+            help="The rule to explain, by the name that a finding shows. Without it, all rules are listed.",
+        ),
+    ] = None,
 ) -> None:
     """List lint's rules, or explain one.
 

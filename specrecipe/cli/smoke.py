@@ -21,6 +21,8 @@ from specrecipe.plan.inputs import baseline_files, input_files
 from specrecipe.plan.smoke import baseline_plan, saved_baseline
 from specrecipe.verify.recipe_update import Destination, destination_of
 
+_IS_THE_BASELINE = "This is the baseline, which runs without the speculation that the recipe sets."
+
 
 def _file(help_text: str, exists: bool = False) -> typer.models.OptionInfo:
     option: typer.models.OptionInfo = typer.Option(metavar="FILE", help=help_text, dir_okay=False, exists=exists)
@@ -29,26 +31,72 @@ def _file(help_text: str, exists: bool = False) -> typer.models.OptionInfo:
 
 def command(
     recipe: RecipeArgument,
-    url: Annotated[str | None, typer.Option(metavar="URL", help="The root of a running server.")] = None,
-    launch: Annotated[Launch | None, typer.Option(help="Start the servers: without speculation, then with it.")] = None,
+    url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Test the running server at this root URL, such as http://127.0.0.1:8000. Give either --url or "
+            "--launch.",
+        ),
+    ] = None,
+    launch: Annotated[
+        Launch | None,
+        typer.Option(
+            help="Start the servers and test them: first a new baseline without speculation, then the recipe. local "
+            "runs the `vllm` on the PATH, and kubernetes uses temporary pods."
+        ),
+    ] = None,
     site: SiteOption = None,
-    baseline: Annotated[Path | None, _file("A saved result without speculation, to compare with.", exists=True)] = None,
-    no_baseline: Annotated[bool, typer.Option("--no-baseline", help="Neither launch nor read a baseline.")] = False,
-    baseline_only: Annotated[
-        bool, typer.Option("--baseline-only", help="Measure the recipe with speculation off, and stop.")
+    baseline: Annotated[
+        Path | None, _file("Compare with this saved baseline instead of measuring a new one.", exists=True)
+    ] = None,
+    no_baseline: Annotated[
+        bool,
+        typer.Option(
+            "--no-baseline", help="Use no baseline. If the recipe sets min_speedup, that check then gives no verdict."
+        ),
     ] = False,
-    save_baseline: Annotated[Path | None, _file("Save the baseline that this run measures.")] = None,
-    out: Annotated[Path | None, _file("Save the result as JSON.")] = None,
-    junit: Annotated[Path | None, _file("Save the checks as JUnit XML.")] = None,
+    baseline_only: Annotated[
+        bool,
+        typer.Option(
+            "--baseline-only",
+            help="Measure only the baseline. With --url, the server must be running with speculation off.",
+        ),
+    ] = False,
+    save_baseline: Annotated[
+        Path | None,
+        _file(
+            "Save the baseline that this run measures, for --baseline or smoke.baseline. It needs --launch, or "
+            "--url with --baseline-only."
+        ),
+    ] = None,
+    out: Annotated[Path | None, _file("Save the result as JSON, which `specrecipe report` can open.")] = None,
+    junit: Annotated[Path | None, _file("Save the checks as JUnit XML, with a test case for each check.")] = None,
     write_floors: Annotated[
-        bool, typer.Option("--write-floors", help="Set the recipe's floors a little under what is measured.")
+        bool,
+        typer.Option(
+            "--write-floors",
+            help="Set the floors (the minimums under smoke.expect) in the recipe a little below what this run "
+            "measures. Nothing is written if a check other than a limit fails, and a run that does not pass "
+            "every limit lowers no floor.",
+        ),
     ] = False,
     write_to: WriteToOption = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Give no verdict if anything was not judged.")] = False,
+    strict: Annotated[
+        bool,
+        typer.Option(
+            "--strict",
+            help="Give no verdict (exit code 3) if a declared limit, the audit or the speculation check was skipped. "
+            "That includes an audit that smoke.skip leaves out.",
+        ),
+    ] = False,
     wait: Annotated[
         float | None,
         typer.Option(
-            metavar="SECONDS", min=0, help="The wait for the server: 60 with --url, 3600 with --launch local."
+            metavar="SECONDS",
+            min=0,
+            help="How long to wait for the server to be ready. The default is 60 with --url, and 3600 with --launch "
+            "local. With --launch kubernetes, set kubernetes.startup_timeout in the recipe instead.",
         ),
     ] = None,
     kubeconfig: KubeconfigOption = None,
@@ -57,7 +105,11 @@ def command(
 ) -> None:
     """Measure a server, and judge its acceptance, speed and output against the recipe.
 
-    The server's API key is read from VLLM_API_KEY.
+    The baseline is the same recipe with speculation off. It gives the speedup, and the output to compare with. The
+    server's API key is read from VLLM_API_KEY.
+
+    The exit code is 0 if nothing failed, 1 if a check failed, and 3 if there is no verdict. After Ctrl-C or SIGTERM it
+    is 130, and what was measured is still printed and saved.
 
     Examples:
       specrecipe smoke gemma.yaml --url http://127.0.0.1:8000
@@ -77,12 +129,16 @@ def command(
     check_outputs(baseline_files(plan), [out, junit])
     if write_floors:
         destination.check(plan, [baseline, kubeconfig, out, junit, save_baseline])
+    recipe_speculates = plan.speculator.enabled
     plan = baseline_plan(plan) if baseline_only else plan
     saved = saved_baseline(plan, baseline)
 
+    def labelled(result: Result) -> Result:
+        return _as_baseline(result) if recipe_speculates and not result.deployment.speculation else result
+
     def keep_baseline(result: Result) -> None:
         if save_baseline and not result.deployment.speculation and not unusable_because(result):
-            write_atomically(save_baseline, result.to_json())
+            write_atomically(save_baseline, labelled(result).to_json())
 
     try:
         with interruptible(), progress_display() as on_event:
@@ -96,14 +152,14 @@ def command(
                     else:
                         result = measure_with_baseline(launcher, plan, on_event, keep_baseline)
     except Interrupted as interrupt:
-        _publish(interrupt.result, out, junit)
+        _publish(labelled(interrupt.result), out, junit)
         raise
     judged = result.strictly() if strict else result
-    with ExitStack() as steps:  # each of them runs, last to first, though another has failed
+    with ExitStack() as steps:  # the steps run in reverse order, and all run even if one fails
         if write_floors:
             steps.callback(_write_floors, plan, destination, judged)
         steps.callback(keep_baseline, result)
-        _publish(judged, out, junit)
+        _publish(labelled(judged), out, junit)
     raise typer.Exit(judged.exit_code)
 
 
@@ -126,6 +182,17 @@ def _check_usage(
         raise UsageError("Floors are not set from a baseline.", "Leave out --baseline-only.")
 
 
+def _as_baseline(result: Result) -> Result:
+    """The probe sees only the baseline's settings, so it says that the recipe itself has speculation off."""
+    checks = [
+        check.model_copy(update={"message": _IS_THE_BASELINE})
+        if check.name == "speculation" and check.status in ("pass", "skip")
+        else check
+        for check in result.checks
+    ]
+    return result.model_copy(update={"checks": checks})
+
+
 def _publish(result: Result, out: Path | None, junit: Path | None) -> None:
     from specrecipe.verify.junit import junit_xml
 
@@ -143,7 +210,7 @@ def _write_floors(plan: Plan, destination: Destination, result: Result) -> None:
     unsound = [check.name for check in result.faults]
     floors = floors_from(result)
     if unsound or not floors:
-        print(f"No floors were written: the run was not sound ({', '.join(unsound) or 'no figures'}).", file=sys.stderr)
+        print(f"No floors were written: the run had problems ({', '.join(unsound) or 'no figures'}).", file=sys.stderr)
         return
     kept = lowered_after_a_miss(floors, result, plan.smoke.limits())
     floors = {route: value for route, value in floors.items() if route[-1] not in kept}
@@ -151,5 +218,6 @@ def _write_floors(plan: Plan, destination: Destination, result: Result) -> None:
     for line in [*(f"Wrote {route[-1]}: {value} to {destination.path}." for route, value in floors.items()), *cautions]:
         print(line, file=sys.stderr)
     if kept:
-        remedy = "To set one from this server all the same, remove it from the recipe and run again."
-        print(f"A run that misses a limit lowers no floor, so these stay: {', '.join(kept)}. {remedy}", file=sys.stderr)
+        remedy = "To set one from this server anyway, remove it from the recipe and run again."
+        message = f"The run did not pass every limit, so these floors were not lowered: {', '.join(kept)}."
+        print(message, remedy, file=sys.stderr)

@@ -28,35 +28,82 @@ _REPORT_FILE = "report.html"
 
 def command(
     recipe: RecipeArgument,
-    launch: Annotated[Launch, typer.Option(help="Where the servers run.")] = Launch.local,
+    launch: Annotated[
+        Launch,
+        typer.Option(
+            help="Where to start the servers. local runs the `vllm` on the PATH. kubernetes uses temporary pods, and "
+            "takes --kubeconfig, --context and --namespace."
+        ),
+    ] = Launch.local,
     site: SiteOption = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", file_okay=False, help="For the trials and the report. Default: tuning/<name>."),
+        typer.Option(
+            metavar="DIR",
+            file_okay=False,
+            help="The folder for trials/, switching/, run.json and report.html. The default is tuning/NAME, where "
+            "NAME is the name of the recipe.",
+        ),
     ] = None,
-    write: Annotated[bool, typer.Option("--write", help="Put the winner and its floors into the recipe.")] = False,
+    write: Annotated[
+        bool,
+        typer.Option(
+            "--write", help="Write the best setting and its floors (the minimums under smoke.expect) into the recipe."
+        ),
+    ] = False,
     write_to: WriteToOption = None,
-    grid: Annotated[bool, typer.Option("--grid", help="Give every length a launch of its own.")] = False,
+    grid: Annotated[
+        bool,
+        typer.Option(
+            "--grid", help="Measure every proposal length in a launch of its own, whatever tune.max_launches says."
+        ),
+    ] = False,
     no_switch: Annotated[
-        bool, typer.Option("--no-switch", help="Never change the length in a running server. It takes more launches.")
+        bool,
+        typer.Option(
+            "--no-switch",
+            help="Never change the proposal length in a running server. The search then launches a server for each "
+            "length that it tries, which takes more launches.",
+        ),
     ] = False,
     no_confirm: Annotated[
-        bool, typer.Option("--no-confirm", help="Skip the winner's own launch, which also gives the floors.")
+        bool,
+        typer.Option(
+            "--no-confirm",
+            help="After a launch that switched between lengths, skip the launch that confirms the best setting. "
+            "--write then sets no floors.",
+        ),
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be launched, and stop.")] = False,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Discard this recipe's saved trials.")] = False,
-    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Do not reuse trials that failed.")] = False,
+    dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--dry-run", help="Print what lint rules out and how many launches to expect, and launch nothing."
+        ),
+    ] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Discard the saved trials of this recipe, and measure everything again.")
+    ] = False,
+    retry_failed: Annotated[
+        bool,
+        typer.Option("--retry-failed", help="Do not reuse the saved trials that failed. The others are still reused."),
+    ] = False,
     max_gpus: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="GPUs for drafters side by side on a cluster. Default: one server's."),
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="The most GPUs to use at once with --launch kubernetes, so that several candidates are measured "
+            "side by side. The default is the number that one server needs.",
+        ),
     ] = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     namespace: NamespaceOption = None,
 ) -> None:
-    """Find the best method, drafter and proposal length for the recipe's workload, or that "off" wins.
+    """Find the best method, drafter and proposal length for the recipe's workload.
 
-    The recipe's tune section says what to search. Each trial is saved as it ends: run the command again to resume.
+    The recipe's tune section says what to search. If no setting is faster than the baseline, tune recommends turning
+    speculation off. Each trial is saved as it ends, so you can run the command again to resume.
 
     Examples:
       specrecipe tune gemma.yaml --dry-run

@@ -1,4 +1,4 @@
-"""Recipes for the commands that help to repair what lint's rules complain of, and so cannot be gated by them."""
+"""Load recipes without applying lint's rules, for the commands that help to fix what those rules report."""
 
 from collections.abc import Iterable
 from pathlib import Path

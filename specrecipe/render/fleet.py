@@ -1,4 +1,4 @@
-"""The folder above the recipes' own: one Kustomization over them all, and what is left of recipes that are gone."""
+"""The top output folder: one Kustomization for all recipes, and the leftover output of removed recipes."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -32,7 +32,7 @@ class Leftover(NamedTuple):
 
     @property
     def delete_command(self) -> str:
-        """For its objects in the cluster, which outlive their files. Labels also find the earlier smoke tests."""
+        """The command that deletes its objects from the cluster. It selects by label, to find old smoke Jobs too."""
         objects = objects_in(self.own)
         kinds = ",".join(sorted({one.kind for one in objects}))
         kubectl = kubectl_in(next((one.namespace for one in objects), None))
@@ -42,12 +42,12 @@ class Leftover(NamedTuple):
 def refuse_doubtful(gone: list[Leftover], folders: list[Path]) -> None:
     names = {each.folder.name for each in gone}
     for path in (path for path in unread_recipes(folders) if default_name(path) in names) if names else ():
-        message = f"{path} is empty or lies in a linked folder, so it was not read. Nothing was written or removed."
+        message = f"{path} is empty or is in a symlinked folder, so it was not read. Nothing was written or removed."
         raise SpecrecipeError(message, "Restore it or name its folder too. To remove its output, delete the file.")
 
 
 def leftovers_in(out: Path, names: Collection[str]) -> list[Leftover]:
-    """A folder that the user copied from one of ours is theirs: its objects are not named after it."""
+    """Find the output of other recipes. A folder that the user copied is skipped, since its labels name another."""
     found = []
     for folder in contents_of(out):
         if folder.name not in names and folder.is_dir() and not folder.is_symlink():

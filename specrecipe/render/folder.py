@@ -55,13 +55,13 @@ def rendered_files(plan: Plan, folder: Path) -> dict[str, str]:
 
 
 def changes_for(plan: Plan, out: Path) -> Changes:
-    """Raises where writing would touch a file that render did not write, or leave the folder."""
+    """Raises if writing would replace a file that render did not write, or would go outside the folder."""
     folder = out / plan.name
     if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
         raise SpecrecipeError(f"{folder} is a link or a file, not a folder.", "Move it away, or choose another --out.")
     wanted = {folder / name: text for name, text in rendered_files(plan, folder).items()}
     present = contents_of(folder)
-    if present.get(folder / _ATTRIBUTES, "") is None:  # the user's own, which does no harm
+    if present.get(folder / _ATTRIBUTES, "") is None:  # the user wrote this one, so leave it alone
         wanted.pop(folder / _ATTRIBUTES, None)
     refuse_foreign([path for path in wanted if present.get(path, "") is None])
     return Changes(

@@ -32,5 +32,5 @@ FORMS: dict[str, Callable[[list[Plan]], str]] = {
 
 
 def notes_on(form: str, plan: Plan) -> list[str]:
-    """What the reader of this form should know. `plan` is beside its recipe."""
+    """Return the notes to print with this form. `plan` must come from `Plan.beside_its_recipe`."""
     return _NOTES[form](plan) if form in _NOTES else []

@@ -35,8 +35,8 @@ def gate_bundle(plan: Plan) -> GateBundle:
     if len(fitting) < _FEWEST_REQUESTS and (fitting != own or not own or plan.speculator.method.remembers_answers):
         checks = [check for check in settings.checks if check not in FLOOR_CHECKS]
         notes.append(
-            f"The gate sends built-in prompts and holds no floor, since too few of {name} can go into the pod "
-            f"template. To use yours, {ON_A_VOLUME}."
+            f"The gate sends built-in prompts and checks no floor, since too few prompts of {name} can go into the "
+            f"pod template. To use yours, {ON_A_VOLUME}."
         )
         return GateBundle(settings.model_copy(update={"checks": checks, "floors": {}}), None, notes)
     if name not in BUILT_IN_WORKLOADS:
@@ -64,7 +64,7 @@ def _beyond_its_load(plan: Plan, settings: GateSettings) -> list[str]:
 
 
 def _first_lines(workload: Workload, count: int) -> list[str]:
-    """Kept, since a fleet's recipes share a few workloads, and the search for secrets is most of a pod's rendering."""
+    """The lines are cached: many recipes share a workload, and searching it for secrets is most of rendering a pod."""
     if (key := (workload.digest, count, api_key())) not in _LINES:
         harmless = (prompt for prompt in workload.prompts if not prompt_holds_secret(prompt))
         _LINES[key] = [prompt_line(prompt) for prompt in islice(harmless, count)]

@@ -15,13 +15,13 @@ class RenderedObject(NamedTuple):
 
 
 def objects_in(files: Mapping[Path, str]) -> list[RenderedObject]:
-    """Read from the text, as render lays it out: parsing a fleet's manifests would take seconds."""
+    """Find the objects by matching render's layout, because parsing the YAML of many recipes would take seconds."""
     found = (head for text in files.values() for head in _HEAD.findall(text))
     return [RenderedObject(kind.lower(), name, namespace) for kind, name, namespace in found]
 
 
 def delete_commands(before: Mapping[Path, str], after: Mapping[Path, str]) -> list[str]:
-    """Where only one side names a namespace, both may be the same, and the object is taken to stay."""
+    """If only one side names a namespace, it may be the same one, so the object is assumed to stay."""
     kept = objects_in(after)
     by_namespace: dict[str, list[str]] = {}
     for old in objects_in(before):

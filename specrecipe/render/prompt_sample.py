@@ -1,4 +1,4 @@
-"""The prompts that travel in the smoke Job's ConfigMap: the very ones that the command sends, as far as they fit."""
+"""The prompts in the smoke Job's ConfigMap: the same ones that `specrecipe smoke` sends, as far as they fit."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _MOST_WITHHELD = 0.1
 
 class Embedded(NamedTuple):
     text: str
-    settings: Settings  # those that these prompts can serve
+    settings: Settings  # reduced to what these prompts can support
     notes: list[str]
     is_fair: bool
 
@@ -43,7 +43,7 @@ class PromptSample:
             lines = _whichever_fit(self._lines, room)
             reason = f"a round of the prompts of {name} does not fit in its ConfigMap, and those that do are shorter"
         else:
-            # Whole rounds only: a part of one would be the prompts that happen to fit.
+            # Only whole rounds are kept, since part of a round would be whichever prompts happen to fit.
             rounds = settings.max_rounds if fitting == len(self._lines) else fitting // self._round
             lines, settings = self._lines[: rounds * self._round], settings.model_copy(update={"max_rounds": rounds})
             is_unlike = len(self.withheld) > _MOST_WITHHELD * len(self._lines)
@@ -53,7 +53,7 @@ class PromptSample:
         notes = self._notes(len(lines))
         if reason:
             settings = settings.without_limits(LIMITS, f"{reason}. To check it, {ON_A_VOLUME}")
-            notes.append(f"The smoke Job's figures are not those of the command: {reason}.")
+            notes.append(f"The smoke Job's figures will differ from those of `specrecipe smoke`: {reason}.")
         elif settings.limits and settings.max_rounds < self._settings.max_rounds:
             notes.append(
                 f"The smoke Job has prompts for {settings.max_rounds} of {self._settings.max_rounds} rounds, so a "
@@ -75,7 +75,7 @@ class PromptSample:
 
 
 def size_of(text: str) -> int:
-    """As a JSON string from Go, which also escapes the characters of HTML."""
+    """The size of the text as Go writes it in JSON, which also escapes <, > and &."""
     return len(json.dumps(text)) + 5 * sum(map(text.count, "<>&"))
 
 

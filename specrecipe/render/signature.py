@@ -1,4 +1,4 @@
-"""The comment by which render knows the files that it wrote, and so may replace or remove."""
+"""The comment that marks the files that render wrote, which are the only ones that it may replace or remove."""
 
 from pathlib import Path
 

@@ -8,13 +8,14 @@ from specrecipe.base.result import Result
 from specrecipe.base.settings import Drafting
 from specrecipe.report.comparison import choice_name
 from specrecipe.report.document import Chapter, Table
-from specrecipe.report.figures import as_factor, as_gain
+from specrecipe.report.figures import as_factor, as_gain, has_interval
 from specrecipe.report.tuning_run import TuningRun
 
 _MEASURES = {"throughput": "output tokens/s", "time_per_token": "speed for each user (1 / time per token)"}
 
 
-def advice_section(run: TuningRun, prefix: str) -> Chapter:
+def advice_section(run: TuningRun, prefix: str, *, is_ours: bool = True) -> Chapter:
+    """`is_ours` is false for figures that someone else measured, which `tune` cannot measure again."""
     advice = run.recommendation
     speculation = run.result_of(advice.winner).deployment.speculation
     if broken := next((baseline for baseline in run.baselines if baseline.output_corrupt), None):
@@ -30,7 +31,9 @@ def advice_section(run: TuningRun, prefix: str) -> Chapter:
             0, f"It gives {as_factor(advice.winner.speedup)} the baseline's {_MEASURES[run.objective]}{over}."
         )
     if speculation and advice.winner.speedup.low <= 1:
-        paragraphs.append("That it beats speculation off is likely, not certain. More smoke.requests would tell.")
+        paragraphs.append(
+            "It is probably faster than speculation off, but that is not certain. Raise smoke.requests to find out."
+        )
     paragraphs += [
         f"Without speculation, a later launch ran at {repeat.speed_ratio:.1%} of the first one's speed. "
         "The recommendation allows for that drift."
@@ -40,7 +43,7 @@ def advice_section(run: TuningRun, prefix: str) -> Chapter:
         paragraphs.append("It was measured by switching alone. Run tune without --no-confirm to test it in full.")
     if speculation and run.vllm_args:
         paragraphs.append("It was measured with the graph limit below, without which long lengths are slower.")
-    if speculation:
+    if speculation and is_ours:
         paragraphs.append(_doubt_of_output(run.result_of(advice.winner)))
     if speculation and speculation.schedule:
         paragraphs.append("Each row of the schedule gives a length to a range of batch sizes: [from, to, length].")
@@ -57,7 +60,7 @@ def _doubt_of_output(result: Result) -> str:
     audit = next((check for check in result.checks if check.name == "audit"), None)
     if audit is None:
         return "Its answers were not audited. `specrecipe tune --fresh` measures it again, with the audit."
-    return "" if audit.status == "pass" else f"The audit did not clear its answers. {audit.message}"
+    return "" if audit.status == "pass" else f"Its answers did not pass the audit. {audit.message}"
 
 
 def _against_runner_up(run: TuningRun) -> str:
@@ -70,7 +73,7 @@ def _against_runner_up(run: TuningRun) -> str:
             "could explain that gain. To measure again on a steadier machine, run tune with --fresh."
         )
     against = f"Against the next best ({choice_name(run, runner_up)}) it is {as_gain(lead)}"
-    if lead.low > 1:
+    if lead.low > 1 or not has_interval(lead):
         return f"{against}."
     reason = "a tie, which goes to the shorter or simpler setting" if lead.value < 1 else "a lead within the noise"
     return f"{against}: {reason}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from specrecipe.base.intervals import Estimate
 from specrecipe.report.comparison import Comparison, Entry
-from specrecipe.report.figures import as_factor
+from specrecipe.report.figures import as_factor, has_interval
 
 WIDTH, HEIGHT = 520, 300
 LEFT, RIGHT, TOP, BOTTOM = 46, 506, 12, 258
@@ -20,6 +20,7 @@ class Point:
     y: float
     low: float
     high: float
+    has_interval: bool
     label: str
     scheduled: bool
     recommended: bool
@@ -72,11 +73,13 @@ def speedup_chart(comparison: Comparison, concurrency: int) -> SpeedupChart | No
         return round(BOTTOM - (BOTTOM - TOP) * min(max(share, 0), 1), 1)
 
     def point(entry: Entry, length: int, speedup: Estimate) -> Point:
-        # Side by side, so that two intervals at one length can both be read.
+        # Shift the series sideways, so that two intervals at one length can both be read.
         dodge = _DODGE * (colours[entry.series] - (len(colours) - 1) / 2 + entry.scheduled)
         label = f"{entry.name}: {as_factor(speedup)}"
         middle, low, high = map(y, (speedup.value, speedup.low, speedup.high))
-        return Point(x(length) + dodge, middle, low, high, label, entry.scheduled, entry.recommended)
+        return Point(
+            x(length) + dodge, middle, low, high, has_interval(speedup), label, entry.scheduled, entry.recommended
+        )
 
     series = [
         Series(name, colour % COLOURS, [point(*each) for each in found if each[0].series == name])
@@ -110,7 +113,7 @@ def _colours(comparison: Comparison) -> dict[str, int]:
 
 
 def _speedup_ticks(speedups: list[Estimate]) -> list[float]:
-    """Always around 1. A very wide interval is cut off rather than flatten the rest."""
+    """The ticks always include 1. A very wide interval is cut off, so that it does not flatten the other points."""
     low = min(0.95, *(max(each.low, each.value / 2) for each in speedups))
     high = max(1.05, *(min(each.high, each.value * 1.5) for each in speedups))
     step = next((step for step in _STEPS if (high - low) / step <= 7), math.ceil((high - low) / 7))

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from specrecipe.base.baselines import differences, unusable_because
 from specrecipe.base.intervals import Estimate
 from specrecipe.base.result import Level, Result
+from specrecipe.base.summary import FIGURES
 from specrecipe.plan.records import with_flags_in_full
 from specrecipe.recipe.sections.tune import Objective
-from specrecipe.report.figures import speedup_of
+from specrecipe.report.figures import has_interval, speedup_of
 from specrecipe.report.names import drafter_name, setting_name
 from specrecipe.report.observation import Observation
 from specrecipe.report.tuning_run import Choice, Trial, TuningRun
@@ -39,9 +40,9 @@ class Entry:
 class Comparison:
     entries: list[Entry]
     runs: list[tuple[str, TuningRun]] = field(default_factory=list)
-    """With the prefix that each gave its entries' names."""
+    """Each tuning run, with the prefix that it gave to the names of its entries."""
     credit: str = ""
-    """For figures that are someone else's: it stands in place of our account of the measurement."""
+    """Set when someone else measured the figures. It replaces the description of how they were measured."""
     level_names: dict[int, str] = field(default_factory=dict)
     gpu_hour_price: float | None = None
     observations: dict[str, Observation] = field(default_factory=dict)
@@ -74,11 +75,18 @@ class Comparison:
     def levels(self) -> list[int]:
         return sorted({level.concurrency for entry in self.entries for level in entry.result.levels})
 
+    @property
+    def has_intervals(self) -> bool:
+        """False if every figure is a single measurement, as in a published study."""
+        levels = (level for entry in self.entries for level in entry.result.levels)
+        figures = (getattr(level, name) for level in levels for name in FIGURES)
+        return any(has_interval(figure) for figure in figures if figure)
+
     def level_name(self, concurrency: int) -> str:
         return self.level_names.get(concurrency, f"Concurrency {concurrency}")
 
     def at(self, concurrency: int) -> list[tuple[Entry, Level]]:
-        """Without the failures: the speed of corrupt output is no speed."""
+        """Return the entries at this concurrency. Failures are left out, since their speed means nothing."""
         levels = ((entry, entry.result.level(concurrency)) for entry in self.entries if not entry.failure)
         return [(entry, level) for entry, level in levels if level]
 
@@ -86,7 +94,7 @@ class Comparison:
         return speedup_of(level, entry.baseline, self.objective) if entry.speculates else None
 
     def _match_baselines(self) -> None:
-        """A result that was saved without a speedup takes one from a matching baseline beside it."""
+        """Give each result that was saved without a speedup a matching baseline from the other results."""
         baselines = [e.result for e in self.entries if not e.speculates and not unusable_because(e.result)]
         for entry in self.entries:
             result = entry.result

@@ -18,26 +18,28 @@ _FIGURES = ("tokens_per_second", "time_to_first_token_ms", "time_per_token_ms", 
 def document_of(comparison: Comparison) -> Document:
     first = comparison.entries[0].result
     sections = [*_verdicts(comparison)]
-    sections += [advice_section(run, prefix) for prefix, run in comparison.runs]
+    sections += [advice_section(run, prefix, is_ours=not comparison.credit) for prefix, run in comparison.runs]
     sections += _gains(comparison)
     sections += [_level_section(comparison, level) for level in comparison.levels if comparison.at(level)]
     for heading, bullets in (("Left out", _left_out(comparison)), ("Notes", _notes(comparison))):
         sections += [Chapter(heading, bullets=lines)] if (lines := list(bullets)) else []
     models = dict.fromkeys(entry.result.deployment.model for entry in comparison.entries)
-    return Document(f"Speculative decoding: {', '.join(models)}", comparison.credit or _conditions(first), sections)
+    subtitle = comparison.credit or _conditions(first, comparison.has_intervals)
+    return Document(f"Speculative decoding: {', '.join(models)}", subtitle, sections)
 
 
-def _conditions(result: Result) -> str:
+def _conditions(result: Result, has_intervals: bool) -> str:
     deployment, load = result.deployment, result.load
     hardware = f"{_gpus(result)} × {deployment.gpu}" if _gpus(result) else "a CPU"
+    brackets = " Brackets hold 95% intervals." if has_intervals else ""
     return (
         f"vLLM {deployment.version}, recipe for {hardware}. Workload {load.workload}, answers of up to "
-        f"{load.max_tokens} tokens. Brackets hold 95% intervals."
+        f"{load.max_tokens} tokens.{brackets}"
     )
 
 
 def _verdicts(comparison: Comparison) -> Iterator[Chapter]:
-    """First of all, since the speed of a server that failed is no reason to deploy it."""
+    """The verdicts come first, since a server that failed must not be deployed however fast it is."""
     results = [entry.result for entry in comparison.entries]
     # A tuning run's trials need no list while all is well.
     if comparison.credit or (comparison.runs and not any(each.problems or each.unjudged for each in results)):
@@ -60,7 +62,7 @@ def _marked_name(entry: Entry) -> str:
 
 
 def _cost(comparison: Comparison, entry: Entry, level: Level) -> str:
-    """Of a million output tokens, if the server is kept at this load."""
+    """The cost of a million output tokens, if the server is kept at this load."""
     speed, price, gpus = level.tokens_per_second, comparison.gpu_hour_price, _gpus(entry.result)
     if not (price and gpus and speed and speed.low > 0):
         return "-"
@@ -93,7 +95,7 @@ def _level_section(comparison: Comparison, concurrency: int) -> Chapter:
 
 
 def _gains(comparison: Comparison) -> list[Chapter]:
-    """Each drafter against the first."""
+    """Compare each speculative result with the first one."""
     rivals = [entry for entry in comparison.entries if entry.speculates and entry.compared and not entry.failure]
     rows = [
         [_marked_name(entry), comparison.level_names.get(new.concurrency, str(new.concurrency)), *map(as_gain, ratios)]
@@ -111,7 +113,7 @@ def _gains(comparison: Comparison) -> list[Chapter]:
 
 
 def _speed_ratio(comparison: Comparison, entry: Entry, new: Level, reference: Entry, old: Level) -> Estimate | None:
-    """Two lanes of a run may be on different nodes, so each is taken against its own baseline."""
+    """Trials that ran side by side may have had different nodes, so each is compared with its own baseline."""
     baselines = (entry.baseline, reference.baseline)
     if entry.baseline is not reference.baseline and any(
         all(any(each is own for own in run.baselines) for each in baselines) for _, run in comparison.runs
@@ -137,7 +139,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield "Speedups and gains in speed are for each user: the inverse of the time per token."
     if price := comparison.gpu_hour_price:
         yield f"Costs are at {price:g} for an hour of each GPU, with the server kept at that load, prompts included."
-    if comparison.runs:
+    if comparison.runs and comparison.has_intervals:
         yield (
             "A recommendation's speedup is estimated from all the trials and allows for noise between launches. "
             "The tables give each launch as measured."
@@ -153,4 +155,4 @@ def _doubts(entry: Entry) -> Iterator[str]:
     if any(level.other_traffic for level in entry.result.levels):
         yield f"{entry.name} shared its server with other traffic, so its speed is understated."
     if any(level.client_bound for level in entry.result.levels):
-        yield f"{entry.name} was held back by the client, so its speed is understated."
+        yield f"{entry.name} was limited by the client's speed, so its speed is understated."

@@ -25,7 +25,7 @@ def speedup_of(level: Level, baseline: Result | None, objective: Objective) -> E
 
 
 def accepted_length_ratio(new: Level, old: Level) -> Estimate | None:
-    """Paired where both had the same prompts, so that how hard a prompt is cancels out."""
+    """The ratio is paired by prompt if both levels had the same prompts, so that their difficulty cancels out."""
     ours, theirs = _drafts_by_prompt(new), _drafts_by_prompt(old)
     if not (new.accepted_length and old.accepted_length) or ours.keys() != theirs.keys() or len(ours) < 2:
         return quotient(new.accepted_length, old.accepted_length)
@@ -34,7 +34,10 @@ def accepted_length_ratio(new: Level, old: Level) -> Estimate | None:
 
 
 def _drafts_by_prompt(level: Level) -> dict[str, list[float]]:
-    """Accepted drafts and steps. Counts shared out of the server's counters belong to no prompt."""
+    """Sum the accepted tokens and the steps for each prompt.
+
+    Counts taken from the server's counters belong to no prompt, and are left out.
+    """
     totals: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
     for sample in level.samples if level.acceptance_source == "requests" else ():
         if sample.drafts and sample.drafts.steps > 0:
@@ -71,7 +74,7 @@ def as_gain(ratio: Estimate | None) -> str:
 
 
 def one_line(result: Result, baseline: Result | None, objective: Objective) -> str:
-    """A trial in brief, as it ends."""
+    """Summarise a trial in one line, for the progress log."""
     parts = []
     for level in result.levels:
         speed, speedup = speed_of(level, objective), speedup_of(level, baseline, objective)

@@ -23,7 +23,7 @@ Saved = TypeVar("Saved", TuningRun, Observation)
 
 
 def load_saved(paths: list[Path]) -> dict[str, Result | TuningRun | Observation]:
-    """By a short name: the file's, or its whole path where two share one."""
+    """Load the results, each under a short name: its file name, or its whole path if two files share a name."""
     paths = list(dict.fromkeys(paths))
     stems = [_stem(path) for path in paths]
     names = [stem if stems.count(stem) == 1 else str(path) for stem, path in zip(stems, paths, strict=True)]

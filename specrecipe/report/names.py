@@ -11,7 +11,7 @@ def drafter_name(method: str, drafter: str | None) -> str:
 
 
 def numbered(names: Sequence[str]) -> list[str]:
-    """A name that comes again gets a number."""
+    """Add a number to each name that has appeared before."""
     seen: Counter[str] = Counter()
     unique = []
     for name in names:
@@ -21,16 +21,16 @@ def numbered(names: Sequence[str]) -> list[str]:
 
 
 def setting_name(lengths: Sequence[int]) -> str:
-    """From the length at each load."""
+    """Name a setting, given its length at each load."""
     return f"schedule {'/'.join(map(str, lengths))}" if len(set(lengths)) > 1 else f"length {lengths[0]}"
 
 
 def spans(numbers: Sequence[int]) -> str:
-    """1, 2, 3, 7 as "1-3, 7"."""
+    """Write 1, 2, 3, 7 as "1-3, 7"."""
     runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
     return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def printable(text: str) -> str:
-    """A saved file's words go to terminals, where a control character would act."""
+    """Replace control characters, because text from a saved file must not be able to control the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)

@@ -8,7 +8,7 @@ OBSERVATION_FORMAT: Final = 1
 
 
 class ObservedFigures(Record):
-    """None wherever the counters do not tell."""
+    """A figure is None if the counters do not give it."""
 
     proposal_length: int | None = None
     drafts: int | None = None
@@ -41,7 +41,7 @@ class ObservedReplica(ObservedFigures):
 
 
 class Observation(ObservedGroup):
-    """Its own figures and advice are those of its group, unless several groups speculate."""
+    """The top-level figures and advice are those of the main group. They are empty if several groups speculate."""
 
     observation_format: Literal[1] = OBSERVATION_FORMAT
     method: str | None = None

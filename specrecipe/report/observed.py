@@ -12,7 +12,7 @@ _NO_BASELINE = (
     "Counters cannot show whether speculation is faster than no speculation. That needs a baseline, which "
     "`specrecipe smoke` and `specrecipe tune` measure."
 )
-_NO_COST = "There is no cost for observed servers, because counters tell neither their GPUs nor their full speed."
+_NO_COST = "No cost is shown for observed servers, because counters give neither their GPUs nor their top speed."
 _SUSPECT = "If it gets the same traffic as the others, test it and one of them with `specrecipe smoke --url`."
 
 

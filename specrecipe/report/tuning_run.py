@@ -29,7 +29,7 @@ class Repeat(Record):
     baseline: int
     result: Result
     speed_ratio: float
-    """Over its first launch, as a geometric mean over the levels."""
+    """Its speed divided by that of the first launch, as a geometric mean over the levels."""
 
 
 class Pruned(Record):
@@ -56,7 +56,7 @@ class Recommendation(Record):
     winner: Choice
     runner_up: Choice | None = None
     lead: Estimate | None = None
-    """The winner's speed over the runner-up's."""
+    """The winner's speed divided by the runner-up's."""
     levels: list[LevelChoice]
     best_by_candidate: list[int]
     """The best trial of each method and drafter."""
@@ -73,7 +73,7 @@ class TuningRun(Record):
     recommendation: Recommendation
     repeated_baselines: list[Repeat] = Field(default_factory=list)
     vllm_args: dict[str, Any] = Field(default_factory=dict)
-    """What every launch had beyond the recipe's own flags. A speculative winner needs them too."""
+    """The flags that every launch added to the recipe. A speculative winner needs them too."""
 
     @model_validator(mode="after")
     def _indices_point_somewhere(self) -> Self:
@@ -89,13 +89,13 @@ class TuningRun(Record):
 
     @property
     def is_unconfirmed(self) -> bool:
-        """Whether the winner was only switched to, and never launched as it would be deployed."""
+        """Whether the winner was measured only by switching, and never launched as it would be deployed."""
         index = self.recommendation.winner.trial
         return index is not None and self.trials[index].switched
 
     @property
     def nothing_works(self) -> bool:
-        """Switched timings do not speak for a drafter whose own launches all failed."""
+        """Whether every trial failed. Switched timings do not count for a contender whose own launches all failed."""
         launched = {trial.candidate for trial in self.trials if not trial.switched}
         return all(trial.failure or (trial.switched and trial.candidate in launched) for trial in self.trials)
 

@@ -1,4 +1,4 @@
-"""Predict the accepted length at every proposal length from the curves measured at a few."""
+"""Predict the accepted length at every proposal length, from the acceptance measured at a few lengths."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ from specrecipe.tune.step_cost import Array
 
 
 def accepted_lengths(curves: Mapping[int, Sequence[float]], lengths: Sequence[int]) -> Array:
-    """Cut the longest curve short, then correct the cut to agree with each shorter one measured."""
+    """Truncate the longest acceptance curve at each length, then correct it to agree with the shorter curves."""
     measured = sorted(curves)
     rates = _extended(curves[measured[-1]], max(lengths[-1], measured[-1]))
     cut = 1 + np.concatenate(([0.0], np.cumsum(rates)))

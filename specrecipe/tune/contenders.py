@@ -1,4 +1,4 @@
-"""The methods and drafters that a recipe puts forward, with the lengths that lint lets them try."""
+"""The contenders: the methods and drafters that a recipe asks to tune, with the lengths that lint allows."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -44,7 +44,10 @@ class Contender:
 
     @property
     def switched_lengths(self) -> tuple[int, ...]:
-        """With 0 where a schedule may stop the drafts, which is slower than speculation off."""
+        """The lengths that a switching launch times.
+
+        They include 0 if a schedule may stop drafting, because length 0 is slower than speculation off.
+        """
         return (0, *self.lengths) if self.may_schedule else self.lengths
 
     @cached_property
@@ -58,12 +61,12 @@ class Contender:
         return switching_plan(self.plan(self.lengths[-1:]), self.switched_lengths, self.batch_sizes)
 
     def speculation(self, lengths: Lengths) -> dict[str, Any]:
-        """This setting's speculation section. None stands for a key that must go."""
+        """The recipe's speculation section for this setting. None marks a key to remove."""
         rows = schedule_rows(self.batch_sizes, lengths, self.batch_ranges) if is_schedule(lengths) else None
         return self.candidate.as_speculation() | {"proposal_length": max(lengths), "schedule": rows}
 
     def loaded(self, lengths: Lengths) -> LoadedRecipe:
-        """Without floors: they were set for another setting, and a trial is measured, not judged."""
+        """The recipe with this setting. Its floors are removed, because they were set for another setting."""
         speculation = self.speculation(lengths)
         speculation["options"] = dict.fromkeys(self.recipe.recipe.speculation.options) | speculation["options"]
         return self.recipe.changed({"speculation": speculation, "smoke": {"expect": None, "baseline": None}})
@@ -73,7 +76,7 @@ class Contender:
 
 
 def contenders_of(plan: Plan) -> list[Contender]:
-    """The recipe's own drafter first. One that lint rules out altogether is left with no lengths."""
+    """List the contenders, starting with the recipe's own. One that lint rules out entirely has no lengths."""
     candidates = _candidates(plan)
     settings = smoke_settings(plan)
     loads = settings.load.concurrency
@@ -90,7 +93,10 @@ def contenders_of(plan: Plan) -> list[Contender]:
 
 
 def _with_adaptive_verification(plain: Contender) -> Contender | None:
-    """Only where it is known to run. Like a schedule, it lets the length follow the load."""
+    """The same contender with adaptive verification, if that is known to run.
+
+    Like a schedule, it lets the length follow the load.
+    """
     if not (plain.lengths and plain.recipe.recipe.tune.allow_schedule):
         return None
     speculator = plain.plan(plain.lengths[-1:]).speculator
@@ -103,7 +109,7 @@ def _with_adaptive_verification(plain: Contender) -> Contender | None:
     plan = adaptive.plan(plain.lengths[-1:])
     backends = backends_of(Subject(plan))
     chosen = [backend for _, backend in backends.chosen(backends.target)]
-    # Lint refuses a backend that is known to be unfit. One whose graphs are decided at load is not known to be fit.
+    # Lint refuses only a backend that is known not to work. One that chooses its graphs at startup may not work either.
     is_known = plan.runtime.is_certain and 0 < len(chosen) == len(backends.target.layers)
     if is_known and all(backend.full_graphs for backend in chosen):
         adaptive.lengths = tuple(each for each in plain.lengths if not _first_error(adaptive.loaded((each,))))
@@ -119,7 +125,8 @@ def _candidates(plan: Plan) -> list[Candidate]:
     if speculation.enabled:
         keys = Candidate.model_fields.keys() - {"proposal_lengths"}
         own.append(Candidate.model_construct(**{key: getattr(speculation, key) for key in keys}))
-    # A base may list every drafter of its target. Such an entry keeps the first place and gives its lengths.
+    # A base may list every drafter of its target. An entry for the recipe's own drafter stays first and sets its
+    # lengths.
     return list({_identity(candidate): candidate for candidate in (*own, *listed)}.values())
 
 
@@ -163,7 +170,7 @@ def _prune_schedule(contender: Contender) -> None:
 
 
 def _first_error(loaded: LoadedRecipe) -> tuple[str, str] | None:
-    """The rule's name, and the reason to show."""
+    """Return the name of the first rule that gives an error, and the reason to show."""
     for finding in lint_loaded(loaded):
         if finding.severity == "error":
             return finding.rule, f"{finding.message} [{finding.rule}]"

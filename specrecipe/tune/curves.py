@@ -2,9 +2,10 @@
 
 log speed = log accepted length - log step cost + scale + wave + quirk + noise
 
-A wave is a smooth departure from the step cost's shape. A quirk belongs to one length, as when a kernel suits it.
-Every shape, size of wave and size of quirk is weighed by how well it explains the readings, so a clean line is
-trusted over one noisy reading, and a well-measured bump over the line.
+The step cost has one of the shapes in step_cost.py. A wave is a smooth departure from that shape, shared by nearby
+lengths. A quirk is a departure at a single length, as when a kernel suits it. Every shape, size of wave and size of
+quirk is weighted by how well it explains the readings. So the fit ignores one noisy reading that is off a clean line,
+but follows a bump that was measured precisely.
 """
 
 import itertools
@@ -18,28 +19,28 @@ from specrecipe.tune.step_cost import Array, Family
 WAVES = (0.002, 0.03)
 QUIRKS = (0.005, 0.02, 0.06)
 WAVE_REACH = 0.7
-"""Lengths depart from the shape together within about this distance in log(K + 1)."""
+"""The width of a wave: lengths within about this distance in log(K + 1) depart from the shape together."""
 UNKNOWN = 100.0
-"""A variance that is wide enough to say nothing."""
+"""A variance so large that it assumes nothing about the value."""
 _NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
 class Observed:
     columns: list[int]
-    """Which of the lengths were read."""
+    """The indices of the lengths that were measured."""
     log_speeds: Array
-    """By [load, reading]."""
+    """Indexed by [load, reading]."""
     noise: Array
-    """Their covariance, by [load, reading, reading]."""
+    """The covariance of the readings, indexed by [load, reading, reading]."""
 
 
 @dataclass(frozen=True)
 class Curves:
     mean: Array
-    """Log speeds by [load, length]."""
+    """The log speeds, indexed by [load, length]."""
     covariance: Array
-    """By [load, length, length]."""
+    """Indexed by [load, length, length]."""
     quirk: float
     """The typical size of what neither shape nor noise explains."""
 
@@ -47,29 +48,40 @@ class Curves:
 def fit_curves(
     lengths: tuple[int, ...], shapes: Sequence[Family], accepted: Array, seen: Observed, *, quirks_last: bool = True
 ) -> Curves:
-    """`accepted` goes by [load, length]. A quirk that does not last counts as noise."""
-    read = np.zeros(accepted.shape)
-    read[:, seen.columns] = seen.log_speeds
-    fits, quirks, odds = [], [], []
+    """Fit every combination of family, wave and quirk, and average the fits by how probable each is.
+
+    `accepted` is the accepted length, indexed by [load, length]. With `quirks_last`, a quirk is a lasting property of
+    its length. Otherwise it counts as noise.
+    """
+    measured = np.zeros(accepted.shape)
+    measured[:, seen.columns] = seen.log_speeds
+    fits, quirks, log_odds = [], [], []
     for family in shapes:
-        residuals = (read - np.log(accepted))[:, None, None] + family.log_costs
+        residuals = (measured - np.log(accepted))[:, None, None] + family.log_costs
         for wave, quirk in itertools.product(WAVES, QUIRKS):
-            lasting, passing = (quirk, 0.0) if quirks_last else (0.0, quirk)
-            fits.append(_Regression(residuals, _departures(lengths, wave, lasting), seen, passing))
+            lasting_quirk, extra_noise = (quirk, 0.0) if quirks_last else (0.0, quirk)
+            fit = _Regression(residuals, _departures(lengths, wave, lasting_quirk), seen, extra_noise)
+            fits.append(fit)
             quirks.append(quirk)
-            odds.append(np.log(family.prior) + fits[-1].log_evidence)
-    weights, _ = _normalise(np.array(odds))
-    mean, second_moment = np.zeros(read.shape), np.zeros((*read.shape, len(lengths)))
+            log_odds.append(np.log(family.prior) + fit.log_evidence)
+    weights, _ = _normalise(np.array(log_odds))
+    correction, covariance = _mixture(fits, weights, measured.shape)
+    return Curves(measured + correction, covariance, quirk=float(np.exp(weights @ np.log(quirks))))
+
+
+def _mixture(fits: "list[_Regression]", weights: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return the mean and covariance of the weighted fits. `shape` is (loads, lengths)."""
+    mean, second_moment = np.zeros(shape), np.zeros((*shape, shape[-1]))
     for weight, fit in zip(weights, fits, strict=True):
         if weight > _NEGLIGIBLE:
             first, second = fit.moments()
-            mean, second_moment = mean + weight * first, second_moment + weight * second
-    covariance = second_moment - mean[:, :, None] * mean[:, None, :]
-    return Curves(read + mean, covariance, float(np.exp(weights @ np.log(quirks))))
+            mean += weight * first
+            second_moment += weight * second
+    return mean, second_moment - mean[:, :, None] * mean[:, None, :]
 
 
 def _departures(lengths: tuple[int, ...], wave: float, quirk: float) -> Array:
-    """How log speeds may depart from a shape, as a covariance. A step without drafts follows no shape."""
+    """Return the covariance of the departures from a shape. Length 0 has no drafts, so it follows no shape."""
     places = np.log1p(lengths)
     smooth = wave**2 * np.exp(-0.5 * ((places[:, None] - places) / WAVE_REACH) ** 2)
     return np.asarray(UNKNOWN + smooth + np.diag([quirk**2 if length else UNKNOWN for length in lengths]))
@@ -79,31 +91,33 @@ class _Regression:
     """Gaussian-process regression around every shape of one family, at one size of wave and quirk."""
 
     def __init__(self, residuals: Array, prior: Array, seen: Observed, more_noise: float) -> None:
-        """`residuals` are the readings less the shapes, by [load, shared choice, own choice, length]."""
+        """`residuals` are the readings minus the shapes, indexed by [load, shared choice, own choice, length]."""
         loads, columns = len(residuals), np.array(seen.columns)
         covariance = prior[np.ix_(columns, columns)] + seen.noise + more_noise**2 * np.eye(len(columns))
-        # A length that was not read has no precision, so its residual counts for nothing.
+        # A length that was not measured has zero precision, so its residual is ignored.
         self._precision = np.zeros((loads, *prior.shape))
         self._precision[:, columns[:, None], columns] = np.linalg.inv(covariance)
         self._prior, self._residuals = prior, residuals.reshape(loads, -1, len(prior))
         log_likelihoods = -0.5 * np.einsum("lsk,lsk->ls", self._residuals @ self._precision, self._residuals)
+        # Each load weighs its own choices. The evidence of all loads together then weighs the shared choices.
         own, own_evidence = _normalise(log_likelihoods.reshape(residuals.shape[:3]))
         shared, evidence = _normalise(own_evidence.sum(axis=0))
         self._weights = (shared[:, None] * own).reshape(loads, 1, -1)
         self.log_evidence = float(evidence - 0.5 * np.linalg.slogdet(covariance)[1].sum())
 
     def moments(self) -> tuple[Array, Array]:
-        """The first and the second, of the true log speeds less the readings."""
+        """Return the first and second moments of the true log speeds minus the readings."""
         residuals, prior = self._residuals, self._prior
-        pull = self._precision @ prior
-        correction = pull - np.eye(len(prior))
+        # `gain` predicts the departure at every length from the residuals at the measured lengths.
+        gain = self._precision @ prior
+        correction = gain - np.eye(len(prior))
         spread = (residuals.swapaxes(1, 2) * self._weights) @ residuals
         mean = (self._weights @ residuals @ correction)[:, 0]
-        return mean, correction.swapaxes(1, 2) @ spread @ correction + prior - prior @ pull
+        return mean, correction.swapaxes(1, 2) @ spread @ correction + prior - prior @ gain
 
 
 def _normalise(log_likelihoods: Array) -> tuple[Array, Array]:
-    """Along the last axis, with an even prior: the posterior weights and the log evidence."""
+    """Return the posterior weights and the log evidence along the last axis, with a uniform prior."""
     top = log_likelihoods.max(axis=-1, keepdims=True)
     odds = np.exp(log_likelihoods - top)
     return odds / odds.sum(axis=-1, keepdims=True), np.log(odds.mean(axis=-1)) + top[..., 0]

@@ -1,4 +1,4 @@
-"""The sizes of vLLM's graphs, set so that they favour no length."""
+"""Set the sizes of the GPU graphs that vLLM captures, so that they favour no proposal length."""
 
 from typing import Any
 
@@ -19,9 +19,10 @@ def with_flags(plan: Plan, flags: Flags) -> Plan:
 
 
 def lifted_limit(longest: list[Plan], batch: int) -> Flags:
-    """What gives `batch` a graph in each of these plans, which differ only in how they speculate.
+    """Return the flags that give a batch of this size a graph in each plan.
 
-    Nothing where they have one already, or where the recipe lists its own sizes or caps their tokens.
+    The plans differ only in how they speculate. There are no flags if the graphs exist already, or if the recipe lists
+    its own graph sizes or caps their tokens.
     """
     cut_off = [(plan, graphs) for plan in longest if (graphs := _graphs(plan)) and _leaves_out(graphs, batch)]
     if not cut_off:
@@ -30,7 +31,7 @@ def lifted_limit(longest: list[Plan], batch: int) -> Flags:
     settings = graphs.settings
     if any(key in settings for key in _LISTS_AND_CAPS):
         return {}
-    # As lint's remedy has it, so that the recipe that is written does not get that warning.
+    # Use the size that lint advises, so that the written recipe does not get lint's warning.
     requests = plan.args.count(SEQUENCES) or batch
     if settings.can_be_split and keys.SHARED_MOST not in settings:
         flags = _setting(plan, {keys.DECODE_MOST: requests} | graphs.model_defaults_to_keep)
@@ -41,7 +42,10 @@ def lifted_limit(longest: list[Plan], batch: int) -> Flags:
 
 
 def as_in_a_fixed_launch(plan: Plan, batch_sizes: tuple[int, ...]) -> Flags:
-    """For a switching server, whose schedule would otherwise give it many more graphs than `plan`, and larger ones."""
+    """Return the flags that give a switching server about the same graphs as `plan`.
+
+    Without them, its schedule would give it many more graphs, and larger ones.
+    """
     graphs = _graphs(plan)
     if graphs is None or keys.DECODE_SIZES in graphs.settings or keys.DECODE_MOST in graphs.settings:
         return {}  # Sizes that count requests are the same at every length.
@@ -64,7 +68,10 @@ def _leaves_out(graphs: Graphs, batch: int) -> bool:
 
 
 def _setting(plan: Plan, values: dict[str, Any]) -> Flags:
-    """Keys of --compilation-config, in the form that the recipe uses: vLLM drops a plain value beside a dotted one."""
+    """Set keys of --compilation-config in the form that the recipe uses.
+
+    That matters because vLLM drops a plain value if a dotted one is also given.
+    """
     given, written = plan.args.by_name, plan.recipe.vllm.args
     if own_flag := given.get(keys.SHARED_MOST.replace("_", "-")) if keys.SHARED_MOST in values else None:
         return {own_flag[-1].key: values[keys.SHARED_MOST]}

@@ -1,7 +1,8 @@
-"""From the heats of a switching launch to a curve of speed against length at each load.
+"""Turn the timings of a switching launch into a curve of speed against length at each load.
 
-The lengths of one heat share their prompts and their moment. So each heat has an offset of its own, which takes up how
-hard its prompts were and how fast the machine was, and only the differences within it say which length is faster.
+A heat times several lengths one after another, at one load and on the same prompts. Each heat gets its own offset,
+which absorbs how hard its prompts were and how fast the machine was at the time. So only the differences within a heat
+say which length is faster.
 """
 
 from dataclasses import dataclass
@@ -17,23 +18,23 @@ from specrecipe.tune.sweep import Readings, log_speeds
 from specrecipe.verify.switching.heats import Heat
 
 LEAST_NOISE = 0.02
-"""What the noise of a full round is presumed to be at least, until lengths have been timed twice."""
+"""The least noise that is assumed for a full round of requests, until lengths have been timed twice."""
 PRESUMPTION = 3
-"""The number of repeated timings that the presumed noise is worth."""
+"""The weight of the assumed noise, as a number of repeated timings."""
 UNSTEADY = 0.1
-"""How far a heat that is too short to keep the load up may be from an ordinary round."""
+"""How far the log speed may be from that of a full round, in a heat too short to keep the load steady."""
 
 
 @dataclass(frozen=True)
 class Timing:
     heat: Heat
     readings: Readings
-    """One for each of the heat's lengths."""
+    """One reading for each length of the heat."""
 
 
 @dataclass(frozen=True)
 class Course:
-    """One load of the smoke test."""
+    """One load of the smoke test. `full_round` is the number of requests in a round at that load."""
 
     concurrency: int
     batch_size: int
@@ -41,7 +42,7 @@ class Course:
 
     @property
     def steady_round(self) -> int:
-        """The fewest requests that are timed as a full round is: with two or more for each stream, if it has that."""
+        """The fewest requests that time like a full round: two for each stream, unless a full round has fewer."""
         return min(self.full_round, max(2 * self.concurrency, 4))
 
 
@@ -65,7 +66,7 @@ class _LoadTimings:
         self._variance_of_a_request = max(float(np.mean(reported)), LEAST_NOISE**2 * course.full_round)
 
     def disagreement(self) -> tuple[float, int]:
-        """Between the heats: the sum of squares in units of the presumed noise, and its degrees of freedom."""
+        """How far the heats disagree: the sum of squares in units of the assumed noise, and its degrees of freedom."""
         precision, weighted, squares = self._normal_equations(1.0, free_offsets=True)
         fitted, _, rank, _ = np.linalg.lstsq(precision, weighted, rcond=1e-9)
         differences = sum(len(each.readings) - 1 for each in self._timings)
@@ -78,14 +79,14 @@ class _LoadTimings:
         return covariance @ weighted, np.asarray(covariance, dtype=float)
 
     def acceptance(self) -> list[float]:
-        """At each position, over all the lengths that reach it."""
+        """The acceptance at each draft position, averaged over all the lengths that reach it."""
         curves = [(reading.acceptance, each.heat.requests) for each in self._timings for reading in each.readings]
         rates = np.array(list(zip_longest(*(curve for curve, _ in curves), fillvalue=np.nan)))
         weights = np.array([requests for _, requests in curves]) * ~np.isnan(rates)
         return list(np.nansum(rates * weights, axis=1) / weights.sum(axis=1))
 
     def _normal_equations(self, noise_factor: float, *, free_offsets: bool) -> tuple[Array, Array, float]:
-        """Of weighted least squares, with each heat's offset integrated out."""
+        """The normal equations of weighted least squares, with each heat's offset integrated out."""
         count = len(self._lengths)
         precision, weighted, squares = np.zeros((count, count)), np.zeros(count), 0.0
         for each in self._timings:

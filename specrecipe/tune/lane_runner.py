@@ -1,4 +1,4 @@
-"""The launches of one lane. Each is announced, measured and saved as it ends."""
+"""Run the launches of one lane (see lanes.py). Each launch is announced, measured and then saved."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class LaneRunner:
     objective: Objective
     expectation: Expectation
     to_beat: Callable[[Entrant], float]
-    """The best mean log speedup of the other drafters, in any lane."""
+    """Gives the best mean log speedup of the other contenders, in any lane."""
 
     def run(self) -> None:
         lane = self.lane
@@ -60,13 +60,15 @@ class LaneRunner:
     def confirm(self, entrant: Entrant, lengths: Lengths) -> None:
         self._launch_setting(entrant, lengths, ", as it would be deployed")
         if not _has_verdict(entrant.trials[lengths]):
-            raise NoVerdictError("The best setting's own launch gave no verdict, so nothing is recommended.", _RESUME)
+            raise NoVerdictError(
+                "The launch to confirm the best setting gave no verdict, so nothing is recommended.", _RESUME
+            )
         if entrant.sweep and entrant.sweep.trials[lengths] and not entrant.sweep.sound_survey:
-            self._say("  That is far slower than its switched timing, so the switched timings no longer count.")
+            self._say("  That is far slower than in the switching launch, so that launch's timings are discarded.")
         self._search(entrant)
 
     def repeat_baseline(self) -> None:
-        title = "speculation off again, to tell a gain from drift"
+        title = "speculation off again, to check that the machine's speed has not drifted"
         self.lane.repeats.append(self._launch_baseline(title, self.lane.next_position()))
         self.lane.update_sweeps(self.objective)
 
@@ -85,7 +87,7 @@ class LaneRunner:
             self._say(f"  The best is {setting_name(entrant.sweep.survey.best)}.")
 
     def _record_pass(self, entrant: Entrant, heats: list[Heat], result: Result, position: int) -> list[Heat]:
-        """Returns the next pass's heats."""
+        """Save the result of a pass, and return the heats of the next one."""
         race = SavedRace(
             lane=self.lane.number,
             nodes=dict(self._nodes),
@@ -105,7 +107,7 @@ class LaneRunner:
         return following
 
     def _search(self, entrant: Entrant) -> None:
-        """By a launch for each length, unless a switching launch has settled it."""
+        """Search with a separate launch for each length, unless a switching launch has already found the best."""
         strategy = self.strategy.after_switching() if entrant.race else self.strategy
         while entrant.sweep and not entrant.sweep.sound_survey:
             if not (lengths := next_setting(entrant.sweep, strategy, self.to_beat(entrant))):
@@ -113,7 +115,10 @@ class LaneRunner:
             self._launch_setting(entrant, lengths)
 
     def _try_adaptive(self, entrant: Entrant) -> None:
-        """Once, with room to trim: at the longest length that served its drafter best, or the middle one if longer."""
+        """Launch once with adaptive verification, at a length that leaves it room to shorten the drafts.
+
+        That is the longest length in the drafter's best setting, or the middle length if that is longer.
+        """
         contender = entrant.contender
         plain = next(each.sweep for each in self.lane.entrants if each.contender.name == contender.adapts)
         measured = standings({contender.name: plain})[1:] if plain else []
@@ -163,7 +168,7 @@ class LaneRunner:
 
     @property
     def _nodes(self) -> dict[int, str]:
-        """Where a launcher on a cluster keeps its launches."""
+        """The nodes to which a cluster's launcher pins its launches."""
         return getattr(self.launcher, "nodes", {})
 
     def _say(self, text: str) -> None:
@@ -171,7 +176,7 @@ class LaneRunner:
 
 
 def _has_verdict(result: Result) -> bool:
-    """A launch without one, as when its pod is evicted, says nothing of the setting."""
+    """A launch without a verdict, as when its pod is evicted, says nothing about the setting."""
     return result.complete or result.verdict == "fail"
 
 

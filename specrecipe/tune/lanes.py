@@ -1,4 +1,4 @@
-"""Lanes: drafters that take turns on one server's GPUs, against a baseline measured there."""
+"""A lane is one server's GPUs. Its contenders take turns on them, and are compared with a baseline measured there."""
 
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ class Entrant:
 
     contender: Contender
     plan: Plan
-    """What its trials are saved under."""
+    """The plan under whose key its trials are saved."""
     trials: dict[Lengths, SavedTrial]
     race: SavedRace | None = None
     switches: bool = False
@@ -36,7 +36,7 @@ class Entrant:
         return Race(lengths, self.contender.courses, self.race.timings(lengths, objective) if self.race else [])
 
     def standing(self) -> float:
-        """Its best mean log speedup, for the other drafters to beat."""
+        """Its best mean log speedup, which the other contenders must beat."""
         return max(each.overall() for each in standings({self.contender.name: self.sweep})) if self.sweep else 0.0
 
 
@@ -59,7 +59,7 @@ class Lane:
         return Drift({0: 0.0} | {position: float(later[position].mean()) for position in sorted(later)})
 
     def update_sweeps(self, objective: Objective) -> None:
-        """From the launches so far, to what the search and the ranking read of them."""
+        """Rebuild each entrant's sweep, which the search and the ranking read, from the launches so far."""
         for entrant in self.entrants if self.baseline else ():
             assert self.baseline is not None
             contender, race = entrant.contender, entrant.race
@@ -83,7 +83,10 @@ def sweeps_of(lanes: list[Lane]) -> dict[str, Sweep]:
 
 
 def assign(entrants: list[Entrant], baselines: list[SavedTrial], side_by_side: int) -> list[Lane]:
-    """A drafter with saved trials stays in their lane, whatever the budget is now. The rest spread evenly."""
+    """Assign the entrants to lanes.
+
+    One with saved trials stays in the lane of those trials, whatever the GPU budget is. The rest are spread evenly.
+    """
     lanes = {baseline.lane: Lane(baseline.lane, baseline) for baseline in baselines}
     newcomers = [entrant for entrant in entrants if entrant.saved_lane is None]
     for entrant in entrants:

@@ -1,4 +1,4 @@
-"""The server that a run measures, and the drafters that it tries there."""
+"""The plan that a run measures, and the contenders that it tries."""
 
 from dataclasses import dataclass
 
@@ -15,18 +15,18 @@ class LineUp:
     plan: Plan
     contenders: list[Contender]
     flags: Flags
-    """What every launch has beyond the recipe, and so the recommendation too."""
+    """The flags that every launch adds to the recipe. The recommendation includes them too."""
     note: str = ""
 
 
 def line_up(plan: Plan, store: Store | None) -> LineUp:
-    """`store` holds the trials to resume. A graph limit is not lifted where that would discard them."""
+    """`store` holds the trials to resume. The graph limit is not raised if that would discard them."""
     contenders = contenders_of(plan)
     longest = [each.plan(each.lengths[-1:]) for each in contenders if each.lengths]
     flags = lifted_limit(longest, max(contenders[0].batch_sizes))
     if not flags:
         return LineUp(plan, contenders, {})
-    lifted, problem = with_flags(plan, flags), "The longer lengths would run without a graph at the highest load"
+    lifted, problem = with_flags(plan, flags), "The longer lengths would run without a GPU graph at the highest load"
     if store and store.load(baseline_plan(plan)) and not store.load(baseline_plan(lifted)):
         note = f"{problem}, as in the saved trials. To lift that limit and measure again, run with --fresh."
         return LineUp(plan, contenders, {}, note)

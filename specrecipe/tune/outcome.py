@@ -1,4 +1,4 @@
-"""From the lanes of a finished run to its recommendation, in the saved format."""
+"""Build the recommendation of a finished run, in the saved format."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ from specrecipe.tune.verdict import beyond_drift, recommendable
 from specrecipe.verify.switching.pooling import pooled
 
 TrialKey = tuple[str, Lengths, bool]
-"""The drafter, the setting, and whether it had a launch of its own."""
+"""The contender's name, the setting, and whether the setting had a launch of its own."""
 
 
 def run_of(lanes: list[Lane], pruned: list[Pruned], objective: Objective, flags: Flags, *, confirm: bool) -> TuningRun:
@@ -53,7 +53,7 @@ def run_of(lanes: list[Lane], pruned: list[Pruned], objective: Objective, flags:
 
 
 def _switched(entrant: Entrant, baseline: Result) -> Iterator[tuple[Lengths, Result, str | None]]:
-    """Each length of a switching launch as a result of its own, and the best schedule too; or that launch's failure."""
+    """Yield a result for each length of a switching launch and for its best schedule, or else its failure."""
     contender, race, sweep = entrant.contender, entrant.race, entrant.sweep
     if race is None or sweep is None:
         return
@@ -74,7 +74,7 @@ def _switched(entrant: Entrant, baseline: Result) -> Iterator[tuple[Lengths, Res
 def recommend(
     sweeps: Mapping[str, Sweep], trials: list[TrialKey], levels: list[int], *, confirm: bool
 ) -> Recommendation:
-    """`trials` gives the order by which the recommendation refers to them."""
+    """The recommendation refers to a trial by its index in `trials`."""
 
     def index_of(standing: Standing) -> int:
         return trials.index((standing.drafter or "", standing.lengths, standing.was_launched))
@@ -114,5 +114,5 @@ def _interval(log_value: float, error: float) -> Estimate:
 
 
 def _brief(result: Result) -> Result:
-    """The recorded answers are most of a result's size, and stay in the trial's own file."""
+    """Drop the recorded answers. They are most of a result's size, and the trial's own file keeps them."""
     return Result(**{name: getattr(result, name) for name in Result.model_fields if name != "answers"})

@@ -1,4 +1,8 @@
-"""Choose what a switching server times next, and in the end its best setting. Both depend on the timings alone."""
+"""Choose what a switching server times next, and finally its best setting. Both depend on the timings alone.
+
+A switching server changes its proposal length while it runs. The race between the lengths is run in passes. Each pass
+is a list of heats, and a heat times several lengths at one load on the same prompts.
+"""
 
 import math
 import random
@@ -15,17 +19,17 @@ from specrecipe.tune.sweep import Lengths, Survey
 from specrecipe.verify.switching.heats import Heat
 
 ROUNDS = 7.5
-"""The requests to spend, in full rounds at every load."""
+"""The budget of requests, in full rounds at every load."""
 OPENING_ROUNDS, DEAREST_OPENING = 2.0, 5.0
-"""What the first pass spends at each load, and the most that it spends to keep the load steady."""
+"""The rounds that the first pass uses at each load, and the most that it may use to keep the load steady."""
 PASS_ROUNDS = 0.8
-"""What each later pass spends."""
+"""The rounds that each later pass uses."""
 TIED = 0.001
-"""A lead in speed that goes to the shorter length."""
+"""A lead in speed up to this size is a tie, and the shorter length wins."""
 WORTH_A_PASS = 0.0001
-"""The gain in speed that another length may be expected to hold, under which a load is settled."""
+"""A load needs no further pass once the other lengths are expected to gain less speed than this."""
 CONTENDING, MOST_CONTENDERS = 0.1, 5
-"""A length contends if it promises this share of what the most promising one does."""
+"""A length is timed again if its expected gain is at least this share of the largest expected gain."""
 
 
 @dataclass
@@ -36,7 +40,7 @@ class Race:
     timings: list[Timing] = field(default_factory=list)
 
     def next_heats(self) -> list[Heat]:
-        """There are none once the best lengths are clear, or the requests are spent."""
+        """Return the heats of the next pass, or none once the best lengths are clear or the budget is spent."""
         if not self.timings:
             return list(map(self._opening, self.courses))
         left = self._budget() - sum(_requests(each.heat) for each in self.timings)
@@ -63,12 +67,12 @@ class Race:
         return sum(course.full_round for course in self.courses)
 
     def _budget(self) -> float:
-        """Even where timing every length once takes most of it, the contenders meet again."""
+        """The requests to spend. Even if the first pass takes most of them, the best lengths are timed again."""
         opening = sum(_requests(self._opening(course)) for course in self.courses)
         return max(min(ROUNDS, 1.5 * len(self.lengths)) * self._round(), opening + 2 * self._round())
 
     def _opening(self, course: Course) -> Heat:
-        """Every length, in a scattered order, so that a drift looks like noise and not like a trend."""
+        """Time every length, in a shuffled order, so that drift looks like noise and not like a trend."""
         count = len(self.lengths)
         is_affordable = course.steady_round * count <= DEAREST_OPENING * course.full_round
         fewest = course.steady_round if is_affordable else max(course.concurrency, 2)
@@ -77,7 +81,7 @@ class Race:
         return Heat(concurrency=course.concurrency, lengths=tuple(order), requests=requests)
 
     def _rematch(self, courses: list[Course], contenders: list[int], requests: float) -> list[Heat]:
-        """There and back again where the requests allow it, which cancels a steady drift."""
+        """Time the best lengths again: forwards and then backwards if the budget allows, which cancels steady drift."""
         affordable = int(requests / sum(course.steady_round for course in courses))
         order = tuple(contenders[: max(affordable, 2)])
         orders = [order, order[::-1]] if affordable >= 2 * len(order) else [order]
@@ -98,12 +102,15 @@ class Race:
         return heats
 
     def _groups(self) -> list[list[int]]:
-        """The loads that must share a length: those of one batch size, or all where there is no schedule."""
+        """Group the loads that must share a length: those of one batch size, or all if there is no schedule."""
         batches = [course.batch_size if 0 in self.lengths else 0 for course in self.courses]
         return [[load for load, each in enumerate(batches) if each == batch] for batch in dict.fromkeys(batches)]
 
     def _contenders(self, curves: Curves, loads: list[int]) -> tuple[float, list[int]]:
-        """The gain that the other lengths promise over the leader; and the leader, with the likeliest of them."""
+        """Return the gain expected from the other lengths over the leader, and the lengths to time again.
+
+        Those are the leader and its most promising rivals.
+        """
         means, covariance = curves.mean[loads].mean(axis=0), curves.covariance[loads].sum(axis=0) / len(loads) ** 2
         leader = int(means.argmax())
         variances = covariance[leader, leader] + covariance.diagonal() - 2 * covariance[leader]
@@ -114,7 +121,7 @@ class Race:
         return sum(promises), [self.lengths[i] for i in [leader, *rivals][:MOST_CONTENDERS]]
 
     def _best(self, curves: Curves) -> Lengths:
-        """A schedule only if it clearly beats the best fixed length at some load."""
+        """Return the best setting. It is a schedule only if that clearly beats the best fixed length at some load."""
         loads, first_drafting = list(range(len(self.courses))), int(0 in self.lengths)
         fixed = first_drafting + _shortest_best(curves.mean[:, first_drafting:])
         best = {load: _shortest_best(curves.mean[group]) for group in self._groups() for load in group}
@@ -129,7 +136,7 @@ def _requests(heat: Heat) -> int:
 
 
 def _shortest_best(log_speeds: Array) -> int:
-    """The column, over these loads."""
+    """Return the column of the shortest length that ties with the best, on average over these loads."""
     means = log_speeds.mean(axis=0)
     return int((means >= means.max() - TIED).argmax())
 

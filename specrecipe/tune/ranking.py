@@ -12,11 +12,11 @@ from specrecipe.tune.sweep import Lengths, Readings, Survey, Sweep, is_schedule,
 
 Z_95 = 1.96
 TIE = 0.43
-"""Standard errors. A smaller lead leaves the odds that it is real under two to one."""
+"""A lead under this many standard errors is a tie, because the odds that it is real are under two to one."""
 NEGLIGIBLE = 0.005
 """A lead in speed that is a tie however certain it is."""
 MISFIT = 0.03
-"""How far a launch may be from what other launches predict for it, before its own reading says otherwise."""
+"""How far a setting's log speed is assumed to be from what other launches predict, unless it measures further off."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +31,13 @@ class Standing:
     quirk: float = 0.0
     drift: DriftAllowance = field(default_factory=DriftAllowance)
     was_launched: bool = True
-    """False for a setting that a server was only switched to."""
+    """False for a setting that was measured only on a switching server."""
 
     def overall(self, loads: slice = slice(None)) -> float:
         return float(self.mean[loads].mean())
 
     def standard_error(self, loads: slice = slice(None)) -> float:
-        """For the user, so on the safe side: the loads may err together, and a quirk may not come again."""
+        """The error to show the user. It is cautious: the loads may err together, and a quirk may not recur."""
         variances = (self.errors[loads] ** 2).sum(axis=1) + 2 * self.quirk**2 + self.drift.error**2
         return float(np.sqrt(variances).mean())
 
@@ -49,7 +49,10 @@ class Standing:
 
 
 def standings(sweeps: Mapping[str, Sweep]) -> list[Standing]:
-    """Speculation off, and every setting that ran soundly. Of those that were only switched to, just the best."""
+    """List speculation off and every setting that ran without a fault.
+
+    Of the settings that were measured only on a switching server, just the best is listed.
+    """
     loads = len(next(iter(sweeps.values())).batch_sizes)
     found = [Standing(None, (0,) * loads, np.zeros(loads), np.zeros((loads, 1)))]
     for drafter, sweep in sweeps.items():
@@ -70,7 +73,7 @@ def leaders(among: Sequence[Standing], loads: slice = slice(None)) -> list[Stand
 
 
 def winner(among: Sequence[Standing], loads: slice = slice(None)) -> Standing:
-    """The simplest of the leaders: off before a length, a short length before a long one, any before a schedule."""
+    """Pick the simplest leader: off first, then fixed lengths from short to long, then schedules."""
 
     def complexity(each: Standing) -> tuple[bool, int, float]:
         return is_schedule(each.lengths), max(each.lengths[loads]), -each.overall(loads)
@@ -79,7 +82,7 @@ def winner(among: Sequence[Standing], loads: slice = slice(None)) -> Standing:
 
 
 def _without_drift(sweep: Sweep) -> Sweep:
-    """As if every trial had run when the first baseline did."""
+    """Correct the readings as if every trial had run at the time of the first baseline."""
 
     def corrected(lengths: Lengths, readings: Readings) -> Readings:
         factor = np.exp(-sweep.drift.shift(sweep.positions.get(lengths, 0)))
@@ -96,7 +99,7 @@ def _surveyed(drafter: str, sweep: Sweep, survey: Survey) -> list[Standing]:
     for number, lengths in enumerate(settings):
         speeds, variances = survey.of(lengths)
         speeds = speeds - sweep.drift.shift(survey.position)
-        # The baseline's error is shared. Each setting has two of its own: the survey's, and its launch's.
+        # All settings share the baseline's error. Each also has one error from the survey and one from its launch.
         errors, slot = np.zeros((len(speeds), 1 + 2 * len(settings))), 1 + 2 * number
         errors[:, slot] = np.sqrt(np.maximum(variances, 0))
         mean, position, seen_rate = speeds - baseline, survey.position, 0.0

@@ -1,4 +1,4 @@
-"""From a smoke result to what the search reads of it."""
+"""Extract from a smoke result the readings that the search uses."""
 
 from specrecipe.base.result import Level, Result
 from specrecipe.recipe.sections.tune import Objective

@@ -1,4 +1,4 @@
-"""Lay out a run's lanes, with the saved launches that still count."""
+"""Set up the lanes of a run, with the saved launches that are still valid."""
 
 from dataclasses import dataclass
 
@@ -43,7 +43,7 @@ class Resumption:
         trials = [trial for trial in (self.store.load(plan) if self.store else ()) if self._counts(trial, contender)]
         may_switch = self.strategy.switches and len(contender.lengths) > 1 and not contender.why_not_switched
         race = self.store.load_race(plan) if self.store and may_switch else None
-        # A search by ordinary launches that is under way goes on as it began.
+        # A search that began with a launch for each length continues that way.
         switches = may_switch and bool(race or not trials)
         if race and (not {*contender.switched_lengths} <= {*race.lengths} or (self.retry_failed and race.failure)):
             race = None
@@ -74,14 +74,17 @@ def _require_sound_output(baseline: SavedTrial) -> None:
 
 
 def _number_older_trials(lane: Lane) -> None:
-    """Earlier releases saved no position, but their trials ran first, in the order of their clocks."""
+    """Give a position to trials from releases that saved none. They ran first, in order of their start times."""
     older = [(entrant, trial) for entrant in lane.entrants for trial in entrant.trials.values() if not trial.position]
     for position, (entrant, trial) in enumerate(sorted(older, key=lambda pair: pair[1].started_at or ""), start=1):
         entrant.trials[trial.lengths] = trial.model_copy(update={"position": position})
 
 
 def _has_our_rows(trial: SavedTrial, contender: Contender) -> bool:
-    """An earlier release drew a pipeline's rows elsewhere, and so measured another setting."""
+    """Whether the trial used today's schedule rows.
+
+    An earlier release chose other rows under pipeline parallelism, and so measured another setting.
+    """
     speculation = trial.deployment.speculation
     rows = [list(row) for row in speculation.schedule] if speculation else None
     return bool(rows == contender.speculation(trial.lengths)["schedule"])

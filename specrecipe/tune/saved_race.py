@@ -1,4 +1,4 @@
-"""What a switching launch has measured so far. It is saved after each pass, so that a killed run loses one at most."""
+"""What a switching launch has measured so far. It is saved after each pass, so a killed run loses at most one."""
 
 import itertools
 from typing import Self
@@ -30,7 +30,7 @@ class SavedRace(Record):
     lengths: tuple[int, ...]
     heats: list[SavedHeat] = Field(default_factory=list)
     result: Result
-    """The checks of the first pass, or of the one that failed. Its levels are in `heats`."""
+    """The checks of the first pass, or of the pass that failed. The measured levels are in `heats`."""
     failure: str | None = None
     finished: bool = False
 
@@ -44,7 +44,7 @@ class SavedRace(Record):
         return self.model_copy(update={"heats": [*self.heats, *more], "result": self.result if self.heats else checks})
 
     def timings(self, lengths: tuple[int, ...], objective: Objective) -> list[Timing]:
-        """Of these lengths alone, since the recipe may allow fewer by now."""
+        """Return the timings of these lengths only, since the recipe may allow fewer than when they were measured."""
         timings = []
         for each in self.heats:
             if levels := [level for level in each.levels if level.proposal_length in lengths]:

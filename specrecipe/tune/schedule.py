@@ -1,4 +1,4 @@
-"""From a length at each measured batch size to vLLM's table of lengths by batch size."""
+"""Turn the length for each measured batch size into vLLM's table of lengths by batch size."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def schedule_rows(batch_sizes: tuple[int, ...], lengths: Lengths, ranges: Sequen
 
 
 def _between_ranges(last: int, batch_sizes: tuple[int, ...], ranges: Sequence[range]) -> int:
-    """The nearest end for a row that cuts no range in two, if there is one."""
+    """Return the nearest end for a row that splits none of the ranges, if there is one."""
     if not ranges:
         return last
     measured = list(zip(batch_sizes, ranges, strict=True))

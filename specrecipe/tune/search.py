@@ -11,11 +11,11 @@ from specrecipe.tune.ranking import TIE
 from specrecipe.tune.sweep import Lengths, Readings, Sweep, is_schedule
 
 WORTH_A_LAUNCH = 0.01
-"""The expected gain in speed, summed over the loads, under which the search stops."""
+"""The search stops when a launch is expected to gain less speed than this, summed over the loads."""
 WORTH_REFINING_A_SCHEDULE = 0.002
-"""The same before a schedule's launch. It is lower because a schedule gets no second try."""
+"""The same threshold while a schedule is still to be launched. It is lower because a schedule gets no second try."""
 WORTH_A_SCHEDULE = 0.01
-"""What a schedule must promise at some load, over the best fixed length."""
+"""The gain over the best fixed length that a schedule must be expected to give at some load."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Strategy:
     switch: bool = True
     """Whether one launch may switch between the lengths."""
     confirm: bool = True
-    """Whether the best of those then gets a launch of its own."""
+    """Whether the best setting of that launch is then confirmed by a launch of its own."""
 
     @property
     def switches(self) -> bool:
@@ -58,7 +58,7 @@ def next_setting(sweep: Sweep, strategy: Strategy, to_beat: float = 0.0) -> Leng
     if strategy.grid:
         return _next_of_grid(sweep)
     launches_left = strategy.budget(len(sweep.lengths), sweep.may_schedule) - len(sweep.trials)
-    # The search ends with its schedule, but it may begin after a switching launch's.
+    # A schedule is the search's last launch, unless the schedule came from a switching launch.
     if launches_left <= 0 or (any(map(is_schedule, sweep.measured)) and not sweep.survey):
         return None
     if sweep.measured_fixed:
@@ -67,10 +67,10 @@ def next_setting(sweep: Sweep, strategy: Strategy, to_beat: float = 0.0) -> Leng
 
 
 def _openings(sweep: Sweep) -> tuple[int, int]:
-    """The first length to try, and the one likeliest to start if that fails.
+    """Return the first length to try, and the one most likely to start if that fails.
 
-    A schedule is read off the fit, for which the longest shows the whole acceptance curve. A fixed length must be
-    measured to win, and the middle one well may.
+    A schedule is chosen from the fitted curve, so it starts with the longest length, which shows the whole acceptance
+    curve. A fixed length must be measured to win, so it starts with the middle one, which has a good chance.
     """
     return sweep.lengths[-1 if sweep.may_schedule else len(sweep.lengths) // 2], sweep.lengths[0]
 
@@ -115,7 +115,7 @@ def _safe_lengths(sweep: Sweep) -> list[int]:
 
 def _schedule(sweep: Sweep, belief: Belief, to_beat: float) -> Lengths | None:
     """The best length at each load, if that beats every fixed length measured."""
-    # Once a length has failed, a schedule's only launch is not risked past those that worked.
+    # A schedule gets only one launch. So once a length has failed, it uses nothing longer than what worked.
     reach = max(sweep.measured_fixed) if sweep.failed_fixed else sweep.lengths[-1]
     options = [0, *(length for length in _safe_lengths(sweep) if length <= reach)]
     batches = np.array(sweep.batch_sizes)

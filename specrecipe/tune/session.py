@@ -1,4 +1,7 @@
-"""One run of `tune`: resume what is saved, run the lanes, and then launch what the verdict still needs."""
+"""One run of `tune`: load the saved trials, search in each lane, and then confirm the winner.
+
+A lane is one server's GPUs, on which contenders take turns. On a cluster, several lanes may run side by side.
+"""
 
 import threading
 from collections.abc import Callable
@@ -31,7 +34,7 @@ class Session:
         fresh: bool = False,
         retry_failed: bool = False,
     ) -> None:
-        """Reads the saved trials, and changes nothing yet."""
+        """Read the saved trials. Nothing is launched or discarded until `run` is called."""
         self._store, self._strategy, self._fresh = store, strategy, fresh
         self._objective, self._baseline_plan = plan.recipe.tune.objective, baseline_plan(plan)
         resumption = Resumption(None if fresh else store, strategy, self._objective, retry_failed)
@@ -39,28 +42,36 @@ class Session:
         self._side_by_side = min(side_by_side, len(self.lanes))
         self._entrants = [entrant for lane in self.lanes for entrant in lane.entrants]
         self.expectation = Expectation(self.lanes, strategy, self._side_by_side)
-        self._lock = threading.Lock()
+        self._display_lock = threading.Lock()
 
     def run(self, open_launcher: Callable[[], Launcher], on_event: OnEvent) -> None:
-        # The launchers close first, which stops the other lanes when one fails or the user interrupts.
+        # The launchers close before the pool waits for its threads. That stops the other lanes on an error or Ctrl-C.
         with ThreadPoolExecutor(self._side_by_side) as pool, ExitStack() as stack:
             runners = [self._runner(lane, stack.enter_context(open_launcher()), on_event) for lane in self.lanes]
-            for plan in [self._baseline_plan, *(entrant.plan for entrant in self._entrants)] if self._fresh else ():
-                self._store.forget(plan)
-            if self._side_by_side == 1:
-                for runner in runners:
-                    runner.run()
-            else:
-                stack.callback(pool.shutdown, wait=False, cancel_futures=True)
-                for future in as_completed([pool.submit(runner.run) for runner in runners]):
-                    future.result()
-            self._settle(runners)
+            if self._fresh:
+                self._discard_saved_trials()
+            stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+            self._search(runners, pool)
+            self._confirm_winner(runners)
 
-    def _settle(self, runners: list[LaneRunner]) -> None:
-        """Only now is it known which drafter leads, so no launch is spent on confirming another."""
-        places = {each.contender.name: (runner, each) for runner in runners for each in runner.lane.entrants}
+    def _discard_saved_trials(self) -> None:
+        self._store.forget(self._baseline_plan)
+        for entrant in self._entrants:
+            self._store.forget(entrant.plan)
+
+    def _search(self, runners: list[LaneRunner], pool: ThreadPoolExecutor) -> None:
+        if self._side_by_side == 1:
+            for runner in runners:
+                runner.run()
+        else:
+            for future in as_completed([pool.submit(runner.run) for runner in runners]):
+                future.result()
+
+    def _confirm_winner(self, runners: list[LaneRunner]) -> None:
+        """This waits until every lane has finished, so that no launch is spent on confirming a loser."""
+        by_name = {each.contender.name: (runner, each) for runner in runners for each in runner.lane.entrants}
         while needed := further_launch(sweeps_of(self.lanes), confirm=self._strategy.confirm):
-            runner, entrant = places[needed.drafter]
+            runner, entrant = by_name[needed.drafter]
             if needed.lengths:
                 runner.confirm(entrant, needed.lengths)
             else:
@@ -68,26 +79,26 @@ class Session:
 
     def _runner(self, lane: Lane, launcher: Launcher, on_event: OnEvent) -> LaneRunner:
         return LaneRunner(
-            lane,
-            launcher,
-            on_event if self._side_by_side == 1 else self._shared(lane, on_event),
-            self._baseline_plan,
-            self._store,
-            self._strategy,
-            self._objective,
-            self.expectation,
-            self._to_beat,
+            lane=lane,
+            launcher=launcher,
+            on_event=on_event if self._side_by_side == 1 else self._labelled_events(lane, on_event),
+            baseline_plan=self._baseline_plan,
+            store=self._store,
+            strategy=self._strategy,
+            objective=self._objective,
+            expectation=self.expectation,
+            to_beat=self._best_of_the_others,
         )
 
-    def _to_beat(self, entrant: Entrant) -> float:
+    def _best_of_the_others(self, entrant: Entrant) -> float:
         return max((other.standing() for other in self._entrants if other is not entrant), default=0.0)
 
-    def _shared(self, lane: Lane, on_event: OnEvent) -> OnEvent:
-        """Several lanes share one display, where their counts of requests would only flicker."""
+    def _labelled_events(self, lane: Lane, on_event: OnEvent) -> OnEvent:
+        """Lanes share one display, so each line names its lane. Progress counts would flicker, and are dropped."""
 
         def forward(event: Event) -> None:
             if not isinstance(event, Progress):
-                with self._lock:
+                with self._display_lock:
                     on_event(type(event)(f"[lane {lane.number + 1}] {event.text}"))
 
         return forward

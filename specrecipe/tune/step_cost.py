@@ -1,7 +1,8 @@
 """The ways in which the cost of a decoding step may grow with the proposal length K.
 
-Only shapes are listed, since the scale is fitted. Their grids are even on a log scale, and run from "drafts are all
-but free" to "each draft costs a step or more".
+A family is a formula with a grid of values for its parameters, and each point of the grid is one shape. The scale is
+fitted later, so only the shape matters. Most grids are evenly spaced on a log scale. They run from "drafts are almost
+free" to "each draft costs a step or more".
 """
 
 import functools
@@ -16,32 +17,49 @@ Array = NDArray[np.float64]
 @dataclass(frozen=True)
 class Family:
     prior: float
+    """The probability of this family before anything is measured."""
     log_costs: Array
-    """By [load, shared choice, own choice, length]: all loads make one shared choice, and then each makes its own."""
+    """Indexed by [load, shared choice, own choice, length].
+
+    A choice is one set of the family's parameters. All loads have the same shared choice, and then each load has its
+    own choice of the remaining parameters.
+    """
 
 
 @functools.lru_cache(maxsize=32)
 def families(lengths: tuple[int, ...], batch_sizes: tuple[int, ...], *, finely: bool = False) -> tuple[Family, ...]:
-    """A straight line is presumed until the trials show a bend. `finely` is for readings that can place it exactly."""
+    """List the families of shapes.
+
+    A straight line is assumed until the trials show a bend. `finely` gives a denser grid, for readings that are precise
+    enough to locate the bend.
+    """
     k, batches = np.array(lengths, dtype=float), np.array(batch_sizes, dtype=float)
-    shapes = ((0.85, _linear(k)), (0.05, _saturating(k)), (0.05, _bent(k, finely)), (0.05, _roofline(k, batches)))
-    return tuple(Family(prior, np.broadcast_to(np.log(c), (len(batches), *c.shape[1:]))) for prior, c in shapes)
+
+    def family(prior: float, costs: Array) -> Family:
+        return Family(prior, np.broadcast_to(np.log(costs), (len(batches), *costs.shape[1:])))
+
+    return (
+        family(0.85, _linear(k)),
+        family(0.05, _saturating(k)),
+        family(0.05, _bent(k, finely)),
+        family(0.05, _roofline(k, batches)),
+    )
 
 
 def _linear(k: Array) -> Array:
-    """a + b·K, with a slope for each load."""
+    """The cost is 1 + slope·K, with a slope for each load."""
     slopes = np.geomspace(0.003, 3, 60)[:, None]
     return (1 + slopes * k)[None, None]
 
 
 def _saturating(k: Array) -> Array:
-    """Steep and then flatter, as when further tokens wake few experts that were not already awake."""
+    """The cost rises steeply and then flattens, as when further tokens mostly use experts that are already active."""
     slopes = np.geomspace(0.01, 10, 40)[:, None]
     return (1 + slopes * np.sqrt(k))[None, None]
 
 
 def _bent(k: Array, finely: bool) -> Array:
-    """Nearly flat up to a knee and then steeper, with a knee and a slope for each load."""
+    """The cost is nearly flat up to a knee and then steeper, with a knee and a slope for each load."""
     slopes, last = np.geomspace(0.02, 1, 24 if finely else 14)[:, None], max(k[-1] - 1, 1)
     knees = (np.linspace(1, last, 43) if finely else np.geomspace(1, last, 14))[:, None, None]
     drafting = np.array([0, 0.02, 0.06])[:, None, None, None]
@@ -50,9 +68,10 @@ def _bent(k: Array, finely: bool) -> Array:
 
 
 def _roofline(k: Array, batches: Array) -> Array:
-    """Flat while memory bounds the step, then in proportion to the tokens verified.
+    """The cost is flat while memory bandwidth limits the step, and then grows with the tokens verified.
 
-    The loads share the number of tokens at which that happens, so each tells of the others' knees.
+    That happens at the same number of tokens (the ridge) for every load, so each load helps to locate the knees of the
+    others.
     """
     tokens = batches[:, None] * (k + 1)
     ridges = np.geomspace(tokens.min(), tokens.max(), 64)[:, None, None]

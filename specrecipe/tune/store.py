@@ -13,24 +13,24 @@ from specrecipe.tune.trial_key import key_as_written, trial_key
 
 
 class SavedTrial(Result):
-    """A smoke result, so `report` and `smoke --baseline` open it, with what resuming needs."""
+    """A smoke result with the fields that resuming needs. `report` and `smoke --baseline` can open it."""
 
     lengths: Lengths
     lane: int
     nodes: dict[int, str] = Field(default_factory=dict)
     position: int = 0
-    """Among the lane's launches. 0 for the first baseline, and in the trials of earlier releases."""
+    """Its number among the lane's launches. It is 0 for the first baseline and in the trials of earlier releases."""
 
 
 class Store:
-    """A Plan stands for all of a drafter's trials, whatever their lengths."""
+    """The saved trials. One Plan identifies all the trials of a contender, whatever their lengths."""
 
     def __init__(self, folder: Path, place: str) -> None:
         self.folder = folder / "trials"
         self._place = place
 
     def load(self, plan: Plan) -> list[SavedTrial]:
-        """In the order measured. A file that does not open is measured again."""
+        """Return the trials in the order measured. An unreadable file is skipped, so its trial is measured again."""
         trials = (trial for trial in self._saved(plan).values() if trial)
         return sorted(trials, key=lambda trial: trial.started_at or "")
 
@@ -60,7 +60,7 @@ class Store:
             path.unlink(missing_ok=True)
 
     def _race_file(self, plan: Plan) -> Path:
-        """Apart from the trials, every one of which `report` can open."""
+        """It is kept outside the trials' folder, so that `report` can open every file in there."""
         return self.folder.with_name("switching") / f"{plan.speculator.method}-{trial_key(plan, self._place)}.json"
 
     def _saved(self, plan: Plan) -> dict[Path, SavedTrial | None]:

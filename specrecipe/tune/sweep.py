@@ -1,4 +1,4 @@
-"""What the search knows about one drafter: the lengths it may try, and what each trial measured."""
+"""What the search knows about one contender: the lengths that it may try, and what each trial measured."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from specrecipe.tune.step_cost import Array
 Lengths = tuple[int, ...]
 """A setting: the proposal length at each load, 0 for no drafts. Unequal lengths are a schedule."""
 FAR_SLOWER = 0.1
+"""A survey is discarded if its best setting loses this much log speed, beyond noise, in its own launch."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Reading:
     """One server at one load."""
 
     speed: float
-    """Anything in proportion to tokens per second."""
+    """Tokens per second, or any figure in proportion to it."""
     error: float = 0.0
     """The standard error of `speed`, as a fraction of it."""
     acceptance: tuple[float, ...] = ()
@@ -35,7 +36,7 @@ class Survey:
 
     lengths: tuple[int, ...]
     log_speeds: Array
-    """By [load, length], as are the variances."""
+    """Indexed by [load, length], as are the variances."""
     variances: Array
     best: Lengths
     position: int
@@ -49,7 +50,7 @@ class Survey:
         return self.log_speeds[cells], self.variances[cells]
 
     def is_belied_by(self, readings: Readings) -> bool:
-        """By the best setting's own launch."""
+        """Whether the best setting was far slower in its own launch than it was in the survey."""
         speeds, variances = self.of(self.best)
         error = np.sqrt(variances.sum() + sum(reading.error**2 for reading in readings)) / len(readings)
         return bool((speeds - log_speeds(readings)).mean() > FAR_SLOWER + 2 * error)
@@ -67,7 +68,7 @@ class Sweep:
     """None marks a setting that crashed or corrupted its output."""
     survey: Survey | None = None
     positions: dict[Lengths, int] = field(default_factory=dict)
-    """Of the trials among their lane's launches. Drift is allowed for only where that is known."""
+    """Each trial's number among its lane's launches. Drift is allowed for only where that is known."""
     drift: Drift = field(default_factory=Drift)
 
     @property
@@ -87,7 +88,7 @@ class Sweep:
         return (length,) * len(self.batch_sizes)
 
     def columns(self, lengths: Iterable[int]) -> list[int]:
-        """Where these lengths stand in a row that starts with speculation off."""
+        """Return the index of each length in an array whose column 0 is speculation off."""
         return [(0, *self.lengths).index(length) for length in lengths]
 
     @property

@@ -1,4 +1,4 @@
-"""Whether one launch can measure all of a drafter's lengths, and the server that does it."""
+"""Whether one launch can measure all of a contender's lengths, and the plan of the server that does it."""
 
 from specrecipe.base.methods import DRAFT_MODEL, EAGLE3, MTP
 from specrecipe.plan import Plan, build_plan
@@ -11,10 +11,11 @@ _SCHEDULER, _ADMITTED = "scheduler-cls", "max-num-active-seqs"
 
 
 def why_not_switchable(plan: Plan) -> str | None:
-    """The end of a sentence, after "because"."""
+    """Return the reason as a clause that follows "because", or None if the server can switch."""
     args, speculator = plan.args, plan.speculator
+    what_drafts = f"the {speculator.method} method" if speculator.method.looks_up else "this kind of drafter"
     obstacles = {
-        "this kind of drafter is not known to do less work at a shorter length": not _drafts_one_by_one(plan),
+        f"{what_drafts} is not known to do less work at a shorter length": not _drafts_one_by_one(plan),
         f"the switch is checked only on the official image of vLLM {', '.join(CHECKED_RELEASES)}": not (
             plan.runtime.is_certain and plan.runtime.version in CHECKED_RELEASES
         ),
@@ -30,7 +31,7 @@ def why_not_switchable(plan: Plan) -> str | None:
 
 
 def _drafts_one_by_one(plan: Plan) -> bool:
-    """The others draft their whole proposal whatever the length, so a switched timing would be too slow."""
+    """Other drafters draft their whole proposal whatever the length, so a switched timing would be too slow."""
     method, head = plan.speculator.method, plan.drafting_checkpoint
     if method is MTP:
         return bool(head and (head.is_assistant or head.mtp_layers == 1))
@@ -39,10 +40,10 @@ def _drafts_one_by_one(plan: Plan) -> bool:
 
 
 def switching_plan(longest: Plan, lengths: tuple[int, ...], batch_sizes: tuple[int, ...]) -> Plan:
-    """The plan of the longest length, with the switch, and with a schedule that names each of `lengths`.
+    """Return the plan of the longest length, with the switching scheduler and a schedule that names each length.
 
-    vLLM captures a length's graphs up to the largest batch that the schedule gives it. So the lengths stand on a
-    ladder above the largest batch that can run, where the switch keeps them from ever being used.
+    vLLM captures the graphs of a length up to the largest batch that the schedule gives it. So each shorter length gets
+    a row of its own above the largest batch that can run. The switching scheduler never uses those rows.
     """
     sequences = longest.budget.sequences if longest.budget else longest.args.count(SEQUENCES) or max(batch_sizes)
     first, *others = sorted(lengths, reverse=True)
@@ -56,7 +57,7 @@ def switching_plan(longest: Plan, lengths: tuple[int, ...], batch_sizes: tuple[i
 
 
 def _with_room(plan: Plan, sequences: int, more: int) -> Flags:
-    """Room for the ladder, with no more requests admitted than before."""
+    """Raise max-num-seqs to make room for the extra rows, without admitting more requests than before."""
 
     def spelt(flag: str) -> str:
         return plan.args.by_name[flag][-1].key if flag in plan.args.by_name else flag

@@ -49,15 +49,16 @@ _UNSEEN_BY_A_TRIAL = (
 
 
 def trial_key(plan: Plan, place: str) -> str:
-    """`place` tells apart where servers run: this machine, or one cluster from another."""
+    """`place` says where the servers run: on this machine, or on which cluster."""
     plan = plan.beside_its_recipe()
     return _digest(plan, place, plan.argv, {})
 
 
 def key_as_written(plan: Plan, place: str, saved: Deployment) -> str:
-    """The key that the first release gave such a trial. It spelt flags as the recipe does, and masked other values.
+    """Return the key that the first release gave this trial.
 
-    The command and its environment are in the key, so the saved record of them can be taken as it is.
+    That release spelt flags as the recipe does, and masked different values. The key includes the command and its
+    environment, so the saved record of them can be used unchanged.
     """
     plan = plan.beside_its_recipe()
     return _digest(plan, place, plan.argv_with(plan.recipe.vllm.args), {"arguments": saved.arguments, "env": saved.env})
@@ -96,7 +97,7 @@ _CHECKPOINT_FILES = (".safetensors", ".bin", ".pt", ".gguf", ".json", ".jinja", 
 
 
 def _local_files(plan: Plan, argv: list[str]) -> list[Path]:
-    """A drafter that is trained again keeps its folder, and an edited chat template its name."""
+    """List the files whose contents matter. A retrained drafter or an edited chat template keeps its path."""
     named = [plan.workdir / word for word in argv[2:]]
     checkpoints = [path for folder in plan.folders for path in (plan.workdir / folder).glob("*")]
     files = [*named, *(path for path in checkpoints if path.suffix in _CHECKPOINT_FILES)]

@@ -12,19 +12,23 @@ from specrecipe.tune.sweep import Lengths, Sweep
 class FurtherLaunch:
     drafter: str
     lengths: Lengths | None
-    """None for the drafter's baseline."""
+    """None means that the baseline of the drafter's lane must be launched again."""
 
 
 def beyond_drift(field: Sequence[Standing]) -> list[Standing]:
-    """Speculation off, which comes first in `field`, and the settings whose gain over it drift cannot explain."""
+    """Keep speculation off, which is first in `field`, and the settings whose gain drift cannot explain."""
     off, *others = field
     return [off, *(each for each in others if each.overall() > each.drift.most_gain + TIE * each.lead_error(off))]
 
 
 def further_launch(sweeps: Mapping[str, Sweep], *, confirm: bool = True) -> FurtherLaunch | None:
-    """The best setting's own launch, if it was only switched to; then the baseline again, if drift could decide."""
+    """Return the launch that is still needed, if any.
+
+    First the best setting needs its own launch, if it was measured only by switching. Then the baseline is repeated, if
+    drift could change the outcome.
+    """
     off, *others = standings(sweeps)
-    # A machine that slows down hides a gain, just as one that speeds up makes one.
+    # A machine that slows down can hide a real gain, just as one that speeds up can fake one.
     others = [each for each in others if each.overall() > (0 if each.drift.is_measured else -each.drift.most_gain)]
     while others:
         best = winner(others)

@@ -30,13 +30,13 @@ def winning_setting(run: TuningRun, contenders: list[Contender]) -> tuple[Conten
 
 
 def write_winner(destination: Destination, winner: Speculation | None, run: TuningRun) -> list[str]:
-    """Returns what it did, for the user."""
+    """Write the winner, and return lines that tell the user what was written."""
     old, result = destination.load().recipe, run.result_of(run.recommendation.winner)
     declared = [key for key, limit in old.smoke.expect if limit is not None]
     changes = _speculation_changes(old, winner) | (_flag_changes(old, run.vllm_args) if winner else {})
     if winner and destination.site_file:  # the site's floors are for this length, whatever the recipe says later
         changes["speculation", "proposal_length"] = winner.proposal_length
-    # Acceptance depends on the setting, but a speed that was required of one setting is required of the next.
+    # An acceptance floor belongs to one setting, but a required speed still applies when the setting changes.
     is_same = winner == old.speculation if winner else not old.speculation.enabled
     kept = {key for key, *_ in _misses(old, result) if is_same or LIMITS[key].depends_on_load}
     floors = {} if run.is_unconfirmed else floors_from(result, declared)
@@ -45,9 +45,7 @@ def write_winner(destination: Destination, winner: Speculation | None, run: Tuni
         cautions = destination.write(changes)
     except SpecrecipeError as error:
         if run.is_unconfirmed and declared:
-            remedy = (
-                "If a floor of the old setting is in the way, run again without --no-confirm, which sets new floors."
-            )
+            remedy = "If a floor of the old setting is the cause, run again without --no-confirm to set new floors."
             raise SpecrecipeError(error.message, remedy) from None
         raise
     if run.is_unconfirmed:
@@ -62,7 +60,7 @@ def write_winner(destination: Destination, winner: Speculation | None, run: Tuni
 
 
 def _speculation_changes(old: Recipe, winner: Speculation | None) -> dict[Keys, Any]:
-    """Off takes one line, so that the rest is still there to turn speculation on again."""
+    """Turning speculation off changes only the method, so the other keys remain for turning it on again."""
     if winner is None:
         return {("speculation", "method"): NONE.name}
     schedule = winner.schedule and [list(row) for row in winner.schedule]
@@ -73,7 +71,7 @@ def _speculation_changes(old: Recipe, winner: Speculation | None) -> dict[Keys, 
 
 
 def _flag_changes(old: Recipe, flags: Flags) -> dict[Keys, Any]:
-    """The other keys of a mapping stay where they are written."""
+    """Change single keys of a mapping, so that its other keys stay where they are written."""
     changes: dict[Keys, Any] = {}
     for name, value in flags.items():
         if isinstance(value, dict) and isinstance(old.vllm.args.get(name), dict):

@@ -29,7 +29,7 @@ class Panel:
 
 
 Sections = dict[str, list[list[Panel]]]
-"""Under each heading, lines of panels that share the width."""
+"""For each heading, its rows of panels. The panels of a row share its width."""
 
 
 def grafana_dashboard(sections: Sections) -> Object:
@@ -86,7 +86,7 @@ def _laid_out(sections: Sections) -> Iterator[Object]:
 
 
 def _panel(panel: Panel) -> Object:
-    # Over a range, a single figure would be the last one known, however long ago its pods went away.
+    # With a range query, a stat panel would show the last known figure, however long ago its pods went away.
     instant = panel.kind == "stat"
     # Grafana makes a rate's window four times this interval, and assumes 15s where it is not told.
     common = {"datasource": _DATA_SOURCE, "interval": SCRAPE_INTERVAL, "instant": instant, "range": not instant}

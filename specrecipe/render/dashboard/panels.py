@@ -72,14 +72,14 @@ _POD_COUNTS = [
 _DRAFTING = [
     _graph(
         "Accepted length by pod",
-        "Tokens that a step with a draft gives, the target's own included. At 1, no drafted token is accepted. "
+        "Tokens per step with a draft, including the one that the target adds. At 1, no drafted token is accepted. "
         "A pod has no line while it is idle or does not speculate.",
         {_POD: queries.accepted_length()},
         empty=_NO_DRAFTS,
     ),
     _graph(
         "Draft length by pod",
-        "Drafted tokens that a step with a draft verifies. A schedule or adaptive verification lowers it under load. "
+        "Drafted tokens verified per step with a draft. A schedule or adaptive verification lowers it under load. "
         "Accepted length then falls too, and nothing is wrong.",
         {_POD: queries.draft_length()},
         empty=_NO_DRAFTS,
@@ -96,7 +96,7 @@ _DRAFTING = [
 _POSITIONS = [
     _graph(
         BY_POSITION_TITLE,
-        "What each position adds to accepted length: a recipe's lines add up to its accepted length less 1. "
+        "What each position adds to accepted length: a recipe's lines add up to its accepted length minus 1. "
         "Position 0 is the first drafted token. A draft that is too short to reach a position counts as a miss there.",
         {_POSITION: queries.accepted_for_each_draft()},
         empty=_NO_DRAFTS,
@@ -155,7 +155,7 @@ _LOAD = [
 _CACHE = [
     _graph(
         "KV cache in use",
-        "Of the pod's fullest engine, because each engine has a cache of its own.",
+        "Each engine has its own cache, and this shows the fullest one in the pod.",
         {_POD: f"max {BY_POD} ({chosen(CACHE_USAGE)})"},
         "percentunit",
     ),

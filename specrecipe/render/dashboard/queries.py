@@ -5,7 +5,7 @@ from enum import IntEnum
 from specrecipe.base.gate_protocol import HELD_METRIC
 from specrecipe.render.kubernetes.promql import ACCEPTED, BY_POD, DRAFTS, GENERATED, PROPOSED, RECIPE_LABEL, VERIFIED
 
-# Grafana puts this in place of All. With `.*`, All would take in every series that lacks the label.
+# Grafana puts this in place of All. With `.*`, All would also match every series that lacks the label.
 ANY = ".+"
 _IN_NAMESPACES = 'namespace=~"$namespace"'
 # From `up`, so that a recipe is listed before its first server has started.
@@ -41,7 +41,7 @@ def per_second(metric: str, by: str) -> str:
 
 
 def pod_state() -> str:
-    """A gated pod is two targets. A held one is held whether or not its server answers."""
+    """A gated pod has two scrape targets. It shows as held whether or not its server answers."""
     return f"{ScrapedState.HELD} * (max {BY_POD} ({chosen(HELD_METRIC)}) > 0)\nor min {BY_POD} ({chosen('up')})"
 
 

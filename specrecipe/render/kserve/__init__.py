@@ -1,4 +1,4 @@
-"""A Plan for KServe: an LLMInferenceService in the Deployment's place, and the usual objects around its pods."""
+"""Render a Plan for KServe: an LLMInferenceService instead of the Deployment, with the usual other objects."""
 
 from dataclasses import replace
 
@@ -28,7 +28,7 @@ def notes(plan: Plan) -> list[str]:
 
 
 def _on_kserve(plan: Plan) -> Plan:
-    """With KServe's selector, every object that render knows selects KServe's pods."""
+    """Give the plan KServe's selector, so that every rendered object selects KServe's pods."""
     refuse_what_cannot_run(plan)
     site = plan.kubernetes.model_copy(update={"selector": pod_selector(plan.name), "smoke_job": False})
     return replace(plan, kubernetes=site)

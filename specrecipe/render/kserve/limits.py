@@ -1,4 +1,4 @@
-"""What a recipe can say and KServe cannot. What would not run is refused, and the rest is named."""
+"""The recipe settings that KServe cannot express. Those that would not run are refused, and the rest get a note."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -95,7 +95,7 @@ def _of_the_rollout(plan: Plan) -> Iterator[str]:
     if site.rollout == "replace":
         yield (
             "KServe 0.20 cannot express kubernetes.rollout: replace. It starts a new pod before it stops an old one, "
-            "so with up to three replicas an update waits until one server's GPUs are spare."
+            "so with up to three replicas an update waits until one server's GPUs are free."
         )
     elif most >= _REPLICAS_THAT_LOSE_ONE or (site.autoscale and not site.keda):
         yield (
@@ -113,7 +113,7 @@ def _of_the_labels(plan: Plan, template: Object) -> Iterator[str]:
     site, own = plan.kubernetes, pod_selector(plan.name)
     if site.selector:
         yield (
-            "kubernetes.selector is left out: KServe makes a Deployment of its own, and takes none over. "
+            "kubernetes.selector is left out: KServe makes its own Deployment, and cannot adopt yours. "
             "Delete the old Deployment once KServe's pods are ready."
         )
     for key in sorted(template["metadata"].keys() - {"labels", "annotations"}):
@@ -142,7 +142,7 @@ def _of_the_pod(plan: Plan, pod: Object) -> Iterator[str]:
         yield f"kubernetes.pod_patch removes {what}, but KServe's preset puts its own in that place."
     if "envFrom" in server:
         names = ", ".join(PRESET_VARIABLES)
-        yield f"KServe's preset outranks the envFrom in kubernetes.pod_patch for {names}. Set those in vllm.env."
+        yield f"KServe's preset overrides the envFrom in kubernetes.pod_patch for {names}. Set those in vllm.env."
     for path in dict.fromkeys([*plan.folders, *(word for flag in plan.flags for word in flag)]):
         for folder in PRESET_EMPTY_FOLDERS:
             if PurePosixPath(path).is_relative_to(folder) and not mounts_holding(pod, [path]):

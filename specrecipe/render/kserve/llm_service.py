@@ -40,7 +40,7 @@ def llm_service(plan: Plan, deployment: Object) -> Object:
 
 
 def _pod_labels(plan: Plan, template: Object) -> dict[str, str]:
-    """Only the recipe's own. KServe 0.20 copies them into its Deployment's selector, which can never change."""
+    """Keep only the labels that the recipe sets. KServe 0.20 copies them into a selector that can never change."""
     left_out = {*pod_selector(plan.name), REVISION_LABEL}
     return {
         key: value
@@ -50,7 +50,7 @@ def _pod_labels(plan: Plan, template: Object) -> dict[str, str]:
 
 
 def _uri(plan: Plan) -> str:
-    """KServe demands one, though it fetches nothing."""
+    """KServe requires a model URI, although it downloads nothing here."""
     target = plan.target
     if target.is_folder:
         return f"file:///{quote(target.name.lstrip('/'))}"
@@ -70,7 +70,7 @@ def _escaped(value: Any) -> Any:
 
 
 def _add_published_name(plan: Plan, args: list[str]) -> None:
-    """The preset's command would have given it. It goes last, since answers and metrics carry the first name."""
+    """Add the model name that KServe's preset would add. It goes last, since answers and metrics use the first."""
     for flag, *names in plan.flags:
         if flag == "--served-model-name" and names:
             first = args.index(flag) + 1

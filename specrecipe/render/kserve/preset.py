@@ -34,12 +34,12 @@ def containers_of(pod: Object) -> list[Object]:
 
 
 def shared_memory_of(server: Object) -> str | None:
-    """The name of its volume."""
+    """Return the name of the server's shared memory volume."""
     return next((one["name"] for one in server.get("volumeMounts", ()) if one["mountPath"] == SHARED_MEMORY_PATH), None)
 
 
 def _security(of_the_pod: Object, own: Object) -> Object:
-    """The preset restricts the container, which outranks whatever the pod allows."""
+    """Undo the preset's restrictions on the container, which would override whatever the pod allows."""
     capabilities = own.get("capabilities", {})
     # Kubernetes refuses either of these beside the preset's allowPrivilegeEscalation: false.
     escalates = own.get("privileged") or "CAP_SYS_ADMIN" in capabilities.get("add", ())
@@ -49,12 +49,13 @@ def _security(of_the_pod: Object, own: Object) -> Object:
         "allowPrivilegeEscalation": True if escalates else None,
         "seccompProfile": of_the_pod.get("seccompProfile"),
     }
-    # An empty list would leave the preset's ALL, and root could then not write to a claim of another owner.
+    # An empty list would keep the preset's `drop: ALL`, and root could then not write to a volume that another user
+    # owns.
     return present(undone) | own | {"capabilities": capabilities | {"drop": capabilities.get("drop") or ["NET_RAW"]}}
 
 
 def _variables(server: Object) -> list[Object]:
-    """The preset's values would lead past the recipe's volumes, into folders that start empty in each pod."""
+    """Override the preset's variables, which point to empty folders instead of the recipe's volumes."""
     stated = {one["name"] for one in server.get("env", ())}
     hub_cache = HUB_CACHE if "HF_HOME" in stated else "$(HOME)/.cache/huggingface/hub"
     if _OLDER_HUB_CACHE_VARIABLE in stated:
@@ -66,7 +67,7 @@ def _variables(server: Object) -> list[Object]:
 
 
 def _rename_volumes(pod: Object, server: Object) -> None:
-    """A volume with the name of one of the preset's is merged with it. Only shared memory should be."""
+    """KServe merges a volume with a preset volume of the same name. Only shared memory should be merged."""
     volumes = {one["name"]: one for one in pod["volumes"]}
     names = {
         name: next(free for number in count(2) if (free := f"{name}-{number}") not in volumes)

@@ -1,4 +1,4 @@
-"""What the reader of the manifests should know, and what a closed cluster needs a copy of."""
+"""Notes to print with the manifests, and the list of what a cluster without internet access must mirror."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def mirror_list(plan: Plan) -> list[str]:
 
 
 def local_folders(plan: Plan) -> list[str]:
-    """Models that lie beside the recipe, where no pod can see them."""
+    """The model folders with a relative path, which no pod can see."""
     return [model for model in _folders(plan) if not model.startswith("/")]
 
 
@@ -41,7 +41,7 @@ def _unseen_folders(plan: Plan) -> Iterator[str]:
     server = without_gate(plan)["spec"]
     for path in filter(in_pod_only, (plan.smoke.workload, plan.smoke.baseline)):
         if path and not mounts_holding(server, [path]):
-            yield f"No volume of the pod holds {path}, so the Job may fail, and the gate holds no floor without it."
+            yield f"No volume of the pod holds {path}, so the Job may fail, and the gate checks no floor without it."
     for folder in _folders(plan):
         if folder in local_folders(plan):
             yield (
@@ -49,7 +49,7 @@ def _unseen_folders(plan: Plan) -> Iterator[str]:
                 "kubernetes.volumes, and name the folder by its path in the pod."
             )
         elif not mounts_holding(server, [folder]):
-            yield f"No volume of the pod holds {folder}, so the image or an overlay must."
+            yield f"No volume of the pod holds {folder}, so the image or an overlay must provide it."
 
 
 def _unseen_files(plan: Plan) -> Iterator[str]:
@@ -70,7 +70,7 @@ def _demands_on_the_cluster(plan: Plan) -> Iterator[str]:
     if site.keda:
         yield f"kubernetes.autoscale needs KEDA, and a Prometheus Operator's server at {site.keda.prometheus}."
     if (site.monitoring or site.keda) and site.network_policy:
-        yield "kubernetes.network_policy must allow Prometheus, or it can read no pod."
+        yield "kubernetes.network_policy must allow Prometheus, or Prometheus cannot scrape the pods."
     if site.route and site.network_policy:
         yield (
             f"The NetworkPolicy admits the Gateway's pods by the label {GATEWAY_LABEL}, or by Envoy Gateway's. "

@@ -37,13 +37,17 @@ def accepted_length_floor(plan: Plan) -> float | None:
 
 
 def _has_a_normal_level(plan: Plan) -> bool:
-    """What a lookup method accepts depends on the traffic alone, and uncounted trimming on the load."""
+    """Whether a healthy pod has a steady accepted length.
+
+    With a lookup method it depends on the traffic alone. With adaptive verification it depends on the load, unless vLLM
+    counts the verified tokens.
+    """
     trims_unseen = plan.speculator.option_on(ADAPTIVE) and not plan.runtime.has(Feature.COUNTS_VERIFIED_TOKENS)
     return not plan.speculator.method.looks_up and not trims_unseen
 
 
 def _drafting_batch_sizes(speculation: Speculator) -> tuple[int, int | None]:
-    """The first run of batch sizes at which the schedule drafts; None where it has no end."""
+    """Return the first range of batch sizes at which the schedule drafts. Its end is None if it has no limit."""
     rows = sorted(speculation.schedule)
     first = next((row.first for row in rows if row.length), 1)
     return first, next((row.first - 1 for row in rows if row.first > first and not row.length), None)
@@ -90,7 +94,8 @@ class _Alerts:
         decoded = f"{self._increase(GENERATED)} - {self._increase(FINISHED)}"
         conditions = [f"{decoded} >= {self._settings.min_drafts}"]
         first, last = _drafting_batch_sizes(self._speculation)
-        # Pipeline stages share the running requests between batches, and only so many are sure to fill one.
+        # A pipeline splits the running requests into batches, so it takes this many to be sure that one is large
+        # enough.
         first = (first - 1) * self._plan.hardware.pipeline_parallel + 1
         running = f"{series(self._plan, RUNNING)}[10m]"
         if first > 1:

@@ -8,7 +8,7 @@ from specrecipe.render.kubernetes.metadata import Object, present
 Mount = tuple[Object, Object]
 """A pod's volume, and the container's mount of it."""
 
-DEREGISTER_SECONDS = 5  # for a pod that is stopping to leave its Service everywhere
+DEREGISTER_SECONDS = 5  # the time for a stopping pod to be removed from its Service on every node
 
 
 def literal(text: str) -> str:

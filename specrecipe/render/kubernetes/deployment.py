@@ -25,7 +25,7 @@ def deployment(plan: Plan) -> Object:
 
 
 def replicas(plan: Plan) -> Object:
-    """Left out under an autoscaler, whose number each apply would otherwise reset."""
+    """The field is left out under an autoscaler, because each apply would otherwise reset the count."""
     return {} if plan.kubernetes.autoscale else {"replicas": plan.kubernetes.replicas}
 
 

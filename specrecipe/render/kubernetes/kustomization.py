@@ -1,4 +1,4 @@
-"""The file that makes the folder a kustomize base. Under this name, `kubectl apply -f` passes over it."""
+"""The file that makes the folder a kustomize base. Its name has no suffix, so `kubectl apply -f` skips it."""
 
 import json
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ def kustomization(files: Iterable[str]) -> Object:
 
 
 def name_references() -> Object:
-    """Where our objects name each other and kustomize does not know it, so that an overlay's prefix reaches there."""
+    """Tell kustomize about the name references that it does not know, so that an overlay's prefix updates them."""
     scaled = {"kind": scaled_object.KIND, "path": "spec/scaleTargetRef/name"}
     code = "spec/leaderWorkerTemplate/leaderTemplate/spec/volumes/projected/sources/configMap/name"
     annotations = (name.replace("/", r"\/") for name in SERVICE_ANNOTATIONS.values())

@@ -33,12 +33,15 @@ def selector(instance: str, component: str) -> dict[str, str]:
 
 
 def server_selector(plan: Plan) -> dict[str, str]:
-    """Every pod of the server. A Deployment's selector cannot change, so one that is taken over keeps its own."""
+    """Select every pod of the server. An adopted Deployment keeps its selector, since a selector cannot change."""
     return plan.kubernetes.selector or selector(plan.name, "server")
 
 
 def apart_from_servers(plan: Plan, pod_labels: dict[str, str]) -> dict[str, str]:
-    """For a Job's or a trial's pod, which a team's selector such as `app.kubernetes.io/name: vllm` would take in."""
+    """Change the labels of a Job's or trial's pod, so that the servers' selector does not match it.
+
+    A broad selector such as `app.kubernetes.io/name: vllm` otherwise would.
+    """
     site = plan.kubernetes
     selected = {*site.selector.items(), *site.server_labels.items(), _VLLM} if site.selector else set()
     return pod_labels | {
@@ -70,5 +73,5 @@ def new_object(plan: Plan, api_version: str, kind: str, name: str = "", own: dic
 
 
 def present(fields: Object) -> Object:
-    """The fields that have something to say."""
+    """Drop the fields that are None or empty."""
     return {key: value for key, value in fields.items() if value not in (None, {}, [])}

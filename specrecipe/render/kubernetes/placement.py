@@ -18,7 +18,7 @@ def gpu_requirements(plan: Plan) -> list[Object]:
         return []
     requirements = [{"key": DEVICE_ID_LABEL, "operator": "In", "values": list(gpu.device_ids)}]
     if placement.gpu_resource == GPU_RESOURCE:
-        # A partitioned node keeps its device id and offers each slice under the name of a whole GPU.
+        # A partitioned GPU keeps its device id, and each partition is offered under the resource name of a whole GPU.
         slices = [str(gpu.compute_units // parts) for parts in _PARTITIONS]
         requirements.append({"key": COMPUTE_UNITS_LABEL, "operator": "NotIn", "values": slices})
     return requirements

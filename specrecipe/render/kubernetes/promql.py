@@ -21,7 +21,7 @@ CACHE_USAGE = "vllm:kv_cache_usage_perc"
 
 
 def scrape_labels(plan: Plan) -> dict[str, str]:
-    """What the PodMonitor adds and the rules select. Not `namespace` itself, which an overlay may change."""
+    """The labels that the PodMonitor adds and the rules select. `namespace` is not one: an overlay may change it."""
     return present({RECIPE_LABEL: plan.name, "recipe_namespace": plan.kubernetes.namespace})
 
 

@@ -22,7 +22,11 @@ def http_route(plan: Plan, route: HttpRoute) -> Object:
 
 
 def gateway_pods(plan: Plan, route: HttpRoute) -> list[Client]:
-    """Most controllers start a Gateway's pods beside it, with the standard label. Envoy Gateway keeps them at home."""
+    """Select the Gateway's pods.
+
+    Most controllers run them in the Gateway's namespace, with the standard label. Envoy Gateway runs them in its own
+    namespace.
+    """
     namespace = route.namespace or plan.kubernetes.namespace
     owner = present({"name": route.gateway, "namespace": namespace})
     envoy_labels = {f"gateway.envoyproxy.io/owning-gateway-{key}": value for key, value in owner.items()}

@@ -1,4 +1,4 @@
-"""The ScaledObject, with which KEDA sets the replicas by the requests that the servers hold."""
+"""The ScaledObject, with which KEDA scales the replicas by the number of running and waiting requests."""
 
 from specrecipe.plan import Plan
 from specrecipe.plan.smoke import proposal_lengths
@@ -7,7 +7,7 @@ from specrecipe.render.kubernetes.metadata import Object, derived_name, new_obje
 from specrecipe.render.kubernetes.promql import RUNNING, WAITING, series
 
 API_VERSION, KIND = "keda.sh/v1alpha1", "ScaledObject"
-_LONGEST_PERIOD = 1800  # that a HorizontalPodAutoscaler takes
+_LONGEST_PERIOD = 1800  # the longest that a HorizontalPodAutoscaler accepts
 _SECONDS_TO_ADD_ONE = 600
 
 
@@ -19,7 +19,7 @@ def scaled_object(plan: Plan, autoscale: Autoscale, workload: Object) -> Object:
         # A query that finds nothing would otherwise count as no load, and remove servers.
         "ignoreNullValues": "false",
     }
-    # A server takes minutes to start, so pods are added one at a time and given up reluctantly.
+    # A server takes minutes to start, so pods are added one at a time and removed slowly.
     behavior = {
         "scaleUp": {"stabilizationWindowSeconds": 120, "policies": [_one_pod(_SECONDS_TO_ADD_ONE)]},
         "scaleDown": {"stabilizationWindowSeconds": _LONGEST_PERIOD, "policies": [_one_pod(_LONGEST_PERIOD)]},
@@ -37,7 +37,10 @@ def scaled_object(plan: Plan, autoscale: Autoscale, workload: Object) -> Object:
 
 
 def load_query(plan: Plan) -> str:
-    """One number. The queue alone is 0 until a server is full, and a pod that is not ready has only its gate's."""
+    """Count the running and waiting requests of the ready pods.
+
+    The queue alone is 0 until a server is full, and a pod that is not ready has only the requests of its gate.
+    """
     running, waiting = series(plan, RUNNING), series(plan, WAITING)
     unready = 'kube_pod_status_ready{condition="true"} == 0'
     return f"sum(({running} + {waiting})\nunless on (namespace, pod) {unready})"

@@ -80,11 +80,12 @@ class ScratchObjects:
         if not container.get("lifecycle"):
             container.pop("lifecycle", None)
         if probe := container.get("startupProbe"):
-            # The launcher must see a slow start run out first: the kubelet's kill would look like a crash.
+            # The launcher's timeout must expire first, because a kill by the kubelet would look like a crash.
             spare = (_SPARE_STARTUP_SECONDS + self.seconds_for_workers) // (probe.get("periodSeconds") or 10)
             probe["failureThreshold"] = probe.get("failureThreshold", 3) + spare
         if self.plan.hardware.nodes > 1:
-            # What a LeaderWorkerSet would supply. Its own pods cannot carry a deadline.
+            # A LeaderWorkerSet would set these variables. One is not used here, because its pods cannot have a
+            # deadline.
             container.setdefault("env", [])[:0] = [
                 {"name": LEADER_ADDRESS, **leader_address},
                 {"name": WORKER_INDEX, "value": str(rank)},

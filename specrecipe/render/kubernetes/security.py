@@ -34,7 +34,10 @@ def container_security(plan: Plan, *, uses_gpus: bool) -> Object:
 
 
 def as_restricted_as(server: Object) -> Object:
-    """What a patch made the server's pod or container give up. A namespace that demands it does so of a probe too."""
+    """Copy the restrictions of the server's pod or container, which a patch may have added.
+
+    A namespace that requires them of the server requires them of a probe too.
+    """
     context = server.get("securityContext", {})
     dropped = value_at(context, ("capabilities", "drop"))
     kept = {key: context.get(key) for key in ("runAsNonRoot", "runAsUser", "runAsGroup")}

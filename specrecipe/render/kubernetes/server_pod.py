@@ -71,7 +71,10 @@ def server_spec(plan: Plan, *, worker: bool = False) -> Object:
 
 
 def _aiter_copier(plan: Plan) -> Object:
-    """Given a folder of its own, AITER looks nowhere else, and would spend an hour building what the image has."""
+    """Copy the image's prebuilt kernels to AITER's folder.
+
+    AITER looks nowhere else once it is given a folder, and would spend an hour building them again.
+    """
     return {
         "name": AITER_COPIER,
         "image": plan.pod.image,

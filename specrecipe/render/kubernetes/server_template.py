@@ -12,7 +12,7 @@ from specrecipe.render.kubernetes.server_pod import server_spec
 
 
 def server_template(plan: Plan, *, worker: bool = False, more: Object | None = None) -> Object:
-    """`more` are fields of the spec that only the caller's kind of workload has."""
+    """`more` holds the fields of the pod spec that only the caller's kind of workload has."""
     leader = _unpatched(plan)
     own = server_selector(plan) | {REVISION_LABEL: _revision(plan, leader)}
     routed = {} if worker else plan.kubernetes.server_labels
@@ -23,7 +23,10 @@ def server_template(plan: Plan, *, worker: bool = False, more: Object | None = N
 
 
 def revision(plan: Plan) -> str:
-    """Changes exactly when the pods are replaced. No two recipes share one, since kustomize takes it for a name."""
+    """A digest that changes exactly when the pods are replaced.
+
+    No two recipes share one, since kustomize uses it as a name.
+    """
     return _revision(plan, _unpatched(plan))
 
 

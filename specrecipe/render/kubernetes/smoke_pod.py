@@ -12,7 +12,7 @@ from specrecipe.render.kubernetes.security import as_restricted_as, pod_security
 from specrecipe.render.kubernetes.server_template import without_gate
 from specrecipe.render.probe_bundle import ProbeBundle
 
-# What it takes to run the same image on the same nodes.
+# These fields are copied from the server, so that the pod can run the same image on the same nodes.
 _AS_THE_SERVER = ("imagePullSecrets", "serviceAccountName", "serviceAccount", "nodeSelector", "tolerations")
 _SETUP_SECONDS = 1800
 _SECONDS_PER_TOKEN = {"gpu": 0.2, "cpu": 5}
@@ -30,7 +30,8 @@ def smoke_spec(plan: Plan, bundle: ProbeBundle, config_maps: list[str], instance
         "terminationGracePeriodSeconds": 5,
         "securityContext": pod_security(plan, uses_gpus=False)["securityContext"] | as_restricted_as(server),
         **{key: server.get(key) for key in _AS_THE_SERVER},
-        # The image is tens of gigabytes, and at a first deploy there may be no server yet to stay beside.
+        # Use a node that has or will need the image, which is tens of gigabytes. At a first deploy, no server may be
+        # running yet.
         "affinity": node_affinity(gpu_requirements(plan)) | beside(servers),
     }
     return pod_spec(plan, container, [code_mount("probe", config_maps), *mounts], fields)
@@ -42,7 +43,7 @@ def _read_only(volume: Object) -> Object:
 
 
 def measuring_seconds(plan: Plan) -> int:
-    """A generous bound on testing one server, which grows with the load. The probe ends a stall long before."""
+    """A generous timeout for testing one server, which grows with the load. The probe detects a stall much sooner."""
     settings = smoke_settings(plan)
     load = settings.load
     waves = sum(-(-load.requests_at(level) // level) for level in load.concurrency)

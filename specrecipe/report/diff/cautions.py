@@ -1,4 +1,4 @@
-"""Checks that a change weakens, or leaves without what they need."""
+"""Warnings about the checks that a change weakens, or leaves without a usable baseline."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -22,9 +22,9 @@ _HEADLINE = {
     ("vllm", "version"),
     ("kubernetes", "namespace"),
 }
-_UNREADABLE = "Servers may restart: the recipe cannot be read as it was, so nothing could be compared."
+_UNREADABLE = "Servers may restart: the earlier version of the recipe cannot be read, so nothing could be compared."
 _OTHER_RELEASE = (
-    "The committed output has other pods than its recipe gives today, as after an upgrade of specrecipe. "
+    "The pods in the committed output differ from what its recipe renders, as after an upgrade of specrecipe. "
     "Restarts are judged against that output."
 )
 _REORDERED = "No setting differs, but the manifests do, as when flags or variables change places."
@@ -117,7 +117,7 @@ def _shown(leaf: Leaf | None) -> Any:
 
 
 def _source(leaf: Leaf, new: Side) -> str | None:
-    """None for a default."""
+    """Return where the value is set, or None if it is a default."""
     loaded, route = new.plan.loaded, leaf.route
     if route[1:] == ("revision",) and leaf.value != value_at(loaded.tree, route):
         return LOCK_NAME

@@ -9,7 +9,7 @@ _BY_REACH = ("ClusterIP", "NodePort", "LoadBalancer")
 
 
 def lost_addresses(old: Side, new: Side) -> Iterator[str]:
-    """Each continues "The service goes down:"."""
+    """Yield clauses that complete the sentence "The service goes down: ..."."""
     was, site = old.plan.kubernetes, new.plan.kubernetes
     if was.namespace and site.namespace and was.namespace != site.namespace:
         yield "it moves to another namespace"

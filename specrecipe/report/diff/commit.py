@@ -19,7 +19,7 @@ class Commit:
         self.name, self._scratch = name, Path(os.path.realpath(scratch))
         self._mirror = self._scratch / "files"
         self.root = next(folder for folder in (inside.resolve(), *inside.resolve().parents) if folder.is_dir())
-        remedy = "diff compares recipes with a git commit, so they must lie in a repository."
+        remedy = "diff compares recipes with a git commit, so they must be in a git repository."
         self.root = Path(self._git("rev-parse", "--show-toplevel", remedy=remedy).removesuffix("\n"))
         wanted = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
         self.id = self._git("rev-parse", *wanted, failure=f"git knows no commit {name}.", remedy=_FETCH).strip()
@@ -30,7 +30,7 @@ class Commit:
         self._check_out(path for path, mode in self._modes.items() if mode == _LINK)
 
     def copy_of(self, path: Path) -> Path:
-        """Where the commit's file of this path goes."""
+        """Return the path in the scratch folder for the commit's version of this file."""
         whole = Path(os.path.abspath(path))  # noqa: PTH100 (a link in the repository is the commit's own)
         whole = whole if whole.is_relative_to(self.root) else whole.parent.resolve() / whole.name
         return self._mirror / whole.relative_to(whole.anchor)
@@ -40,11 +40,11 @@ class Commit:
         return Path(self.root.anchor) / real.relative_to(self._mirror) if real.is_relative_to(self._mirror) else real
 
     def in_own_words(self, text: str) -> str:
-        """A message about the copies, with their paths as the repository has them."""
+        """Replace the scratch paths in a message with the paths that the files have in the repository."""
         return text.replace(f"{self.copy_of(self.root)}{os.sep}", "").replace(str(self._mirror), "")
 
     def is_foreign(self, copy: Path) -> bool:
-        """Whether it lies outside the repository or in a submodule, where the commit says nothing of it."""
+        """Whether the file is outside the repository or in a submodule, so that the commit does not hold it."""
         name = self._name_of(copy)
         return name is None or any(self._modes.get(each.as_posix()) == _SUBMODULE for each in (name, *name.parents))
 
@@ -55,13 +55,13 @@ class Commit:
 
     @cached_property
     def former_names(self) -> dict[Path, Path]:
-        """For the copy of each file that git knows to be renamed since, the copy of what it was."""
+        """Map the scratch path of each file that was renamed since the commit to the scratch path of its old name."""
         asked = ("--cached", "--find-renames", "--diff-filter=R", "--name-status", "-z", self.id)
         words, top = self._git("diff-index", *asked, own_index=False).split("\0"), self.copy_of(self.root)
         return {top / new: top / old for old, new in zip(words[1::3], words[2::3], strict=True)}
 
     def fetch(self, copies: Iterable[Path]) -> list[Path]:
-        """Write those that the commit has, and return the others."""
+        """Write the files that the commit has, and return the others."""
         names = {copy: name.as_posix() if (name := self._name_of(copy)) else "" for copy in copies}
         held = {name for name in names.values() if self._modes.get(name, _SUBMODULE) != _SUBMODULE}
         self._check_out(held)

@@ -28,13 +28,13 @@ _REVISION = re.compile(rf'^ +{re.escape(REVISION_LABEL)}: "?(\w+)', re.MULTILINE
 
 
 def earlier_site(commit: Commit, site: Path) -> Path | None:
-    """The copy of a site file, under the name that it had."""
+    """Return the commit's copy of a site file, under the name that it had then."""
     copy = commit.copy_of(site)
     return next(iter(_fetched(commit, [commit.former_names.get(copy, copy)])), None)
 
 
 def earlier_recipes(commit: Commit, paths: Iterable[Path]) -> list[Path]:
-    """The copies of those paths that were there, and of the recipes that have been moved to them since."""
+    """Return copies of the paths that the commit has, and of the recipes that have since moved to those paths."""
     copies = [commit.copy_of(path) for path in paths]
     moved = [
         old
@@ -52,7 +52,7 @@ def _is_a_recipe(path: Path) -> bool:
 
 
 def _fetched(commit: Commit, copies: list[Path]) -> list[Path]:
-    """Those files and folders that the commit has, written out with all that they name."""
+    """Write out the files and folders that the commit has, with every file that they refer to."""
     below = [file for copy in copies for file in commit.files_under(copy)]
     recipes = [file for file in below if file.name.lower().endswith(SUFFIXES)]
     _borrow(commit, filter(commit.is_foreign, commit.fetch([*copies, *recipes])))
@@ -77,7 +77,7 @@ def committed_revisions(commit: Commit, out: Path, names: Iterable[str]) -> dict
 
 
 def _named_in(path: Path) -> Iterator[tuple[Path, bool]]:
-    """Each file or folder, and whether it is a base."""
+    """Yield each file or folder that a recipe refers to, and whether it is a base."""
     with suppress(RecipeError):
         if not path.is_file() or GENERATED in (source := read_source(path)).text.partition("\n")[0]:
             return
@@ -97,11 +97,11 @@ def _beside(path: Path, name: str, *, is_base: bool) -> Iterator[tuple[Path, boo
 
 
 def _borrow(commit: Commit, copies: Iterable[Path]) -> None:
-    """What git does not hold, such as a checkpoint's folder or an ignored workload, is taken to be as it is now."""
+    """Use the work tree's version of what git does not hold, such as a checkpoint folder or an ignored workload."""
     for copy in copies:
         with suppress(OSError):
             original, place = commit.original_of(copy), copy.resolve()
             if original.exists() and not copy.exists():
                 place.parent.mkdir(parents=True, exist_ok=True)
-                # Through a link, a base's own relative paths would lead back into the work tree.
+                # A base is copied, because through a link its relative paths would lead back into the work tree.
                 shutil.copyfile(original, place) if place.suffix in SUFFIXES else place.symlink_to(original)

@@ -1,4 +1,4 @@
-"""Every recipe that some paths hold, now and at a commit."""
+"""Compare every recipe under some paths with its version at a commit."""
 
 import os
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class FleetChange(NamedTuple):
 
 
 def fleet_change(paths: list[Path], sites: list[Path], base: str, out: Path | None = None) -> FleetChange:
-    """Raises RecipeError where a recipe of the work tree cannot be read. One of the commit's is only remarked on."""
+    """Raises RecipeError if a recipe in the work tree cannot be read. An unreadable one in the commit is a warning."""
     now = _work_tree([path for path in paths if os.path.lexists(path)], sites)
     with TemporaryDirectory(prefix="specrecipe-") as scratch:
         commit = Commit(base, paths[0], Path(scratch))
@@ -87,7 +87,7 @@ def _work_tree(paths: list[Path], sites: list[Path]) -> dict[str, Side]:
             message = (
                 f"{display_path(first.plan.loaded.path)} and {display_path(path)} are both named {side.plan.name}."
             )
-            raise SpecrecipeError(message, "Give one of them another 'name:', or compare them apart.")
+            raise SpecrecipeError(message, "Give one of them another 'name:', or run diff on each separately.")
     if problems:
         raise RecipeError(*dict.fromkeys(problems))
     return sides

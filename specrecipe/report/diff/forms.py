@@ -132,7 +132,7 @@ def _totals(fleet: FleetChange) -> Iterator[str]:
 
 
 def _gpus(*recipes: RecipeChange) -> str:
-    """A recipe that could not be read before counts for nothing."""
+    """Sum the change in GPUs. A recipe that could not be read at the commit is left out."""
     more: Counter[str] = Counter()
     for each in (each for each in recipes if each.before or each.change == "added"):
         more.update({each.after.gpu: each.after.gpus} if each.after else {})

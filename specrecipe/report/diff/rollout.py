@@ -9,7 +9,8 @@ from specrecipe.report.diff.cautions import Caution
 from specrecipe.report.diff.clients import lost_addresses
 from specrecipe.report.diff.side import Identity, Side
 
-# Of the fields that a recipe can set. Jobs and immutable ConfigMaps are named after their content, and never changed.
+# Only fields that a recipe can set are listed. Jobs and immutable ConfigMaps are named after their content, so they
+# never change.
 _IMMUTABLE = {"Deployment": ("selector",), "Service": ("clusterIP", "clusterIPs", "loadBalancerClass")}
 
 
@@ -20,7 +21,7 @@ class Disruption(NamedTuple):
 
 
 def rollout_of(old: Side, new: Side, running_revision: str | None = None) -> Disruption:
-    """`running_revision` is that of the committed output, which another release of specrecipe may have rendered."""
+    """`running_revision` comes from the committed output, which another release of specrecipe may have rendered."""
     is_same_pod = running_revision == new.revision if running_revision else old.template == new.template
     restarts = not is_same_pod or Identity.of(old.workload) != Identity.of(new.workload)
     start = "Servers restart" if restarts else "No server restarts"

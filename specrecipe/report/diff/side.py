@@ -34,7 +34,7 @@ class Identity(NamedTuple):
 
 @dataclass(frozen=True)
 class Size:
-    """`most_servers` is None under an autoscaler of the user's. Memory is None where it cannot be counted."""
+    """`most_servers` is None if the user runs their own autoscaler. Memory is None if it cannot be counted."""
 
     gpu: str
     gpus: int  # with the fewest servers
@@ -57,7 +57,7 @@ class Side:
 
     @property
     def template(self) -> Object:
-        """All that the controller replaces pods for."""
+        """The pod template. Any change to it makes the controller replace the pods."""
         spec = self.workload["spec"]
         template: Object = spec.get("template") or spec["leaderWorkerTemplate"]
         return template
@@ -90,7 +90,7 @@ class Side:
 
 
 def _settings_of(plan: Plan) -> dict[Keys, Leaf]:
-    """As resolved: with the lock's commits, flags under their full names, and files known by their contents."""
+    """Return the resolved settings: with the lock's commits, full flag names, and digests of the named files."""
     values: dict[str, Any] = plan.recipe.model_dump(include=_DEPLOYED, warnings=False)
     values["target"] |= {"revision": plan.target.revision, "shapes_from": None}
     length = plan.speculator.length or None
@@ -101,7 +101,7 @@ def _settings_of(plan: Plan) -> dict[Keys, Leaf]:
 
 
 def _is_in_a_patch(keys: Keys) -> bool:
-    """There null is a value of its own, which removes what render writes."""
+    """In a patch, null is a real value: it removes what render writes."""
     return keys[:2] == ("kubernetes", "pod_patch") or keys[:3] == ("kubernetes", "service", "patch")
 
 

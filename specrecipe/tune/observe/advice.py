@@ -1,7 +1,8 @@
-"""What to tell the owner of a group of like replicas, and when to say nothing."""
+"""Advice on the proposal length for a group of similar replicas, or the reason why there is none."""
 
 from collections.abc import Sequence
 
+from specrecipe.base.methods import Method
 from specrecipe.report.observation import LengthAdvice
 from specrecipe.tune.observe.counts import ACCEPTED_AT, PROPOSED, EngineCounts, pooled
 from specrecipe.tune.observe.lengths import Slopes, gain_at, kept_share, longer_length, shorter_length
@@ -9,15 +10,17 @@ from specrecipe.tune.observe.lengths import Slopes, gain_at, kept_share, longer_
 LEAST_DRAFTS, _LEAST_REQUESTS = 1000, 20
 _COLLAPSED, _TOO_GOOD = 1.1, 0.995
 _MOSTLY_DRAFTING = 0.8
-# A small batch verifies further tokens almost for free, which the study's loaded servers did not.
+# A small batch verifies extra tokens almost for free, unlike the busy servers of the published study.
 _LIGHT_BATCH, _AT_RISK_WHEN_LIGHT = 8, 0.02
-_BASIS = "going by the step costs of 19 in 20 published sweeps"
+_BASIS = "based on the step costs of 19 in 20 published sweeps"
 _LITTLE_GAIN = "At this light load it may gain little."
 _MEASURE = "`specrecipe tune` measures each length at each load."
 
 
-def advise(ordinary: Sequence[EngineCounts], unusual: Sequence[EngineCounts], slopes: Slopes) -> LengthAdvice:
-    """A shorter length must also suit each replica that stands out, and a sick one is never the reason for it."""
+def advise(
+    ordinary: Sequence[EngineCounts], unusual: Sequence[EngineCounts], slopes: Slopes, method: Method | None = None
+) -> LengthAdvice:
+    """A shorter length must also suit each unusual replica, and is never advised because of an unhealthy one."""
     whole = pooled([*ordinary, *unusual])
     basis = pooled(ordinary) if any(each.drafts for each in ordinary) else whole
     if reason := _nothing_to_go_on(whole) or _too_few(basis) or _not_one_length(whole) or _sick(basis):
@@ -40,8 +43,9 @@ def advise(ordinary: Sequence[EngineCounts], unusual: Sequence[EngineCounts], sl
         )
         return LengthAdvice(advice=advice)
     if longer := longer_length(curve, slopes):
+        condition = "" if method and method.looks_up else ", if the drafter supports it"
         advice = (
-            f"Length {longer} is worth a trial, if the drafter supports it: the last position is still accepted "
+            f"Length {longer} is worth a trial{condition}: the last position is still accepted "
             f"{curve[-1]:.0%} of the time. It may be slower, so measure it first. {_MEASURE}"
         )
         return LengthAdvice(longer_to_try=longer, advice=advice)
@@ -84,7 +88,7 @@ def _too_few(counts: EngineCounts) -> str | None:
 
 
 def _not_one_length(counts: EngineCounts) -> str | None:
-    """Cutting the curve short says what a shorter length saves only if every step pays for the whole of this one."""
+    """The savings of a shorter length can be predicted only if every step drafts and verifies the full length."""
     figures = counts.figures
     if counts.trims_verification:
         cause = "Only a part of each draft is verified, as with adaptive verification"

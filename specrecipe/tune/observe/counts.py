@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 
 from specrecipe.report.observation import ObservedFigures
 
-# By their names on the page, without `vllm:` and a final `_total`.
+# The counters' names on the /metrics page, without `vllm:` and a final `_total`.
 DRAFTS = "spec_decode_num_drafts"
 PROPOSED = "spec_decode_num_draft_tokens"
 VERIFIED = "spec_decode_num_verified_tokens"
@@ -22,7 +22,7 @@ REQUEST_STEP_SECONDS = "inter_token_latency_seconds_sum"
 BY_POSITION = (ACCEPTED_AT, VERIFIED_AT)
 COUNTERS = (DRAFTS, PROPOSED, VERIFIED, ACCEPTED, GENERATED, FINISHED, STEPS, REQUEST_STEPS, REQUEST_STEP_SECONDS)
 
-# The end of the context and structured output cut a few drafts short at a fixed length too.
+# Even at a fixed length, the end of the context and structured output cut a few drafts short.
 _NEARLY_ALL = 0.95
 
 CounterKey = str | tuple[str, int]
@@ -87,9 +87,9 @@ class EngineCounts:
 
     @property
     def acceptance_where_drafted(self) -> list[float] | None:
-        """The same among the drafts that were that long, where lengths vary and vLLM counts them.
+        """The acceptance at each position among the drafts that were that long, if lengths vary and vLLM counts them.
 
-        Adaptive verification picks the confident drafts, and their acceptance would flatter the drafter.
+        It is None under adaptive verification, which verifies only confident drafts and so would overstate acceptance.
         """
         accepted, verified = self.by_position(ACCEPTED_AT), self.by_position(VERIFIED_AT)
         if not self.drafts_vary or self.trims_verification or len(accepted) != len(verified):
@@ -113,7 +113,7 @@ class EngineCounts:
 
 
 def pooled(engines: Iterable[EngineCounts]) -> EngineCounts:
-    """Their sum, in the counters that all of them have."""
+    """Add up the counters that all of the engines have."""
     return reduce(lambda a, b: EngineCounts(_combined(a, b, operator.add), a.running + b.running), engines)
 
 

@@ -17,14 +17,14 @@ _WORTH_A_TRIAL = 0.05
 @dataclass(frozen=True)
 class Slopes:
     cheap: float
-    """Of 20 published sweeps, 19 are steeper."""
+    """A low slope: 19 in 20 published sweeps are steeper."""
     typical: float
 
     @classmethod
     def published(cls, pairs: Sequence[PublishedPair], method: Method | None) -> "Slopes":
-        """Without a method that the study measured, each is the value that gives the least advice.
+        """Return the slopes for a method. If the study did not measure it, use the values that give the least advice.
 
-        A block drafter's slope is nearly all verification, which every method pays for.
+        The slope of a drafter that drafts in blocks is nearly all verification, which every method pays for.
         """
         in_blocks, one_by_one = (
             cls._of(pair for pair in pairs if method_named(pair.method).in_blocks is kind) for kind in (True, False)
@@ -48,7 +48,10 @@ def _slope(pair: PublishedPair, dataset: int) -> float:
 
 
 def kept_share(curve: Sequence[float], length: int) -> float:
-    """Of the accepted length, with the curve cut short. No less of the speed is kept, since no step gets dearer."""
+    """The share of the accepted length that a shorter proposal keeps.
+
+    At least that share of the speed is kept, since no step costs more.
+    """
     return (1 + sum(curve[:length])) / (1 + sum(curve))
 
 
@@ -57,7 +60,7 @@ def gain_at(curve: Sequence[float], length: int, slope: float) -> float:
 
 
 def shorter_length(curves: Sequence[Sequence[float]], slopes: Slopes, most_at_risk: float = 1) -> int | None:
-    """The shortest length that gains on every curve, and about as much as any other."""
+    """Return the shortest length that gains speed on every curve, and gains about as much as the best length."""
     gains = {
         length: min(gain_at(curve, length, slopes.cheap) for curve in curves)
         for length in range(1, len(curves[0]))
@@ -68,7 +71,10 @@ def shorter_length(curves: Sequence[Sequence[float]], slopes: Slopes, most_at_ri
 
 
 def longer_length(curve: Sequence[float], slopes: Slopes) -> int | None:
-    """A guess, up to twice the present length: acceptance is taken to go on falling as it did at the last position."""
+    """Guess a better length, up to twice the present one.
+
+    Acceptance is assumed to keep falling as it did at the last position.
+    """
     before_last, last = [1.0, *curve][-2:]
     decay = min(last / before_last, 1) if before_last else 0
     extended = [*curve, *(last * decay**further for further in range(1, len(curve) + 1))]

@@ -6,10 +6,11 @@ from statistics import median_high
 
 from specrecipe.tune.observe.counts import ACCEPTED, DRAFTS, REQUEST_STEPS, STEPS, EngineCounts
 
-# The study's datasets differ by this much in accepted length at the median, so uneven traffic can too.
+# In the published study, this is the median difference in accepted length between datasets. Uneven traffic can cause as
+# much.
 _ORDINARY_DIFFERENCE = 0.10
 _STANDARD_ERRORS = 4
-# Drafts of one request share its luck, so a few long requests say less than their drafts suggest.
+# The drafts of one request are correlated, so a few long requests tell less than their number of drafts suggests.
 _SPREAD_BETWEEN_REQUESTS = 0.2
 _DRAFTS_IN_A_REQUEST = 100  # where requests were not counted
 _MOST_DRAFTS_IN_A_REQUEST = 2000  # vLLM does not count a request that its client gave up on
@@ -34,7 +35,7 @@ def _silent(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
 
 
 def _acceptance(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
-    """Against the middle replica, or the better of two. Under a schedule, only the first position is comparable."""
+    """Compare with the median replica, or the better of two. Under a schedule, only the first position counts."""
     if not own.drafts:
         return
     drafting = [each for each in group if each.drafts]
@@ -43,7 +44,7 @@ def _acceptance(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[st
     def length(counts: EngineCounts) -> float:
         return 1 + (counts.acceptance[0] if first_only and counts.acceptance else counts.ratio(ACCEPTED, DRAFTS) or 0)
 
-    # A replica that has hardly started must not be the yardstick.
+    # A replica that has only just started must not be the reference.
     busiest = max(each.drafts for each in drafting)
     peers = [each for each in drafting if each.drafts >= min(_ENOUGH_DRAFTS, busiest / 10)]
     usual = sorted(peers, key=length)[len(peers) // 2]
@@ -60,7 +61,7 @@ def _acceptance(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[st
 
 
 def _standard_error(counts: EngineCounts, curve: Sequence[float], length: float) -> float:
-    """Of the accepted length that a healthy replica with this curve would show over these counts."""
+    """The standard error of the accepted length for a healthy replica with this curve and these counts."""
     squares = sum((2 * position + 1) * rate for position, rate in enumerate(curve))
     variance = max(squares - (length - 1) ** 2, 0) if curve else length**2
     requests = counts.drafts / _DRAFTS_IN_A_REQUEST if counts.requests is None else counts.requests
@@ -69,7 +70,10 @@ def _standard_error(counts: EngineCounts, curve: Sequence[float], length: float)
 
 
 def _slow(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
-    """A slow replica gathers a larger batch, so it is also held against the others' times, scaled up to its work."""
+    """Compare step times.
+
+    A slow replica builds up a larger batch, so if no other is as busy, their times are scaled up to its load.
+    """
     if not (mine := _step(own)):
         return
     steps = list(filter(None, (_step(each) for each in group if each is not own)))
@@ -83,7 +87,7 @@ def _slow(own: EngineCounts, group: Sequence[EngineCounts]) -> Iterator[str]:
 
 
 def _step(counts: EngineCounts) -> tuple[float, float, float] | None:
-    """Its time, its requests, and the tokens that it verifies."""
+    """Return the time of a mean step, its number of requests, and the number of tokens that it verifies."""
     figures = counts.figures
     if not (figures.step_time_ms and figures.batch_size and counts.values[STEPS] >= _ENOUGH_STEPS):
         return None

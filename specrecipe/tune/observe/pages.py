@@ -48,7 +48,7 @@ class EngineReading:
     start_marks: dict[str, float]
     """Times that stay the same for as long as the server runs. With several API processes there are none."""
     time: float | None
-    """Only Prometheus adds it."""
+    """The time of the reading. Only pages from Prometheus have it."""
 
 
 def readings_in(text: str, source: str) -> list[EngineReading]:
@@ -66,7 +66,7 @@ def readings_in(text: str, source: str) -> list[EngineReading]:
 
 
 def _pages(text: str, source: str) -> Iterator[list[Sample]]:
-    """A series that comes again starts the next page."""
+    """Split the text into pages. A series that appears again starts the next page."""
     page: dict[tuple[str, Labels], Sample] = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         match = _NAME.match(line)
@@ -122,7 +122,7 @@ def _totals(samples: list[Sample]) -> dict[CounterKey, float]:
 
 
 def _checked(counts: EngineCounts, source: str) -> EngineCounts:
-    """A page that was cut short would otherwise pass for a shorter proposal, or for one that is never accepted."""
+    """Refuse a truncated page, which would look like a shorter proposal or like one that is never accepted."""
     values, positions = counts.values, counts.by_position(ACCEPTED_AT)
     if not counts.speculates:
         if not (positions or ACCEPTED in values or PROPOSED in values):

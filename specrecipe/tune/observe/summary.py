@@ -1,4 +1,4 @@
-"""From each replica's counts to the whole observation."""
+"""Build the whole observation from the counts of each replica."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -27,11 +27,11 @@ def observation_of(windows: Sequence[Window], method: Method | None, notes: Sequ
         reasons |= {window.name: reasons_to_stand_out(window.counts, counts) for window in members}
         ordinary = [window.counts for window in members if not reasons[window.name]]
         unusual = [window.counts for window in members if reasons[window.name]]
-        advice = advise(ordinary, unusual, slopes)
+        advice = advise(ordinary, unusual, slopes, method)
         groups.append(ObservedGroup(model=model, **dict(pooled(counts).figures), **dict(advice)))
         for window in (window for window in members if window.is_stalled):
             reasons[window.name].append(
-                "It had running requests and gave no token between its readings, so it may hang."
+                "It had running requests but generated no token between its readings, so it may be stuck."
             )
         if not speculates and any(other.model == model and other.counts.speculates for other in windows):
             for window in members:
@@ -66,7 +66,7 @@ def _cautions(windows: Sequence[Window], method: Method | None) -> Iterator[str]
         if is_judged and has_collapsed(counts):
             yield (
                 f"{window.name} accepts almost no drafts. Unless the method is ngram or suffix, the drafter does not "
-                "fit the target or the server is broken, and no length will cure that. Read some of its replies."
+                "match the target or the server is broken, and no length will fix that. Read some of its replies."
             )
         elif is_judged and accepts_everything(counts):
             yield (

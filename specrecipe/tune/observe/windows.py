@@ -1,4 +1,4 @@
-"""Which readings are of one engine, and so what each replica counted over which time."""
+"""Match the readings that come from one engine, to find what each replica counted over which time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _POD_LABELS = ("pod", "kubernetes_pod_name", "pod_name", "instance", "ReplicaId"
 
 @dataclass(frozen=True)
 class Window:
-    """Each data-parallel engine counts as a replica, so that a healthy one cannot hide a sick one."""
+    """What one replica counted. Each data-parallel engine is a replica, so a healthy one cannot hide a faulty one."""
 
     name: str
     model: str | None
@@ -56,7 +56,7 @@ def _is_stalled(run: History) -> bool:
 
 
 def _matched(saved: Sequence[EngineReading], served: list[History]) -> tuple[list[History], list[str]]:
-    """A saved reading may go on in another, or in a server's. Two addresses are always two servers."""
+    """Join each saved reading to later readings of its engine, saved or live. Two URLs are always two servers."""
     histories = _saved_histories(saved)
     unmatched = list(histories)
     for history in served:
@@ -91,7 +91,7 @@ def _saved_histories(readings: Sequence[EngineReading]) -> list[History]:
 
 
 def _in_order(history: History) -> History:
-    """Of time, where the readings tell it: a shell lists after.txt ahead of before.txt."""
+    """Sort by time where the readings show it, because a shell lists after.txt ahead of before.txt."""
     if all(reading.time for reading in history):
         return sorted(history, key=lambda reading: reading.time or 0)
     for mark in history[0].start_marks:
@@ -117,7 +117,7 @@ def _same_start(a: EngineReading, b: EngineReading) -> bool | None:
 
 
 def _before_and_after(histories: list[History]) -> list[History] | None:
-    """Pages with nothing to tell their servers by, where each could follow the one before."""
+    """Treat pages that do not identify their server as readings of one server, if each could follow the last."""
     pages: dict[str, list[EngineReading]] = {}
     for reading in (reading for history in histories for reading in history):
         pages.setdefault(reading.source, []).append(reading)

@@ -2,9 +2,10 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
 import specrecipe
-from specrecipe.cli import COMMANDS
+from specrecipe.cli import COMMANDS, app
 from specrecipe.cli.options import wants_colour
 from tests.support.paths import ROOT
 
@@ -14,6 +15,12 @@ def test_every_help_has_an_example_on_a_line_of_its_own(command, cli):
     result = cli(command, "--help")
     assert result.exit_code == 0
     assert any(line.startswith(f"    specrecipe {command}") for line in result.stdout.splitlines())
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_argument_and_option_has_help(command):
+    parameters = typer.main.get_command(app).get_command(None, command).params
+    assert [each.name for each in parameters if not (each.help or "").endswith(".")] == []
 
 
 def test_version(cli):

@@ -130,7 +130,7 @@ def test_a_run_that_misses_a_floor_lowers_none(cli):
     ran, _ = write_floors(cli, text, acceptance=0.5)
     expect = load_recipe("recipe.yaml").recipe.smoke.expect
     assert (ran.exit_code, expect.min_accepted_length, expect.min_tokens_per_second > 1) == (1, 3.99, True)
-    assert "these stay: min_accepted_length." in ran.stderr
+    assert "were not lowered: min_accepted_length." in ran.stderr
 
 
 def test_floors_that_lint_would_refuse_are_not_written(cli, monkeypatch):

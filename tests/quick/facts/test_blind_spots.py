@@ -99,7 +99,7 @@ def test_a_damaged_lock_stops_lock_for_a_script_too(cli, script, tmp_path):
 
 
 def test_the_lock_pins_nothing_in_a_script(cli, script):
-    assert "it pins nothing" in cli("lock", script).stderr
+    assert "it pins no revision" in cli("lock", script).stderr
     assert faults(cli, script) == []
     script.write_text(f"{script.read_text()} --revision main")
     cli("lock", script)
@@ -110,7 +110,7 @@ def test_the_lock_pins_nothing_in_a_script(cli, script):
     "text", ['vllm serve "$MODEL"', 'vllm serve /m --speculative-config "$SPEC"', "for i do echo; done\nvllm serve a/b"]
 )
 def test_a_model_out_of_sight_is_counted(cli, hub, write_recipe, text):
-    path, said = write_recipe(text, "serve.sh"), "1 server whose target or drafter is out of sight"
+    path, said = write_recipe(text, "serve.sh"), "1 server whose target or drafter cannot be determined"
     assert said in cli("lint", path, "--locked").stderr
     assert said in cli("lock", path, "--check").stderr
 

@@ -292,4 +292,4 @@ def test_wrong_usage(words, said, cli, repository):
 
 
 def test_outside_a_repository(cli):
-    assert "must lie in a repository" in cli("diff", "recipes").stderr
+    assert "must be in a git repository" in cli("diff", "recipes").stderr

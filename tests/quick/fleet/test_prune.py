@@ -108,7 +108,7 @@ def test_a_recipe_that_was_only_passed_over_is_not_pruned(render):
     render("--prune")
     before = everything()
     Path("team").mkdir(), shutil.move("recipes/code.yaml", "team"), Path("recipes/team").symlink_to("../team")
-    assert "recipes/team/code.yaml is empty or lies in a linked folder" in render("--prune").stderr
+    assert "recipes/team/code.yaml is empty or is in a symlinked folder" in render("--prune").stderr
     Path("recipes/team").unlink(), Path("recipes/code.yaml").write_text("# nothing\n")
     assert (render("--prune").exit_code, everything()) == (1, before)
 

@@ -218,7 +218,7 @@ def test_prompts_too_long_for_a_pod_give_way_to_built_in_ones_and_their_floor_go
     smoke = {"workload": "own.txt", "expect": {"min_accepted_length": 3.9}}
     result = gate(smoke=smoke)
     assert (result.verdict, "min_accepted_length" in statuses(result)) == ("pass", False)
-    assert "built-in prompts and holds no floor" in " ".join(notes(gated_plan(write_recipe, smoke)))
+    assert "built-in prompts and checks no floor" in " ".join(notes(gated_plan(write_recipe, smoke)))
 
 
 def test_a_workload_on_a_volume_is_read_in_the_pod_and_its_loss_holds_no_pod(write_recipe, tmp_path):

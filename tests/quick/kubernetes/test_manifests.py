@@ -179,7 +179,7 @@ def test_a_file_beside_the_recipe_is_noted(write_recipe, value, noted):
 def test_a_workload_that_no_volume_holds_is_noted():
     volumes = {"volumes": {"a": {"claim": "a", "path": "/prompts"}}}
     plans = [plan_of(smoke={"workload": path}, kubernetes=volumes) for path in ("/data/a.jsonl", "/prompts/a.jsonl")]
-    assert ["the gate holds no floor" in " ".join(notes(plan)) for plan in plans] == [True, False]
+    assert ["the gate checks no floor" in " ".join(notes(plan)) for plan in plans] == [True, False]
 
 
 def test_the_kubelet_waits_out_the_startup_timeout_and_lets_a_trial_time_out_first():

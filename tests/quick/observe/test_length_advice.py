@@ -24,6 +24,13 @@ def test_a_longer_proposal_is_only_something_to_try(observe):
     assert "It may be slower" in found["advice"]
 
 
+@pytest.mark.parametrize(("method", "has_drafter"), [("ngram", False), ("suffix", False), ("eagle3", True)])
+def test_advice_names_a_drafter_only_if_the_method_has_one(method, has_drafter, observe):
+    found = observe(page([0.95, 0.9]), options=("--method", method))
+    assert found["longer_to_try"]
+    assert ("drafter" in found["advice"]) == has_drafter
+
+
 def test_a_drafter_that_pays_for_each_pass_is_shortened_sooner(observe):
     text = page([0.7, 0.45, 0.28, 0.17, 0.1])
     advice = {name: observe(text, options=("--method", name))["shorten_to"] for name in ("EAGLE-3", "dflash", "ngram")}

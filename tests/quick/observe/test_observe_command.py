@@ -116,7 +116,12 @@ def test_what_the_user_reads_and_report_shows_again(cli, save, snapshot):
 def test_a_saved_observation_opens_in_every_report(form, others, cli):
     run = cli("report", SAVED, *others, "--format", form, "--gpu-hour-price", 2)
     assert run.exit_code == 0
-    for text in ("Shorten the proposal from 7 to 3", "2.txt (stands out)", "needs a baseline", "no cost for observed"):
+    for text in (
+        "Shorten the proposal from 7 to 3",
+        "2.txt (stands out)",
+        "needs a baseline",
+        "No cost is shown for observed",
+    ):
         assert text in run.stdout
     assert ("Verdicts" in run.stdout) == bool(others)
 

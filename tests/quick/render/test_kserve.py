@@ -138,7 +138,7 @@ def test_a_key_that_kserve_cannot_express_is_named(key):
         (patch_of(livenessProbe=None), "removes the livenessProbe"),
         (patch_of(lifecycle=None), "removes the preStop"),
         (patch_of(volumeMounts=[{"mountPath": "/dev/shm", "$patch": "delete"}]), "removes the volume at /dev/shm"),
-        (patch_of(envFrom=[{"secretRef": {"name": "a"}}]), "outranks the envFrom"),
+        (patch_of(envFrom=[{"secretRef": {"name": "a"}}]), "overrides the envFrom"),
         ({"target": {"model": "/models/a"}}, "starts without /models/a"),
         ({"vllm": {"args": {"chat-template": "/home/a.jinja"}}}, "starts without /home/a.jinja"),
     ],

@@ -189,7 +189,7 @@ def test_a_gain_that_may_be_noise_is_called_so(cli, tmp_path):
     run["recommendation"]["lead"] |= {"value": 0.99, "low": 0.9}
     (tmp_path / "run.json").write_text(json.dumps(run))
     said = cli("report", tmp_path).stdout
-    assert "likely, not certain" in said
+    assert "but that is not certain" in said
     assert "a tie, which goes to the shorter" in said
 
 

@@ -188,7 +188,7 @@ def test_the_job_gives_no_speedup_on_prompts_unlike_the_baselines(bundle, baseli
     load = {"workload": "own.txt", "requests": 48, "max_tokens": 8}
     baseline(smoke=LOAD | load)
     made = bundle(baseline="off.json", **load)
-    assert "figures are not those of the command" in made.notes[-1]
+    assert "figures will differ from those of `specrecipe smoke`" in made.notes[-1]
     with serve() as server:
         code, (result,), _ = run_job(made, server.url)
     assert (code, result.levels[0].speedup) == (0, None)

@@ -92,7 +92,7 @@ def test_a_cold_first_launch_does_not_make_a_losing_drafter_win(tune, servers, m
 
 def test_an_old_floor_that_an_unconfirmed_winner_cannot_reach_asks_for_its_launch(tune):
     smoke = {"concurrency": [16], "expect": {"min_accepted_length": 3.5}}
-    assert "without --no-confirm, which sets" in tune("--no-confirm", "--write", tune=FEW, smoke=smoke).stderr
+    assert "without --no-confirm to set" in tune("--no-confirm", "--write", tune=FEW, smoke=smoke).stderr
 
 
 def test_a_schedule_that_is_far_slower_when_launched_gives_way_to_a_fixed_length(tune, servers, monkeypatch):
@@ -103,7 +103,7 @@ def test_a_schedule_that_is_far_slower_when_launched_gives_way_to_a_fixed_length
     monkeypatch.setattr(servers, "measure", slow_with_a_schedule)
     ran = tune(tune=FEW, smoke={"concurrency": [1, 32]})
     assert servers.launched[2] == (OWN, ((1, 5, 5), (6, 32, 0)))
-    assert ("Use eagle3 drafter, length 3." in ran.stdout, "no longer count" in ran.stderr) == (True, True)
+    assert ("Use eagle3 drafter, length 3." in ran.stdout, "timings are discarded" in ran.stderr) == (True, True)
 
 
 def test_an_interrupted_switching_launch_repeats_no_pass(tune, servers):
@@ -138,7 +138,8 @@ def test_a_search_without_the_switch_goes_on_as_it_began(tune, servers):
         ({"vllm": {"version": "0.36.0"}}, "checked only on"),
         ({"vllm": {"image": "example.com/ours:1"}}, "checked only on"),
         ({"speculation": {"method": "dflash"}}, "this kind of drafter"),
-        ({"speculation": {"method": "ngram", "drafter": None}}, "this kind of drafter"),
+        ({"speculation": {"method": "ngram", "drafter": None}}, "the ngram method is not known"),
+        ({"speculation": {"method": "suffix", "drafter": None}}, "the suffix method is not known"),
         ({"speculation": {"method": "mtp", "drafter": None}}, "this kind of drafter"),
         ({"hardware": {"data_parallel": 2}}, "data-parallel"),
         ({"vllm": {"args": {"scheduler_cls": "our.Scheduler"}}}, "--scheduler-cls"),

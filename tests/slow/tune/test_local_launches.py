@@ -26,7 +26,7 @@ def test_a_killed_run_resumes_and_its_written_recipe_passes_the_smoke_test(cli, 
     assert resumed.exit_code == 0, resumed.stderr
     assert "2 saved trials" in resumed.stderr
     baselines = sum("--speculative-config" not in launch["argv"] for launch in launches(fake))
-    assert baselines - resumed.stderr.count("to tell a gain from drift") == 1
+    assert baselines - resumed.stderr.count("speed has not drifted") == 1
     assert "Use eagle3 drafter, schedule 3/0." in resumed.stdout
     assert "eagle3 garbles, length 3 failed. audit" in resumed.stdout
     assert "min_tokens_per_second" in recipe.read_text()
