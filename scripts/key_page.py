@@ -8,7 +8,9 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from scripts.markdown_table import table
+from specrecipe.recipe.layers import ENTRIES
 from specrecipe.recipe.model import Recipe
+from specrecipe.recipe.schema import json_schema
 
 INTRODUCTION = """\
 # Recipe keys
@@ -20,6 +22,7 @@ HEADER = ["Key", "Default", "Meaning"]
 
 def page() -> str:
     top = [_row(key, field) for key, field in Recipe.model_fields.items() if not any(_sections_in(field.annotation))]
+    top.append([f"`{ENTRIES}`", "", json_schema()["properties"][ENTRIES]["description"]])
     parts = [INTRODUCTION, table(HEADER, top)]
     for key, field in Recipe.model_fields.items():
         if rows := list(_rows_below(key, field)):

@@ -34,7 +34,7 @@ def agreement(proposal: Sequence[int], answer: Sequence[int]) -> int:
 
 
 def accepted_length(tallies: Sequence[Tally]) -> Estimate:
-    """The smoke test's own estimate, in which a response is one observation."""
+    """The same estimate as in the smoke test. Each response is one observation."""
     estimate = ratio_of_sums((each.accepted, each.drafts) for each in tallies)
     if estimate is None:
         raise ValueError("an interval needs two responses with a proposal")

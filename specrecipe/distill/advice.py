@@ -48,7 +48,7 @@ def next_steps(job: Job, outcome: Outcome) -> str:
 
 
 def recipe_change(job: Job) -> str:
-    """What described the old drafter goes with it."""
+    """The keys that described the old drafter are removed with it."""
     drafter = {"drafter": _from(job.plan.loaded.folder, job.out)}
     if job.original:
         return _text({"speculation": drafter | _removed(job, "revision", "shapes_from")})
@@ -78,6 +78,6 @@ def _text(change: dict[str, Any]) -> str:
 
 
 def _from(start: Path, path: Path) -> str:
-    """Relative where that is short, since a recipe with relative paths can move."""
+    """The path is relative if it is nearby, because a recipe with relative paths can be moved."""
     inside = path.is_relative_to(start.resolve().parent)
     return rebase(path.name, path.parent, start) if inside else str(path)

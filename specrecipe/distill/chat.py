@@ -1,4 +1,4 @@
-"""A prompt as the deployment's tokens: its tokenizer, its chat template and the template's arguments."""
+"""Turn a prompt into tokens as the server would, with the same tokenizer, chat template and template arguments."""
 
 import json
 import os
@@ -43,7 +43,7 @@ class Chat:
         except Exception as error:
             raise SpecrecipeError(
                 f"The chat template fails on {prompt.where}: {first_line(error)}",
-                f"Mend that prompt, set vllm.args.chat-template, or {_ASK_THE_SERVER}",
+                f"Fix that prompt, set vllm.args.chat-template, or {_ASK_THE_SERVER}",
             ) from error
 
 

@@ -33,7 +33,7 @@ _FLAGS_THAT_SHAPE_ANSWERS = (
 def collect_responses(
     job: Job, pair: Pair, prompts: Sequence[Prompt], on_event: OnEvent, what: str = "Responses"
 ) -> list[Response]:
-    """One for each prompt, in their order."""
+    """Return one response for each prompt, in the same order."""
     if not prompts:
         return []
     writer = _Server(job, job.url) if job.url else _ThisProcess(job, pair, prompts, on_event)
@@ -51,8 +51,8 @@ def collect_responses(
     def keep(key: str, response: Response) -> None:
         if max(response.tokens) >= pair.vocabulary:
             raise SpecrecipeError(
-                f"The response to {missing[key].where} has token {max(response.tokens)}, which the target does not.",
-                "Name a server and a tokenizer of this recipe's target.",
+                f"The response to {missing[key].where} has token {max(response.tokens)}, which is not in the target's vocabulary.",
+                "Check that --url and vllm.args.tokenizer belong to this recipe's target.",
             )
         cache.add(key, response)
         on_event(Progress(next(done), total, what))
@@ -87,7 +87,7 @@ class _ThisProcess:
             self._check_length(prompt)
         fields = {name for prompt in prompts.values() for name in self._job.request_for(prompt)}
         if ignored := sorted(fields - _FOLLOWED_LOCALLY):
-            self._on_event(Note(f"only a server (--url) follows these request fields: {', '.join(ignored)}."))
+            self._on_event(Note(f"Only a server (--url) follows these request fields: {', '.join(ignored)}."))
         for keys in self._batches(prompts):
             torch.manual_seed(int(digest(keys), 16))
             for key, response in zip(keys, self._answer([prompts[key] for key in keys]), strict=True):
@@ -112,7 +112,7 @@ class _ThisProcess:
             )
 
     def _batches(self, prompts: Mapping[str, Prompt]) -> Iterator[list[str]]:
-        """Prompts of like length that are sampled alike."""
+        """Group prompts that have similar lengths and the same sampling settings."""
         alike = defaultdict(list)
         for key in sorted(prompts, key=lambda key: len(self.reads(prompts[key]))):
             request = self._job.request_for(prompts[key])

@@ -1,4 +1,4 @@
-"""A drafter put to a recorded answer."""
+"""Count what vLLM would accept of a drafter's proposals along a recorded answer."""
 
 import torch
 

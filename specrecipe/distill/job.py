@@ -45,7 +45,7 @@ class Job:
 
     @property
     def training_settings(self) -> dict[str, Any]:
-        """Those that decide the weights, given the responses."""
+        """The settings that decide the trained weights, given the responses."""
         unused = {"workload", "general_workload", "general_prompts", "job", *(["new_drafter"] if self.original else ())}
         return self.settings.model_dump(exclude=unused) | {"max_tokens": self.max_tokens}
 
@@ -60,12 +60,12 @@ class Job:
 
     @property
     def held_out_count(self) -> int:
-        """They are the workload's first prompts, which the smoke test also sends first."""
+        """The held-out prompts are the first of the workload, which the smoke test also sends first."""
         return max(FEWEST_HELD_OUT, round(self.settings.held_out * len(self.prompts)))
 
     @property
     def work(self) -> Path:
-        """Beside the output, so that sibling runs share responses and no prompt travels with the weights."""
+        """It lies beside the output, so that runs share responses and the drafter's folder holds no prompts."""
         return self.out.parent / ".distill"
 
     @property
@@ -77,7 +77,7 @@ class Job:
         return self.run_folder / "held-out.jsonl"
 
     def request_for(self, prompt: Prompt) -> dict[str, Any]:
-        """The request's fields, ranked as in the smoke test, with the limit on its length resolved."""
+        """The request's fields. As in the smoke test, a row overrides the recipe but cannot raise max_tokens."""
         request = {"temperature": 0, **self.plan.smoke.request, **prompt.fields}
         limits = (request.pop(name, None) for name in ("max_tokens", "max_completion_tokens"))
         own_limit = min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=math.inf)
@@ -151,4 +151,4 @@ def _check_output(job: Job) -> None:
         raise UsageError(f"{job.out} already exists, and is never overwritten.", "Name a new folder with --out.")
     check_outputs(input_files(job.plan), [job.held_out_file])
     if job.out == job.work or os.path.ismount(job.out):
-        raise UsageError(f"The output cannot take the place of {job.out}.", "Name a new folder inside it with --out.")
+        raise UsageError(f"The output cannot replace {job.out}, which is a mount point or the working folder.", "Name a new folder inside it with --out.")

@@ -13,7 +13,7 @@ def lookup_tally(response: Response, proposal_length: int) -> Tally:
 
 
 def lookup_proposals(response: Response, length: int) -> list[tuple[int, ...]]:
-    """At each anchor, what followed the latest earlier place where the longest run of the last tokens occurs."""
+    """At each anchor, find the latest earlier match of the last tokens, longest first, and propose what followed."""
     tokens, proposals = response.tokens, []
     followed_at: dict[tuple[int, ...], int] = {}
     for end in range(1, response.anchors.stop + 1):

@@ -22,7 +22,7 @@ def mean_divergence(logits: Tensor, wanted: Tensor, weights: Tensor) -> Loss:
 
 
 def lost_survival(logits: Tensor, wanted: Tensor) -> Loss:
-    """SpecOPD's end-to-end total-variation loss: the chance that a position is not accepted, all told.
+    """SpecOPD's end-to-end total-variation loss: the chance that a position is not accepted.
 
     A position's overlap is its chance of acceptance once it is reached. Its survival is the product of those so far.
     """

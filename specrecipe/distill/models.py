@@ -115,7 +115,7 @@ def load_model(source: CheckpointFiles, device: torch.device, dtype: torch.dtype
 
 @torch.no_grad()
 def _check_branches_stay_apart(source: CheckpointFiles, model: PreTrainedModel) -> None:
-    """Try it, since a config does not reveal every recurrence or position scheme that defeats a mask."""
+    """Run the model, because its config does not reveal every kind of layer that ignores an attention mask."""
     response = Response((1, 2, 3), (4, 5, 6, 7, 8, 9))
     anchors, drafts = torch.tensor([3, 7]), torch.tensor([[9, 1, 2], [2, 9, 1]])
     try:

@@ -35,7 +35,7 @@ def specopd(lesson: Lesson, response: Response, rng: random.Random) -> Loss:
 
 
 def branch_parallel(lesson: Lesson, response: Response, rng: random.Random) -> Loss:
-    """Greedy proposals from anchors chosen beforehand, so that none waits for another's verdict."""
+    """Greedy proposals from anchors chosen beforehand, so that none has to wait until another is verified."""
     return proposal_loss(lesson, *_branches(lesson, response, rng, greedy))
 
 

@@ -79,7 +79,7 @@ class Outcome(Scores):
 
     @property
     def passed(self) -> bool:
-        """What the exit code says. For a standalone drafter it is promised to tell only whether that got better."""
+        """This decides the exit code. For a standalone drafter, prompt lookup does not count, as released."""
         return self.better if self.method == DRAFT_MODEL.name else self.worth_serving
 
     def table(self) -> str:
@@ -111,7 +111,7 @@ class Outcome(Scores):
         if self.gain.high < 0:
             return "The drafter got worse. Keep the original, or try a lower distill.learning_rate."
         return (
-            "The drafter got no better than chance explains. Keep the original, or try more prompts, "
+            "The drafter got no better: the change is within the noise. Keep the original, or try more prompts, "
             "more distill.epochs or another distill.learning_rate."
         )
 

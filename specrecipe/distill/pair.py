@@ -56,7 +56,7 @@ class Pair:
         return target
 
     def drafter(self, training: Sequence[Response]) -> Drafter:
-        """As a server would hold it. A new one takes its vocabulary from the training responses."""
+        """Load the drafter, rounded to the served dtype. A new one takes its vocabulary from the training responses."""
         source, blueprint = self.drafter_source, self._blueprint
         if source:
             self._on_event(Note(f"Loading {source.name} on {self.device}."))

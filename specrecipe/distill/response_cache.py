@@ -10,7 +10,7 @@ from specrecipe.distill.response import Response
 
 
 class ResponseCache:
-    """A key stands for everything that decides a response, so a stale one is never found."""
+    """A key is a digest of everything that decides a response, so a stale response is never reused."""
 
     def __init__(self, path: Path, wanted: Iterable[str]) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""Float32 weights brought to the values that a server will hold, so that what is measured is what is served."""
+"""Round float32 weights to the served dtype, so that the measured drafter is the one that will be served."""
 
 import torch
 

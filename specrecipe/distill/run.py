@@ -91,7 +91,7 @@ def _distill(job: Job, pair: Pair, ranks: Ranks, on_event: OnEvent) -> Outcome:
 
 
 def _checkpoint(job: Job, pair: Pair, split: Split, on_event: OnEvent) -> Path:
-    """It is named after all that decides the weights, so that no other run's is resumed."""
+    """The file is named after everything that decides the weights, so that only the same run resumes it."""
     models = [pair.target_source.identity, pair.drafter_source and pair.drafter_source.identity, str(pair.dtype)]
     responses = [each.tokens for each in split.held_out + split.training]
     checkpoint = job.run_folder / f"{digest([job.training_settings, job.proposal_length, models, responses])}.pt"

@@ -1,4 +1,4 @@
-"""Responses from a running vLLM server, as the very tokens that it read and wrote."""
+"""Responses from a running vLLM server, as the exact tokens that it read and wrote."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +17,7 @@ Keep = Callable[[str, Response], None]
 
 
 def ask_server(job: Job, url: str, prompts: Mapping[str, Prompt], keep: Keep) -> None:
-    """Hands `keep` each response under its prompt's key. The load stays within the smoke test's."""
+    """Call `keep` with each prompt's key and response. The load is no higher than in the smoke test."""
     try:
         asyncio.run(_ask_all(job, url, iter(prompts.items()), keep))
     except FaultError as fault:

@@ -1,4 +1,4 @@
-"""Where a checkpoint's files are, and a word that changes when they do."""
+"""Find a checkpoint's files, and compute a digest that changes when they change."""
 
 import hashlib
 import json
@@ -55,13 +55,13 @@ def config_of(source: CheckpointFiles) -> dict[str, Any]:
 
 
 def write_companions(original: CheckpointFiles | None, config: dict[str, Any], dtype: str, folder: Path) -> None:
-    """The original's other files, beside new weights: a config rewritten here could mislead an older vLLM."""
+    """Copy the original's other files. A config that transformers rewrote could mislead an older vLLM."""
     for file in (file for pattern in COMPANIONS for file in original.folder.glob(pattern)) if original else ():
         if file.is_file() and not file.name.endswith(".index.json"):
             shutil.copyfile(file, folder / file.name)
     stated = {key: dtype.removeprefix("torch.") for key in ("dtype", "torch_dtype") if key in config}
     (folder / "config.json").write_text(json.dumps(config | stated, indent=2) + "\n")
-    # safetensors leaves its files to their owner alone, and the pod runs as another user.
+    # safetensors makes its files readable only by their owner, and the pod runs as another user.
     for file in folder.glob("*.safetensors"):
         shutil.copymode(folder / "config.json", file)
 

@@ -52,12 +52,12 @@ def split_responses(job: Job, pair: Pair, ranks: Ranks, on_event: OnEvent) -> Sp
 
 
 def _own_share(job: Job, prompts: Sequence[Prompt], ranks: Ranks) -> Sequence[Prompt]:
-    """Only one rank asks a server, so that the load stays within the smoke test's."""
+    """Only one rank asks a server, so that the load is no higher than in the smoke test."""
     return (prompts if ranks.leads else []) if job.url else ranks.share(prompts)
 
 
 def _general(job: Job, pair: Pair, ranks: Ranks, on_event: OnEvent) -> list[Response]:
-    """They are not needed to train, so a failure here does not stop the run."""
+    """Training does not need the general responses, so a failure here does not stop the run."""
     own, failure = [], ""
     try:
         own = collect_responses(job, pair, _own_share(job, job.general, ranks), on_event, "General responses")

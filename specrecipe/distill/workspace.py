@@ -17,7 +17,7 @@ from specrecipe.files import write_atomically
 
 @contextlib.contextmanager
 def claim(job: Job, ranks: Ranks) -> Iterator[None]:
-    """This output's own folder for checkpoints, which no other run uses meanwhile."""
+    """Lock this output's folder of checkpoints, so that no other run uses it."""
     write_atomically(job.work / ".gitignore", "*\n")
     if not ranks.leads:
         yield
@@ -34,7 +34,7 @@ def claim(job: Job, ranks: Ranks) -> Iterator[None]:
 
 @contextlib.contextmanager
 def staged_output(job: Job) -> Iterator[Path]:
-    """A folder that becomes the output once it is whole."""
+    """A folder that becomes the output once it is complete."""
     staging = job.run_folder / "output"
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()

@@ -50,7 +50,7 @@ class DFlash(HeadNetwork):
         return drafted
 
     def _finished(self, logits: Tensor, previous: Tensor) -> Tensor:
-        # vLLM leaves the cap out, which changes no greedy draft. The checkpoint was trained under it.
+        # The config asks for this cap. vLLM leaves it out, which changes no greedy draft.
         cap = self.blueprint.keys.number("final_logit_softcapping")
         return cap * torch.tanh(logits / cap) if cap else logits
 
