@@ -1,1 +1,1 @@
-"""What the probe shares with the rest. It ships with the probe, so it too imports only what vLLM requires."""
+"""Code shared by the probe and the other packages. It ships with the probe, so it imports only what vLLM needs."""

@@ -1,4 +1,4 @@
-"""A baseline counts only if speculation is all that sets it apart from the recipe."""
+"""A baseline is valid only if it differs from the recipe in nothing but speculation."""
 
 import glob
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def require_matching(baseline: Result, settings: Settings, name: str = "The base
 
 
 def unusable_because(baseline: Result) -> str | None:
-    """Why nothing should be measured against it. A saved one is still compared, and excuses nothing."""
+    """Why a new baseline should not be used. A saved one with broken output is still compared, but excuses no flaw."""
     broken = (
         f"has broken output. {check.message}"
         for check in baseline.problems
@@ -43,7 +43,7 @@ def unusable_because(baseline: Result) -> str | None:
 
 def _not_a_baseline(baseline: Result) -> str | None:
     if not baseline.complete:
-        return "is of a run that did not finish."
+        return "comes from a run that did not finish."
     for check in baseline.problems:
         if check.name in ("model", "version", "context", "speculation"):
             return f"came from another server. {check.message}"
@@ -64,12 +64,12 @@ def differences(baseline: Result, deployment: Deployment, load: Load, whose: str
 
 
 def outdated_reading(baseline: Result, load: Load) -> Check | None:
-    """A warning where the prompts differ because the workload is read more correctly than it was then."""
+    """A warning if the prompts differ only because an earlier release read the workload file differently."""
     then = baseline.load
     is_read_otherwise = then.workload == load.workload and baseline.workload_reader < load.workload_reading
     if then.workload_digest == load.workload_digest or not is_read_otherwise:
         return None
-    message = f"Nothing is compared with the baseline, whose release of specrecipe read {load.workload} differently."
+    message = f"The baseline is ignored: the specrecipe release that saved it read {load.workload} differently."
     return Check(name="baseline", status="warn", message=message, remedy=_MEASURE_AGAIN)
 
 

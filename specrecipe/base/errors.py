@@ -21,7 +21,7 @@ class UsageError(SpecrecipeError):
 
 
 class NoVerdictError(SpecrecipeError):
-    """Something was out of reach, so nothing can be said either way."""
+    """Something could not be reached, so there is neither a pass nor a failure."""
 
     exit_code = NO_VERDICT
 

@@ -7,7 +7,7 @@ SETTINGS_VARIABLE, PROMPTS_VARIABLE = "GATE_SETTINGS", "GATE_PROMPTS"
 READY_PATH, VERDICT_PATH, METRICS_PATH = "/ready", "/verdict", "/metrics"
 HELD_METRIC = "specrecipe_gate_held"
 OVERRIDE_ANNOTATION, OPEN = "specrecipe/gate", "open"
-POD_NAME_FILE = "pod"  # beside the annotation's. On the host's network, the host name is the node's.
+POD_NAME_FILE = "pod"  # holds the pod's name, since with hostNetwork the host name is that of the node
 
 
 class GateVerdict(NamedTuple):

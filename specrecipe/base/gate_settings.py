@@ -5,9 +5,9 @@ from typing import Any
 from .record import Record
 from .settings import Deployment, Drafting, Load, ServerTraits, Settings
 
-# With the plain requests, an audit that asks for each token again, and its look for penalties, this is under 2,000.
+# These keep a test under 2,000 output tokens, including the plain requests and everything that the audit asks for.
 MOST_REQUESTS, MOST_TOKENS = 12, 64
-REAL_BATCH = 8  # many faults show only under load, so a smaller one is followed by plain requests
+REAL_BATCH = 8  # many faults show only under load, so a smaller batch is followed by plain requests
 
 IDENTITY_CHECKS = ("model", "version", "context", "proposal-length")
 FLOOR_CHECKS = ("min_accepted_length", "min_acceptance_rate")
@@ -28,7 +28,7 @@ class GateSettings(Record):
     layout: dict[str, int] = {}
     max_batch_size: int | None = None
     scored_at_once: int
-    workload: str | None = None  # a file on a volume, to be read in the place of the pod's own prompts
+    workload: str | None = None  # a file on a volume, read instead of the prompts in the pod template
     requests: int
     concurrency: int
     max_tokens: int

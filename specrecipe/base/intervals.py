@@ -39,7 +39,7 @@ def jackknife(rows: Sequence[Sequence[float]], statistic: Callable[..., float]) 
 
 
 def ratio_of_sums(pairs: Iterable[tuple[float, float]]) -> Estimate | None:
-    """Σx / Σy over requests; None unless two of them have a positive y."""
+    """Σx / Σy over requests, or None unless at least two have a positive y."""
     used = [(x, y) for x, y in pairs if y > 0]
     return estimate_from(*jackknife(used, operator.truediv), len(used)) if len(used) > 1 else None
 

@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 class Limit(NamedTuple):
     key: str
-    figure: str  # the field of a result's Level that it is held against
+    figure: str  # the field of a result's Level that it is compared with
     measures: Literal["acceptance", "speed", "latency"]
     remedy: str
     # The floor that a run sets, from the low end of its interval. Speed varies more from day to day than acceptance.
     floor_under: Callable[[float], float] | None = None
-    # Acceptance rate would repeat accepted length, and a speedup would make every later run need a baseline.
+    # Whether a floor is written even if the recipe has none. One for acceptance rate would repeat accepted length,
+    # and one for speedup would make every later run need a baseline.
     written_unasked: bool = False
     needs_speculation: bool = False
 
@@ -35,7 +36,7 @@ LIMITS = {
             "min_accepted_length",
             "accepted_length",
             "acceptance",
-            "Check that the drafter was trained for this target and such prompts.",
+            "Check that the drafter was trained for this target and for prompts like these.",
             floor_under=lambda low: 1 + 0.85 * (low - 1),
             written_unasked=True,
             needs_speculation=True,

@@ -1,4 +1,4 @@
-"""The speculative methods, and what sets them apart. Which releases have a method is among each release's facts."""
+"""The speculative methods, and how they differ. The facts of each vLLM release say which methods it has."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -26,7 +26,7 @@ class Method:
 
     @property
     def looks_up(self) -> bool:
-        """On new text it may propose nothing."""
+        """It has no drafter, and copies its drafts from earlier text. On new text it may propose nothing."""
         return self.reads == "text"
 
     @property

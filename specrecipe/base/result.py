@@ -24,7 +24,7 @@ Status = Literal["pass", "fail", "undecided", "warn", "skip"]
 
 
 class Drafts(Record):
-    """Whole numbers from vLLM's per-request statistics; fractions where shared out of counters."""
+    """Whole numbers from vLLM's per-request statistics, or fractions if counters were split among requests."""
 
     steps: float
     proposed: float
@@ -125,7 +125,7 @@ class Result(Record):
     verdict: Verdict
     deployment: Deployment
     load: Load
-    workload_reader: int = 1  # the newest way of reading that the release of this run knew
+    workload_reader: int = 1  # the version of the workload reader in the release that made this run
     started_at: str | None = None
     server: Server | None = None
     levels: list[Level] = Field(default_factory=list)
@@ -167,7 +167,7 @@ class Result(Record):
         return [check for check in self.checks if check.status == "skip" and check.name in essential]
 
     def strictly(self) -> "Result":
-        """With no verdict where anything was not judged."""
+        """The result under --strict, where every check in `unjudged` counts as undecided."""
         checks = [c.model_copy(update={"status": "undecided"}) if c in self.unjudged else c for c in self.checks]
         return self.model_copy(
             update={"checks": checks, "verdict": verdict_of(checks) if self.complete else self.verdict}

@@ -53,7 +53,7 @@ _VOCABULARY_VALUE = re.compile(r"<[^<>]*>|\[/?[A-Z_]+\]|\d{1,6}")
 _HEADERS_NAME = re.compile(r"(?:^|[-_])headers?$", re.IGNORECASE)
 _HEADER = re.compile(r"(?<![\w-])([\w-]+) ?[=:] ?([^,\n]+)")
 _CREDENTIAL = re.compile(r"^\S*(?:auth|key|token|secret|password|cookie)|^\S+ (?:bearer|basic)", re.IGNORECASE)
-# OTLP headers exist to sign in, under names such as x-honeycomb-team, so only these and short words pass there.
+# OTLP headers carry credentials under any name, such as x-honeycomb-team. Only these and short words are safe.
 _SHORT_WORD = re.compile(r"[a-z][a-z._-]{0,11}")
 _PLAIN_HEADER = re.compile(
     r"content-\w+|accept[\w-]*|user-agent|[\w-]*(?:orgid|tenant|tenant-id|dataset)", re.IGNORECASE
@@ -112,7 +112,7 @@ def has_secret(name: str, value: Any) -> bool:
 
 
 def redact(text: str, *, by_name: bool = True, spared: Collection[str] = ()) -> str:
-    """Mask what has the form of a secret and, in a user's own text, what a secret's name is set to.
+    """Mask what has the form of a secret and, with `by_name`, the value of any setting with a secret's name.
 
     `spared` are values that only refer to a secret, such as the names of Kubernetes Secrets.
     """

@@ -94,6 +94,11 @@ class Settings(Record):
         speculation = self.deployment.speculation
         return speculation is not None and speculation.traits.remembers_answers
 
+    @property
+    def drafts_by_lookup(self) -> bool:
+        speculation = self.deployment.speculation
+        return speculation is not None and speculation.traits.looks_up
+
     def bounds_at(self, concurrency: int) -> dict[Limit, float]:
         return {LIMITS[key]: bounds[concurrency] for key, bounds in self.limits.items() if concurrency in bounds}
 
@@ -103,7 +108,7 @@ class Settings(Record):
         return self.model_copy(update={"limits": kept, "unjudged": unjudged})
 
     def batch_sizes_at(self, concurrency: int) -> range:
-        """The sizes of batch that a request may meet on average: only one, unless there is a pipeline.
+        """The average batch sizes that a request may run in. There is only one without pipeline parallelism.
 
         A pipeline holds a batch for each stage, and vLLM does not balance them. As the requests happen to arrive,
         they are shared out evenly, all stay together, or anything between.
@@ -114,7 +119,7 @@ class Settings(Record):
         return range(math.ceil(running / layout.get("pipeline_parallel", 1)), running + 1)
 
     def batch_size_at(self, concurrency: int) -> int:
-        """The one size that stands for them all: their geometric middle."""
+        """One size that represents `batch_sizes_at`: the geometric mean of its ends."""
         sizes = self.batch_sizes_at(concurrency)
         return round(math.sqrt(sizes[0] * sizes[-1]))
 
@@ -130,7 +135,7 @@ class Settings(Record):
 
 
 class JobSpec(Record):
-    """The paths start from this folder, unless they are absolute."""
+    """Relative paths start from the folder of the probe's code."""
 
     settings: Settings
     workload: str

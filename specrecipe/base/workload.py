@@ -44,7 +44,7 @@ class Workload:
     prompts: list[Prompt]
     summary: str
     notes: list[str]
-    reading: int  # the first way of reading that gives these prompts
+    reading: int  # the oldest version of the reader that gives these prompts
 
     @cached_property
     def digest(self) -> str:
@@ -81,7 +81,7 @@ def parse_workload(data: bytes, name: str) -> Workload:
         raise InputError(" ".join([f"{name} holds no prompts.", *said]), FORMS)
     first, *others = prompts.values()
     if len(rows) > 1 and all(each.messages == first.messages for each in others):
-        said.append(f"The {len(rows):,} rows of {name} hold one distinct prompt, so intervals understate the spread.")
+        said.append(f"The {len(rows):,} rows of {name} hold one distinct prompt, so the intervals will be too narrow.")
     summary = f"Read {counted(len(prompts), 'distinct prompt')} from {name}"
     summary += f", not counting {counted(repeats, 'repeat')}." if repeats else "."
     return Workload([prompts[key] for key in sorted(prompts)], summary, said, notes.reading)

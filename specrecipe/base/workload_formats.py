@@ -22,7 +22,7 @@ Rows = Iterator[tuple[str, Any]]
 
 
 def rows_of(data: bytes, name: str, notes: Notes) -> Rows:
-    """Each row with the words that locate it."""
+    """Yields each row after its location, such as "prompts.csv, line 3"."""
     text, suffix = _text(data, name), PurePath(name.lower().removesuffix(".gz")).suffix
     if suffix in (".yaml", ".yml", ".xml", ".html"):
         raise InputError(f"{name} is not a format for prompts.", _EXPORT)
@@ -34,7 +34,7 @@ def rows_of(data: bytes, name: str, notes: Notes) -> Rows:
     if looks_like_json and _holds_rows(text):
         raise InputError(f"{name} holds JSON rows, not lines of text.", "Rename it to end in .jsonl.")
     if re.match(r'\s*\{\s*"\w+": ?".*\}\n\{\s*"', text):
-        notes.add(f"{name}, line 1", "JSON is sent as text; to send a field of it, name that `prompt` in a .jsonl file")
+        notes.add(f"{name}, line 1", "JSON is sent as text; to send one field, name it `prompt` and use a .jsonl file")
     if re.match(r"(?i)(\w*[\t,;])*(prompt|question)([\t,;]\w*)*\n", text[:200]):
         notes.add(f"{name}, line 1", "a header is sent as a prompt; to read a table, name the file .csv")
     lines = enumerate(_lines(text), start=1)
@@ -93,7 +93,7 @@ def _json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
             # An unfinished JSONL row is only noticed on the next line.
             at = line if error.colno == 1 and error.lineno == line + 1 else error.lineno
             message = f"{name}, line {at} is not valid JSON: {error.msg}."
-            raise InputError(message, "Mend or remove that row.") from None
+            raise InputError(message, "Fix or remove that row.") from None
         except RecursionError:
             raise shapes.too_deep(f"{name}, line {line}") from None
         except ValueError:
@@ -102,7 +102,7 @@ def _json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
 
 
 def _wrapped_rows(document: Any, name: str, notes: Notes) -> list[Any] | None:
-    """The rows of a JSON array, bare or as the one array in an object that is no request itself."""
+    """The rows of a JSON array, bare or as the one array in an object that is not itself a request."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) and not shapes.is_conversation(document) else None
     document = shapes.lowered(document)
@@ -114,9 +114,9 @@ def _wrapped_rows(document: Any, name: str, notes: Notes) -> list[Any] | None:
         if _is_row(document) and (arrays != ["input"] or shapes.is_conversation(rows)):
             notes.reading = 2
             return None
-        notes.add(f"{name}, row 1", "the list named {} is taken for the prompts", *arrays)
+        notes.add(f"{name}, row 1", "the list named {} is used as the prompts", *arrays)
     if beside := shapes.unsent(document) - {*arrays}:
-        notes.add(f"{name}, row 1", "what stands beside the list of prompts is left out: {}", *beside)
+        notes.add(f"{name}, row 1", "these fields beside the list of prompts are left out: {}", *beside)
     return rows
 
 
@@ -133,7 +133,7 @@ def _table_rows(text: str, name: str, delimiters: str, notes: Notes) -> Rows:
                     f"Put double quotes around a prompt that contains {delimiter!r}.",
                 )
             if delimiter == "\t" and any(re.search(r"\t.*\n.*\S\t", cell) for cell in cells):
-                notes.add(where, "a quote joins several lines with tabs into one cell; check that it is meant")
+                notes.add(where, "a quote joins several lines with tabs into one cell; check that this is intended")
             row = {key: cell.strip() for key, cell in zip(header, cells, strict=False)}
             if any(row.values()) and [cell.lower() for cell in row.values()] != header:
                 values = {key: _cell_value(key, row[key]) if row.get(key) else None for key in header}
@@ -166,7 +166,7 @@ def _find_header(text: str, name: str, delimiters: str, notes: Notes) -> tuple[s
     # A title may be the one word "Prompt".
     best = max(plain + found, key=lambda one: sum(map(bool, one[2])) > 1)
     delimiter, header_line, header = best
-    # Reading 1 took the first match, and miscounted the columns after a quoted delimiter.
+    # Version 1 of the reader takes the first match, and miscounts the columns after a quoted delimiter.
     moved = dropwhile(lambda cell: delimiter not in cell, header)
     if [best] != plain[:1] or set(moved) & {*shapes.PLAIN_KEYS, *shapes.REQUEST_FIELDS, "system"}:
         notes.reading = 2

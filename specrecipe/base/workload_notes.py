@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from .secrets import holds_secret
 
-READER = 2  # the newest way of reading; each correction to the reader adds one
+READER = 2  # the version of the workload reader; raise it when a fix changes the prompts of any file
 _FIELD = re.compile(r"[\w.-]{1,40}( \w{1,12}){0,2}")  # any other key may be a prompt's text
 
 

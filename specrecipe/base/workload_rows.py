@@ -33,7 +33,7 @@ _HOLDER = re.compile(
     r"|((request|extra|json|raw|call|input|model|optional|invocation|sampling|generation)_)?(body|kwargs|params)"
 )
 _NOTHING = ("{}", "[]", "null")  # as logs write a missing value
-# Any other field of a row is the data set's own (an id, an answer), not the request's.
+# Any other field of a row, such as an id or an answer, belongs to the data set and not to the request.
 _OF_A_REQUEST = re.compile(
     "|".join(REQUEST_FIELDS).replace("_", ".?")
     + "|system(.?(prompt|message|instruction))?|instructions?|input|question|history|choices|options|images?"
@@ -44,7 +44,7 @@ _SPEAKERS = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard"
 
 
 def request_of(row: Any, where: str, notes: Notes) -> tuple[list[Json], Json] | None:
-    """A row's messages and its own request fields, unless it asks nothing."""
+    """A row's messages and request fields, or None if the row is skipped."""
     if depth_of(row) > MAX_ROW_DEPTH:
         raise too_deep(where)
     row = lowered(row) if isinstance(row, dict) else {"prompt": row}

@@ -1,4 +1,4 @@
-"""The target audits every answer: would it have chosen these tokens itself? docs/audit.md has the method."""
+"""Checks that the target would have chosen each answer's tokens itself. docs/audit.md has the method."""
 
 import itertools
 import random
@@ -33,7 +33,7 @@ class Audit:
         self._done: list[Audited] = []
         self._waiting: list[Audited] = []
         self._passed_over: Counter[str] = Counter()
-        self._balance: Counter[str] = Counter()  # for each group, the answers taken less those passed over
+        self._balance: Counter[str] = Counter()  # for each group, auditable answers minus the others
         self._tokens = 0
         self._refusal = ""
         self._penalised: bool | None = None
@@ -86,7 +86,7 @@ class Audit:
                     reply.excused = True
 
     def _within_budget(self) -> list[Audited]:
-        """Past the budget, a random sample in which the groups take turns; answers that look wrong come first."""
+        """Samples the answers evenly from the groups, up to MOST_TOKENS. Answers that look wrong come first."""
         waiting, self._waiting = self._waiting, []
         turns = defaultdict[str, Iterator[int]](itertools.count)
         turn = {answer: next(turns[answer.group]) for answer in self._chance.sample(waiting, len(waiting))}
@@ -99,6 +99,7 @@ class Audit:
         return [answer for answer in waiting if answer in kept]
 
     async def _screen(self, answers: list[Audited], longest: int, on_event: OnEvent) -> None:
+        """Scores each answer in one request. This screen only finds suspects, which `_confirm` asks about again."""
         refusals = 0
         for done, answer in enumerate(answers, start=1):
             ids, start = answer.prefix(answer.reply.tokens)[:longest], answer.reply.prompt_tokens + answer.first
@@ -112,7 +113,7 @@ class Audit:
             on_event(Progress(done, len(answers), "Answers"))
 
     async def _spot_check(self, answers: list[Audited], context: int | None, caches: bool, on_event: OnEvent) -> None:
-        """What is too long to score at once. A hit earns its answer as many checks again."""
+        """Scores a sample of the tokens that the screen missed. The sample doubles for an answer with a suspect."""
         unscored = {answer: left for answer in answers if (left := answer.unscored)}
         count = sum(map(len, unscored.values()))
         cost = sum(
@@ -134,7 +135,7 @@ class Audit:
                 return
 
     async def _confirm(self, context: int | None) -> None:
-        """Ask about single suspects until enough hold to blame the server, or too few are left."""
+        """Scores suspects one at a time, until enough are confirmed to blame the server or too few are left."""
         held = 0
         for _ in range(_MOST_CONFIRMATIONS):
             if self._blamed or not (suspects := self._excess()):
@@ -161,7 +162,7 @@ class Audit:
             self._weigh(answer)
 
     async def _score_alone(self, answer: Audited, at: int) -> bool:
-        """Returns whether it bears out what was thought of the token."""
+        """Scores one token in a request of its own, and returns whether that confirms it as a suspect."""
         screened = answer.scores.get(at)
         alone = await self._scorer.next_token(answer.prefix(at), answer.reply.token_ids[at], answer.salt)
         margin = self._settings.tie_margin
@@ -192,7 +193,7 @@ class Audit:
         return []
 
     def _is_doubtful(self, answers: list[Audited]) -> bool:
-        """More departures than is usual, and too few to blame the server."""
+        """Whether there are more suspects than usual, even if too few to blame the server."""
         return unexplained((answer.events for answer in answers), _DOUBTFUL) is not None
 
     def _sets(self) -> Iterator[tuple[list[Audited], float]]:
@@ -240,18 +241,18 @@ class Audit:
             )
         if self._refusal and self._excess():
             message = f"{audited} {tally.departures:,} seem not to be the target's choice, and could not be confirmed."
-            return check("undecided", message, "Name vLLM itself, with a max-logprobs of at least 5.")
+            return check("undecided", message, "Test vLLM directly, with max-logprobs set to at least 5.")
         refused = self._refusal and not all(answer.scores for answer in self._done)
         if refused or not tally.audited_tokens or min(self._balance.values()) < 0:
             steered = self._passed_over.keys() - {NO_IDS}
-            how = "Test with plain greedy requests too" if steered else "Name vLLM itself rather than a gateway"
+            how = "Test with plain greedy requests too" if steered else "Test vLLM directly, not through a gateway"
             message = f"Only partly checked: {audited}" if tally.audited_tokens else "Not checked."
             return check("skip", message, f"{how}, or compare the output with a baseline.")
         if confirmed:
             message = (
                 f"{audited} {len(confirmed)} are not the target's choice, few enough for rounding to explain.{first}"
             )
-            return check("warn", message, "Raise smoke.requests to tell.")
+            return check("warn", message, "Raise smoke.requests to find out.")
         return check("pass", f"{audited} The target agrees with them.")
 
 

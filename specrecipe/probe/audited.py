@@ -20,7 +20,7 @@ NO_IDS = "the server did not return their token ids"
 
 
 def unauditable_because(request: dict[str, Any], reply: Reply) -> str | None:
-    """Whatever chooses tokens beside the target, and whatever token ids do not carry."""
+    """The audit needs tokens that the target alone chose, and a prompt that token ids fully describe."""
     steering = [name for name in _STEERING if request.get(name)]
     steering += [name for name, neutral in NO_PENALTIES.items() if request.get(name) not in (None, neutral)]
     if request.get("response_format") not in (None, {"type": "text"}):
@@ -32,7 +32,7 @@ def unauditable_because(request: dict[str, Any], reply: Reply) -> str | None:
     if request.get("temperature") != 0 and _least_tokens(request) >= reply.tokens > 0:
         steering.append("min_tokens")
     if steering:
-        return f"{steering[0]} chooses their tokens too"
+        return f"{steering[0]} affects which tokens are chosen"
     contents = (message.get("content") for message in request["messages"])
     if any(
         not isinstance(part, dict) or "text" not in part for each in contents if isinstance(each, list) for part in each
@@ -48,7 +48,7 @@ def _least_tokens(request: dict[str, Any]) -> int:
 
 
 def _number(value: Any) -> float:
-    """An unset temperature is the model's own, which is taken to be at most 1."""
+    """An unset temperature is the model's default, which is assumed to be at most 1."""
     return float(value) if isinstance(value, int | float) else 1
 
 
@@ -59,8 +59,8 @@ class Audited:
     group: str
     temperature: float
     least: int  # before this many tokens, min_tokens kept the answer from ending
-    stop_tokens: list[int]  # the request's own
-    shared: int = 0  # tokens before it are also another answer's, and must not count against the server twice
+    stop_tokens: list[int]  # from the request
+    shared: int = 0  # this many first tokens are the same in another answer, and must not count twice
     scores: dict[int, Score] = field(default_factory=dict)
     events: dict[Tier, Events] = field(default_factory=dict)
     salt: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -73,7 +73,7 @@ class Audited:
 
     @property
     def first(self) -> int:
-        """The first token that can be judged. Holding the end back changes the chances of every sampled token."""
+        """The first token that can be judged. Until min_tokens is reached, sampling has other probabilities."""
         return self.least if self.temperature else 0
 
     @property
@@ -86,7 +86,7 @@ class Audited:
 
     @property
     def suspects(self) -> list[int]:
-        """Single tokens that look wrong. Of a sampled answer, only those in the thinnest tail."""
+        """The positions of tokens that look wrong. In a sampled answer, only the least likely tier counts."""
         tiers = list(self.events.values())
         return sorted(tiers[-1 if self.temperature else 0].positions) if tiers else []
 
@@ -100,7 +100,7 @@ class Audited:
 
     @property
     def loop_opening(self) -> list[int]:
-        """Once a loop has begun, the target too would go on with it. Only its start and its first repeat can tell."""
+        """The target would continue any loop, so only its start and its first repeat show whether it is at fault."""
         if self.reply.flaw != "looping":
             return []
         start, period = loop_in(self.reply.token_ids)

@@ -19,14 +19,15 @@ from ..base.workload import Prompt
 from .replies import READ_THE_LOG, Reply, bad_request, error_text
 
 _BUSY = (429, 502, 503, 504)
-_RETRY_PAUSES = (0.25, 0.5, 1.0)
+RETRY_PAUSES = (0.25, 0.5, 1.0)
 _LONGEST_PAUSE = 10
 _QUERY_SECONDS = 30
+UNTRUSTED = "its TLS certificate is not trusted"
 _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "plain", "include_reasoning")
 
 
 def server_root(url: str) -> str:
-    """Forgives a missing scheme and a trailing /v1."""
+    """Accepts a URL without a scheme, or with a trailing /v1."""
     remedy = "Give the server's root, such as http://127.0.0.1:8000."
     try:
         parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
@@ -43,7 +44,7 @@ def server_root(url: str) -> str:
 
 
 def printable(text: str) -> str:
-    """A server's words go to terminals and XML, and may echo a secret."""
+    """Text from a server goes to terminals and XML, and may echo a secret."""
     return "".join(c if c.isprintable() else "?" for c in redact(hide_api_key(text), by_name=False))
 
 
@@ -67,7 +68,7 @@ class ServerClient:
         await self._session.close()
 
     async def get(self, path: str, seconds: float = _QUERY_SECONDS) -> tuple[int, str]:
-        """The status and the body; 0 and the reason where there was no answer."""
+        """Returns the status and the body, or 0 and the reason if there was no answer."""
         timeout = aiohttp.ClientTimeout(total=min(seconds, self.settings.stall_timeout))
         try:
             async with self._session.get(self.url + path, timeout=timeout, allow_redirects=False) as response:
@@ -76,7 +77,7 @@ class ServerClient:
             return 0, _reason(error)
 
     async def chat(self, prompt: Prompt, reply: Reply | None = None, **fields: Any) -> Reply:
-        """Fills `reply` as the answer streams in. `fields` outrank the recipe's and the row's."""
+        """Fills `reply` as the answer streams in. `fields` override those of the recipe and the prompt."""
         reply = reply or Reply()
         body = self.request_for(prompt, fields)
         try:
@@ -88,7 +89,7 @@ class ServerClient:
                         raise FaultError("stream", message, READ_THE_LOG, failed=True)
         except (aiohttp.ClientError, OSError) as error:
             if getattr(error, "errno", None) == errno.EMFILE:
-                message = "The client ran out of open files, with one for each stream."
+                message = "The client ran out of open files. It needs one for each request in flight."
                 raise FaultError("client", message, "Raise `ulimit -n`.", failed=False) from None
             what = "A stream was cut short" if reply.chunks else "The server stopped answering"
             message = f"{what}: {_reason(error)}."
@@ -140,7 +141,7 @@ class ServerClient:
 
     async def _post(self, path: str, body: dict[str, Any], what: str) -> aiohttp.ClientResponse:
         self.tokens_asked_for += body["max_tokens"]
-        pauses = iter(_RETRY_PAUSES)
+        pauses = iter(RETRY_PAUSES)
         while True:
             response = await self._session.post(
                 self.url + path,
@@ -168,7 +169,7 @@ def refusal(status: int, body: str, what: str) -> FaultError:
         remedy = f"{'Correct' if api_key() else 'Set'} VLLM_API_KEY: it must be the server's key."
         return FaultError("api-key", message, remedy, failed=False)
     if status == 429:
-        remedy = "Lower smoke.concurrency, or test the server from behind its rate limiter."
+        remedy = "Lower smoke.concurrency, or test the server at an address that is not rate-limited."
         return FaultError("rate-limit", message, remedy, failed=False)
     if status in _BUSY:
         return FaultError("unavailable", message, READ_THE_LOG, failed=False)
@@ -186,6 +187,9 @@ def hang(seconds: float) -> FaultError:
 
 
 def _reason(error: BaseException) -> str:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        detail = getattr(error.certificate_error, "verify_message", error.certificate_error)
+        return f"{UNTRUSTED} ({str(detail).rstrip('.')})"
     cause = getattr(error, "os_error", error)
     if isinstance(cause, ConnectionRefusedError):
         return "connection refused"

@@ -1,7 +1,7 @@
-"""From the target's scores of an answer's tokens to whether chance explains them.
+"""Decides whether chance explains the scores that the target gave to the tokens of some answers.
 
-Each token may be an event at several tiers of surprise, with a known chance on a healthy server. A set of answers is
-blamed when it holds far more events of some tier than those chances add up to.
+A tier is a degree of surprise, and an event is a token that reaches it. On a healthy server, each event has a known
+probability. Answers fail when they hold far more events of some tier than those probabilities add up to.
 """
 
 import math
@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ..base.intervals import chance_of_at_least
 
-# For greedy tokens: nats beyond the margin of a near-tie, and the share that rounding may put there. Quantised
-# mixtures of experts differ that much between a prefill and a decoding step.
+# For greedy tokens: a gap in nats beyond smoke.tie_margin, and the share of tokens for which rounding may cause it.
+# Quantised mixtures of experts differ that much between a prefill and a decoding step.
 GREEDY_TIERS = {0.0: 2e-3, 4.0: 2e-5}
 # For sampled tokens: the most probability that the tail of a tier may hold.
 SAMPLED_TIERS = (0.5, 0.05, 0.005)
@@ -46,7 +46,7 @@ def greedy_events(scores: dict[int, Score], margin: float) -> dict[Tier, Events]
 
 
 def sampled_events(scores: dict[int, Score], temperature: float) -> dict[Tier, Events]:
-    """One-sided, since top-k and top-p, which the server may add by itself, only thin the tails."""
+    """One-sided, since top-k and top-p, which the server may add by itself, only make rare tokens rarer."""
     events = {("sampled", most): Events(GREEDY_TIERS[0] * len(scores)) for most in SAMPLED_TIERS}
     for at, score in scores.items():
         tails = _tails(score.top, temperature)

@@ -82,7 +82,7 @@ class Findings:
     def _audit_checks(self) -> list[Check]:
         speculation = self.settings.deployment.speculation
         if "audit" in self.settings.skip:
-            return [skipped("audit", "smoke.skip names it")]
+            return [skipped("audit", "it is listed in smoke.skip")]
         if speculation and speculation.is_lossy:
             return [skipped("audit", "the recipe opts into lossy acceptance, which changes the output by design")]
         return [self.audit.check()] if self.audit else []
@@ -110,6 +110,6 @@ class Findings:
 
 
 def _with_proposal_length(server: Server, levels: list[Level]) -> Server:
-    """Where the counters did not give it, the per-request statistics do."""
+    """Takes the proposal length from the per-request statistics if the counters did not give it."""
     lengths = (len(each.by_position) for level in levels for each in drafts_of(level.samples))
     return server.model_copy(update={"proposal_length": server.proposal_length or max(lengths, default=0) or None})

@@ -1,4 +1,4 @@
-"""What is wrong with a text on its face: it is empty, loops or is garbled."""
+"""Flaws that show in the text alone: it is empty, loops or is garbled."""
 
 import re
 import unicodedata
@@ -28,14 +28,17 @@ def flaw_in(text: str) -> str | None:
 
 
 def is_beyond_excuse(text: str) -> bool:
-    """NaN logits give nothing, or one sign again and again, in a prefill too. Right tokens can be decoded wrongly."""
+    """Flaws that the audit cannot see.
+
+    NaN logits give no text, or one repeated symbol, in the audit's prefill too. Correct tokens can be decoded wrongly.
+    """
     tail = set(text.strip()[-12:])
     one_sign = len(tail) == 1 and not any(sign.isalnum() or sign in _RULES for sign in tail)
     return not tail or one_sign or _has_broken_characters(text)
 
 
 def loop_in(items: Sequence[object]) -> tuple[int, int]:
-    """The start and period of the longest tail that is one phrase at least five times over; without one, the end."""
+    """The start and period of the longest ending that is one phrase five times or more, or else (length, 0)."""
     start = count = len(items)
     found = 0
     for period in range(1, min(count // _FEWEST_REPEATS, _LONGEST_PERIOD) + 1):
@@ -62,14 +65,14 @@ def _loops(text: str) -> bool:
 
 
 def _in_a_grid(text: str, tail: str) -> bool:
-    """Rows of numbers repeat by right."""
+    """Rows of numbers may repeat in a correct answer."""
     match = _ROWS_OF_NUMBERS.match(text[::-1])
     ending = text[len(text) - match.end() :] if match else ""
     return len(ending) >= len(tail) and any(map(str.isdigit, tail)) and bool(_ROW.search(ending[:2000]))
 
 
 def _garbled(text: str) -> bool:
-    """Broken characters, or the salad of scripts that comes of sampling tokens at random."""
+    """Broken characters, or the mix of writing systems that comes of sampling tokens at random."""
     if _has_broken_characters(text):
         return True
     if text.isascii():

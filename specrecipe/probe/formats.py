@@ -1,4 +1,4 @@
-"""Does output that must have a form still have it? Speculation has broken both grammars and tool parsers."""
+"""Checks of structured output and tool calls. Speculation has broken both grammars and tool parsers."""
 
 import json
 import re
@@ -21,7 +21,7 @@ _TOOL = "get_weather"
 _PARAMETERS = _SCHEMA | {"properties": {"city": {"type": "string"}}, "required": ["city"]}
 _LONGEST_OBJECT = 200
 _MANGLED = re.compile("|".join([r"[<>{}]|^\W*$", *(rf"\w{city}|{city}\w" for city in _CITIES)]))
-_REMEDY = "Try another method or vLLM version. If no client asks for this, add the check to smoke.skip."
+_REMEDY = "Try another method or vLLM version. If no client uses this feature, add the check to smoke.skip."
 _NO_ROOM = "the answers ran out of tokens first", "Raise smoke.max_tokens, or turn reasoning off in smoke.request."
 
 
@@ -30,7 +30,7 @@ async def structured_output_check(visit: Visit) -> Check:
     texts = [f"Describe {city} as compact JSON, with the keys city and capital." for city in _CITIES]
     form = {"type": "json_schema", "json_schema": {"name": "city", "schema": _SCHEMA}}
     try:
-        replies = await _ask(visit, "Asking for JSON of a schema", texts, {"response_format": form})
+        replies = await _ask(visit, "Asking for JSON that follows a schema", texts, {"response_format": form})
     except FaultError as fault:
         return skipped_if_refused(name, fault, "On a request with a JSON schema")
     ended = [reply for reply in replies if not _may_go_on(reply)]
@@ -45,7 +45,7 @@ async def structured_output_check(visit: Visit) -> Check:
 
 
 async def tool_call_check(visit: Visit) -> Check:
-    """The model is first left to choose, which is the parser's path. A model that calls nothing is then made to."""
+    """Tries tool_choice auto first, which uses the parser. If the model calls nothing, tries tool_choice required."""
     name = "tool-call"
     texts = [f"Call {_TOOL} for {city}." for city in _CITIES]
     for choice in ("auto", "required"):
@@ -66,14 +66,14 @@ async def tool_call_check(visit: Visit) -> Check:
 
 
 def _offering_the_tool(choice: str) -> dict[str, Any]:
-    """vLLM holds the arguments to their schema only for a strict tool, and a model that was made to call needs that."""
+    """vLLM enforces the schema of the arguments only for a strict tool, and a forced call needs that."""
     function = {"name": _TOOL, "description": "Today's weather.", "parameters": _PARAMETERS}
     strict = {"strict": True} if choice == "required" else {}
     return {"tools": [{"type": "function", "function": function | strict}], "tool_choice": choice}
 
 
 async def _ask(visit: Visit, stage: str, texts: list[str], fields: dict[str, Any]) -> list[Reply]:
-    """With room for a model that reasons first."""
+    """Allows extra tokens, for a model that reasons before it answers."""
     room = min(max(4 * visit.settings.load.max_tokens, 64), (visit.context or 2**31) // 2)
     plain = {**UNCONSTRAINED, "tools": None, "tool_choice": None, "ignore_eos": False, "min_tokens": 0, "stop": None}
     prompts = [Prompt.asking(text) for text in texts]
@@ -82,7 +82,7 @@ async def _ask(visit: Visit, stage: str, texts: list[str], fields: dict[str, Any
 
 
 def _may_go_on(reply: Reply) -> bool:
-    """A grammar lets a model write white space without end, so that is no fault of speculation's."""
+    """A grammar lets a model write white space without end, so speculation is not to blame for that."""
     content = "".join("".join(reply.content).split())
     return reply.finish_reason == "length" and "{".startswith(content[:1]) and len(content) < _LONGEST_OBJECT
 

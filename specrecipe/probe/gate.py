@@ -1,6 +1,6 @@
 """The gate's container: its pod turns ready once the test has passed, or once someone opens it by hand.
 
-The test is a process of its own, and this one needs nothing but the standard library. So whatever goes wrong in the
+The test runs in a separate process, and this one needs only the standard library. So whatever goes wrong in the
 test, the gate stays up and can be opened, and each attempt runs the code that the ConfigMap holds by then.
 """
 
@@ -29,7 +29,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 5, 300
 
 
 class Gate:
-    """The verdict lies on a volume of the pod, so it outlasts a restart of vLLM or of the gate."""
+    """The verdict is saved on a volume of the pod, so it survives a restart of vLLM or of the gate."""
 
     def __init__(self, state: Path, override: Path) -> None:
         self.file, self._override = state / "verdict.json", override
@@ -59,7 +59,7 @@ class Gate:
     def _attempt(self, url: str) -> GateVerdict:
         self.file.unlink(missing_ok=True)
         ended = subprocess.run([sys.executable, "-m", f"{__package__}.gate_attempt", url, str(self.file)], check=False)
-        return self._saved() or GateVerdict("undecided", f"The test itself broke, with exit code {ended.returncode}.")
+        return self._saved() or GateVerdict("undecided", f"The test itself crashed, with exit code {ended.returncode}.")
 
     def _saved(self) -> GateVerdict | None:
         try:
@@ -82,7 +82,7 @@ def _announcement(verdict: GateVerdict) -> str:
         return f"GATE: opened by hand. This pod takes traffic, although it failed. {verdict.cause}"
     return (
         f"GATE: held. This pod takes no traffic. {verdict.cause}\n"
-        f"Apply a sound recipe, or delete the pod to test again. To let it serve as it is: "
+        f"Apply a corrected recipe, or delete the pod to test again. To let it serve as it is: "
         f"kubectl annotate pod {verdict.pod} {OVERRIDE_ANNOTATION}={OPEN}"
     )
 
@@ -104,7 +104,7 @@ def _serve(gate: Gate, host: str, port: int) -> None:
             self.wfile.write(f"{body}\n".encode())
 
         def log_message(self, *_: object) -> None:
-            """The kubelet's probes would bury the verdict."""
+            """Logs nothing, since the kubelet's probes would fill the log."""
 
     class Listener(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -115,7 +115,7 @@ def _serve(gate: Gate, host: str, port: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("specrecipe_probe.gate", description=__doc__)
     add = parser.add_argument
-    add("--url", required=True, help="the root of the server in this pod")
+    add("--url", required=True, help="the root URL of the server in this pod")
     add("--host", required=True)
     add("--port", type=int, required=True)
     add("--state", type=Path, required=True, help="a folder that lasts as long as the pod")

@@ -1,4 +1,4 @@
-"""One attempt of the gate: a short smoke test of the server in this pod, judged by the pod's own list of checks."""
+"""One attempt of the gate: a short smoke test of the server in this pod, judged by the checks that the pod lists."""
 
 import math
 import os
@@ -34,7 +34,7 @@ _MOST_OUTPUT_TOKENS = 2000
 
 class _GateRun(ProbeRun):
     async def steps(self, wait: float) -> None:
-        """The plain prompts warm the server up, and can be audited whatever the recipe's own requests ask for."""
+        """The plain prompts warm the server up, and can be audited whatever fields the recipe's requests have."""
         await self.meet_server(wait)
         client, (concurrency,) = self.meter.client, self.settings.load.concurrency
         plain = {"plain": True, "room": min(_PLAIN_TOKENS, (self.visit.context or 2**31) // 4)}
@@ -55,7 +55,7 @@ class _GateRun(ProbeRun):
         await self.meter.read()
 
     def _more_to_audit(self, audited_together: int) -> list[Prompt]:
-        """Where the audit is in doubt, or has seen no real batch. It may ask for each of their tokens again."""
+        """More prompts, if the audit is in doubt or saw only a small batch. Each token may cost another to audit."""
         if not self.found.audit:
             return []
         status = self.found.audit.check().status
@@ -66,7 +66,7 @@ class _GateRun(ProbeRun):
 
 
 def judge_pod(url: str, variables: Mapping[str, str], on_event: OnEvent) -> Result:
-    """Prompts that cannot be used are no fault of the pod's, which may be the replacement of one that passed."""
+    """Unusable prompts must not hold the pod back: it may be replacing one that passed."""
     gate = GateSettings.model_validate_json(variables[SETTINGS_VARIABLE])
     if gate.format != 1 or set(gate.checks) - set(GATE_CHECKS):
         raise InputError("The pod's settings are newer than the gate's code.", "Apply the whole rendered folder.")
@@ -86,7 +86,7 @@ def judge_pod(url: str, variables: Mapping[str, str], on_event: OnEvent) -> Resu
     load = {"requests": requests, "concurrency": min(gate.concurrency, requests), "floors": {}}
     gate = gate.model_copy(update=load)
     result = _judge(url, gate, Findings(gate.for_the_probe(), None), _STAND_INS, on_event)
-    message = f"{trouble} The gate sent prompts of its own instead, and held no floor."
+    message = f"{trouble} The gate sent built-in prompts instead, and checked no acceptance floor."
     return result.model_copy(
         update={"checks": [*result.checks, Check(name="workload", status="warn", message=message)]}
     )
@@ -96,7 +96,7 @@ def _own_prompts(gate: GateSettings, variables: Mapping[str, str]) -> list[Promp
     if gate.workload:
         return load_workload(Path(gate.workload)).prompts
     if PROMPTS_VARIABLE not in variables:
-        raise InputError("The recipe's prompts could not go into the pod template.")
+        raise InputError("The recipe's prompts could not be embedded in the pod template.")
     return parse_workload(variables[PROMPTS_VARIABLE].encode(), "prompts.jsonl").prompts
 
 
@@ -107,7 +107,7 @@ def _judge(url: str, gate: GateSettings, found: Findings, prompts: list[Prompt],
 
     result = conclude(found, start, math.inf)
     if result.complete and any(check.name in FLOOR_CHECKS and check.status == "undecided" for check in result.checks):
-        # A floor takes the place of the test for useless drafts, and this one has decided nothing.
+        # A floor replaces the test for useless drafts. This floor is undecided, so that test applies after all.
         bare = replace(found, settings=found.settings.without_limits(FLOOR_CHECKS, "")).result()
         useless = [check for check in bare.problems if check.name == "speculation" and check not in result.checks]
         kept = [check for check in result.checks if not (useless and check.name == "speculation")]
@@ -120,13 +120,13 @@ def _judge(url: str, gate: GateSettings, found: Findings, prompts: list[Prompt],
 
 
 def _as_gated(check: Check, gate: GateSettings) -> Check:
-    """A floor holds a pod only when the whole interval lies under it. Another attempt would only be another draw."""
+    """A floor holds a pod back only if the whole interval is under it. A retry would be no more precise."""
     if check.name in FLOOR_CHECKS and check.status == "undecided":
         return check.model_copy(update={"status": "warn", "remedy": "`specrecipe smoke` measures it more closely."})
     if check.name not in gate.checks and check.status in ("fail", "undecided"):
         return check.model_copy(update={"status": "warn"})
     if check.name == "audit" and check.status == "skip":
-        remedy = "Let the server give log-probabilities, or add audit to smoke.skip."
+        remedy = "Allow the server to return log-probabilities, or add audit to smoke.skip."
         return check.model_copy(update={"status": "undecided", "remedy": remedy})
     return check
 

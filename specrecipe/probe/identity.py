@@ -11,26 +11,26 @@ from packaging.version import InvalidVersion, Version
 from ..base.errors import FaultError
 from ..base.result import Check, Result, Server
 from ..base.settings import Settings
-from .client import ServerClient, refusal
+from .client import UNTRUSTED, ServerClient, refusal
 
 _REDEPLOY = "Deploy this recipe, or test the server with the recipe that it came from."
+_TRUST_IT = "Set SSL_CERT_FILE to the CA bundle, use a host name that the certificate covers, or renew it."
 
 
 async def wait_until_ready(client: ServerClient, seconds: float) -> None:
     deadline, pause = time.monotonic() + seconds, 0.05
     while True:
         status, text = await client.get("/health", max(min(deadline - time.monotonic(), 10), 2))
-        # A gateway may not route /health; the next request then tells.
+        # A gateway may not route /health; the next request then shows whether the server is up.
         if 0 < status < 500 and status != 429:
             return
         if time.monotonic() >= deadline:
             reason = f"/health answered {status}" if status else text
-            raise FaultError(
-                "unreachable",
-                f"{client.url} was not ready within {seconds:g} s: {reason}.",
-                "Check the address and the server's log, or allow longer with --wait.",
-                failed=False,
-            )
+            message = f"{client.url} was not ready within {seconds:g} s: {reason}."
+            remedy = "Check the address and the server's log, or allow longer with --wait."
+            if reason.startswith(UNTRUSTED):
+                message, remedy = f"{client.url} cannot be tested: {reason}.", _TRUST_IT
+            raise FaultError("unreachable", message, remedy, failed=False)
         await asyncio.sleep(min(pause := min(2 * pause, 2), deadline - time.monotonic()))
 
 
@@ -79,10 +79,10 @@ def server_checks(server: Server, settings: Settings, baseline: Result | None) -
 
 def _compare(name: str, seen: object, wanted: object, same: bool) -> Check:
     if seen is None:
-        return Check(name=name, status="skip", message="Not checked: the server does not say.")
+        return Check(name=name, status="skip", message="Not checked: the server does not report it.")
     if same:
         return Check(name=name, status="pass", message=str(seen))
-    message = f"The server has {seen}, and the recipe {wanted}."
+    message = f"The server has {seen}, but the recipe has {wanted}."
     return Check(name=name, status="fail", message=message, remedy=_REDEPLOY)
 
 
@@ -92,12 +92,12 @@ def _context(server: Server, settings: Settings, before: Server | None) -> Check
         message = f"{seen} tokens. Not checked: the recipe has no target.max_model_len."
         return Check(name="context", status="skip", message=message)
     if seen and wanted and seen < wanted and settings.deployment.speculation:
-        return Check(
-            name="context",
-            status="fail",
-            message=f"The context has shrunk from {wanted} tokens to {seen}.",
-            remedy=f"Use a drafter with a longer context, or set target.max_model_len: {seen}.",
+        message = f"The context has shrunk from {wanted} tokens to {seen}."
+        fix = (
+            "Check the server's --max-model-len" if settings.drafts_by_lookup else "Use a drafter with a longer context"
         )
+        remedy = f"{fix}, or set target.max_model_len: {seen}."
+        return Check(name="context", status="fail", message=message, remedy=remedy)
     same = seen == wanted or not settings.max_model_len
     return _compare("context", seen and f"{seen} tokens", wanted, same)
 
@@ -111,7 +111,7 @@ def _same_model(root: str, model: str) -> bool:
 
 
 def _same_release(seen: str, wanted: str) -> bool:
-    """Whatever the build: 0.35.0+rocm is 0.35.0."""
+    """Ignores the build: 0.35.0+rocm is 0.35.0."""
     try:
         return Version(Version(seen).public) == Version(Version(wanted).public)
     except InvalidVersion:

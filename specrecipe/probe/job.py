@@ -1,4 +1,4 @@
-"""The Job's command: test a server, or each replica, with the files that lie beside this one."""
+"""The Job's command: test a server, or each replica, with the settings and prompts in this folder."""
 
 import argparse
 import contextlib
@@ -38,7 +38,7 @@ def main(argv: list[str] | None = None, folder: Path = Path(__file__).parent) ->
         code, summary = EXIT_CODES["fail"], f"FAILED: {error.message} {error.remedy}"
     except Exception:
         print(safe_to_log(traceback.format_exc()), file=sys.stderr)
-        code, summary = EXIT_CODES["undecided"], "NO VERDICT: the smoke test itself broke."
+        code, summary = EXIT_CODES["undecided"], "NO VERDICT: the smoke test itself crashed."
     if summary or len(results) > 1:
         print(summary or short_text(results), flush=True)
     with contextlib.suppress(OSError):
@@ -51,10 +51,10 @@ def main(argv: list[str] | None = None, folder: Path = Path(__file__).parent) ->
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("specrecipe_probe", description=__doc__)
     add = parser.add_argument
-    add("--url", required=True, help="the server's root")
+    add("--url", required=True, help="the server's root URL")
     add("--replicas", type=int, help="test every address of the URL's host, once it has this many")
-    add("--gates", help="the pods' gates, under a host that lists those too that are not ready")
-    add("--autoscaled", action="store_true", help="pass over a replica that is gone before its turn")
+    add("--gates", help="the URL of the pods' gates; its host must also list pods that are not ready")
+    add("--autoscaled", action="store_true", help="skip a replica that is gone before its turn")
     add("--wait", type=float, default=WAIT_SECONDS, help="seconds to wait for the server")
     add("--print-result", action="store_true", help="also print each result as a line of JSON")
     add("--termination-log", type=Path, help="where the summary goes (/dev/termination-log)")

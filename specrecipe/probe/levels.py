@@ -1,4 +1,4 @@
-"""From requests to a level's figures, and from figures to a verdict on each limit."""
+"""Computes the figures of a concurrency level from its requests, and judges them against each limit."""
 
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -10,12 +10,13 @@ from ..base.settings import Settings
 from ..base.summary import show
 
 _BASELINE_ERROR = 0.015
+LOOKUP_REMEDY = "This method helps only where answers repeat earlier text. Check the workload, or try another method."
 
 
 def summarise(level: Level, baseline: Level | None = None) -> Level:
     """The level with its figures worked out from its samples."""
     samples = level.samples
-    # Where a schedule stops drafting, the few drafts of a round's tail say nothing of the level.
+    # If the schedule drafts nothing at this level, the few drafts at the end of a round are no fair sample.
     drafts = drafts_of(samples) if level.proposal_length else []
     steps = sum(each.steps for each in drafts)
     positions = zip_longest(*(each.by_position for each in drafts), fillvalue=0)
@@ -50,14 +51,16 @@ def limit_checks(level: Level, settings: Settings, baseline: Level | None) -> It
     for limit, bound in bounds.items():
         status, message, remedy = _judge(limit, bound, level, baseline)
         if status in ("fail", "undecided") and limit.measures == "acceptance" and length_is_open:
-            message += " The pipeline's batches may fall in rows of different lengths."
+            message += " With pipeline parallelism, the batches may fall in schedule rows of different lengths."
             status, remedy = "skip", one_row_remedy(settings, level)
+        if status == "fail" and limit.measures == "acceptance" and settings.drafts_by_lookup:
+            remedy = LOOKUP_REMEDY
         if status == "fail" and settings.deployment.speculation is None and limit.measures == "speed":
             remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
         yield Check(name=limit.key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
     ungated = SPEEDUP not in bounds
     if ungated and level.proposal_length and level.speedup and level.speedup.high < 1 and not level.other_traffic:
-        message = f"Speculation slows the server down: {show(level.speedup)}. No min_speedup gates this."
+        message = f"Speculation slows the server down: {show(level.speedup)}. Set min_speedup to make this a failure."
         yield Check(
             name="speedup", status="warn", message=message, remedy=SPEEDUP.remedy, concurrency=level.concurrency
         )
@@ -82,7 +85,7 @@ def wants_more(level: Level, settings: Settings) -> bool:
 
 
 def _too_rough_for_a_baseline(level: Level) -> bool:
-    """A later run cannot narrow its baseline's interval. A run of a few requests is left rough, as it asked."""
+    """A later run cannot narrow the baseline's interval. A run that asked for few requests is not extended."""
     speed = level.tokens_per_second
     return speed is not None and level.requests >= 32 and speed.standard_error > _BASELINE_ERROR * speed.value
 
@@ -109,9 +112,9 @@ def _judge(limit: Limit, bound: float, level: Level, baseline: Level | None) -> 
         return "skip", f"{message}, but the server had other traffic.", "Repeat when it is idle."
     if limit.depends_on_load and level.client_bound:
         message += ", but the client was the bottleneck."
-        return "undecided", message, "Give the smoke test a faster core of its own."
+        return "undecided", message, "Give the smoke test a faster, dedicated CPU core."
     if side == "undecided":
-        remedy = f"Raise smoke.requests or smoke.max_rounds, or move the {kind} away."
+        remedy = f"Raise smoke.requests or smoke.max_rounds, or move the {kind} further from this figure."
         return side, f"{message} after {level.requests} requests.", remedy
     return side, f"{message}.", limit.remedy
 

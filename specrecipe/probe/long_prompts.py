@@ -1,4 +1,4 @@
-"""Checks with a long prompt of our own: alone, beside short ones, and again for the prefix cache."""
+"""Checks that send a long built-in prompt: alone, beside short ones, and again for the prefix cache."""
 
 import random
 import uuid
@@ -16,9 +16,9 @@ from .visit import UNCONSTRAINED, Visit, skipped, skipped_if_refused
 # Each is one token in the common vocabularies, so a count of words is a count of tokens.
 _FILLER = "the old man and his dog went down to see a small boat on that wide river at night"
 _ANSWER_TOKENS = 64
-_SHORT_PROMPTS, _MIXED_CONCURRENCY = 6, 4
+SHORT_PROMPTS, _MIXED_CONCURRENCY = 6, 4
 _PREFIX_TOKENS = 8192
-# A drafter gives the last block up, and a linear-attention model has blocks of thousands of tokens.
+# With a drafter, the last block is not reused. A linear-attention model has blocks of thousands of tokens.
 _FEWEST_BLOCKS, _USUAL_BLOCK = 3, 16
 
 
@@ -43,12 +43,14 @@ async def alone(visit: Visit, levels: list[Level]) -> tuple[Check, list[Exchange
 
 
 async def beside_short(visit: Visit, long: Prompt) -> tuple[Check, list[Exchange]]:
-    """The first short requests join its prefill, and the later ones its answer."""
+    """The first short requests run during the prefill of the long prompt, and the later ones during its answer."""
     name = "long-beside-short"
-    short = [Prompt.asking(f"Explain how to add {n} and {7 * n + 12}.") for n in range(_SHORT_PROMPTS)]
+    short = [Prompt.asking(f"Explain how to add {n} and {7 * n + 12}.") for n in range(SHORT_PROMPTS)]
     fields = {**UNCONSTRAINED, "max_tokens": _ANSWER_TOKENS}
     try:
-        exchanges = await visit.send("Sending it beside short ones", [long, *short], _MIXED_CONCURRENCY, fields)
+        exchanges = await visit.send(
+            "Sending the long prompt beside short ones", [long, *short], _MIXED_CONCURRENCY, fields
+        )
     except FaultError as fault:
         return skipped_if_refused(name, fault, "With short requests beside a long one"), []
     message = f"{len(short)} short requests were answered beside the long one."
@@ -56,13 +58,13 @@ async def beside_short(visit: Visit, long: Prompt) -> tuple[Check, list[Exchange
 
 
 async def prefix_cache(visit: Visit, baseline: Result | None) -> tuple[Check, float | None, list[Exchange]]:
-    """Also the prompt's cached share, and the answer after it. Some models cache a prefix only when it comes again."""
+    """Also returns the cached share and the answer. Some models cache a prefix only the second time they see it."""
     name = "prefix-cache"
     prompts = [_long_prompt(min(_words(visit), _PREFIX_TOKENS))]
     fields = {**UNCONSTRAINED, "max_tokens": 1, "cache_salt": uuid.uuid4().hex}
     start = await visit.meter.read()
     if start is None or start.cache is None:
-        return skipped(name, "one replica's /metrics do not report the prefix cache"), None, []
+        return skipped(name, "it needs the prefix cache counters from the /metrics of a single replica"), None, []
     if min(_words(visit), _PREFIX_TOKENS) < _FEWEST_BLOCKS * (start.cache.block_size or _USUAL_BLOCK):
         return skipped(name, f"the long prompt is shorter than {_FEWEST_BLOCKS} blocks of the cache"), None, []
     # The engines of one server each have a cache, and take requests in turn.
@@ -76,7 +78,7 @@ async def prefix_cache(visit: Visit, baseline: Result | None) -> tuple[Check, fl
     except FaultError as fault:
         return skipped_if_refused(name, fault, "On a repeated prompt"), None, []
     if not (before and after and before.cache and after.cache):
-        return skipped(name, "one replica's /metrics do not report the prefix cache"), None, []
+        return skipped(name, "it needs the prefix cache counters from the /metrics of a single replica"), None, []
     asked, hits = after.cache.queries - before.cache.queries, after.cache.hits - before.cache.hits
     usual = baseline.cached_share if baseline else None
     if not asked and not usual:

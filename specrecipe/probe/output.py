@@ -1,4 +1,4 @@
-"""Is the output sound, and is it what the model writes without speculation?"""
+"""Is the output intact, and is it what the model writes without speculation?"""
 
 import math
 import re
@@ -23,14 +23,15 @@ KNOWN_ANSWERS = {
     "Which month comes after September?": "October",
     "What is the chemical symbol for gold?": "Au",
 }
-_FLAWED_SHARE = 0.2
-_DRIFT_SHARE_OF_MARGIN = 0.2
+KNOWN_ANSWERS_LOST = 3  # fewer correct answers than in the baseline, to fail
+FLAWED_SHARE = 0.2
+DRIFT_SHARE_OF_MARGIN = 0.2
 _FEWEST_TOKENS_FOR_DRIFT = 16
 CORRUPT = "Do not deploy. Try another attention backend, method or vLLM version."
 
 
 def text_check(levels: list[Level], baseline: Result | None) -> Check:
-    """Models do loop now and then, so it takes a fifth of a level more than in a sound baseline."""
+    """Healthy models loop now and then, so the flawed share must exceed the baseline's by FLAWED_SHARE."""
     baseline = None if baseline is None or baseline.output_corrupt else baseline
 
     def excess(level: Level) -> float:
@@ -41,13 +42,13 @@ def text_check(levels: list[Level], baseline: Result | None) -> Check:
     flaws = Counter(sample.flaw for sample in worst.samples if sample.flaw)
     if not flaws:
         count = sum(level.requests for level in levels)
-        message = f"None of {count} answers is empty, looping or garbled, other than as the target writes it."
+        message = f"None of {count} answers is empty, looping or garbled, except where the target itself writes that."
         return Check(name="text", status="pass", message=message)
     kinds = ", ".join(f"{count} {flaw}" for flaw, count in flaws.most_common())
     message = f"Of {worst.requests} answers at concurrency {worst.concurrency}: {kinds}."
-    if excess(worst) >= _FLAWED_SHARE and flaws.total() > 1:
+    if excess(worst) >= FLAWED_SHARE and flaws.total() > 1:
         return Check(name="text", status="fail", message=message, remedy=CORRUPT)
-    return Check(name="text", status="warn", message=message, remedy="Read some answers.")
+    return Check(name="text", status="warn", message=message, remedy="Read some of the server's answers.")
 
 
 def knows(question: Prompt, reply: Reply) -> bool:
@@ -57,7 +58,7 @@ def knows(question: Prompt, reply: Reply) -> bool:
 
 def known_answers_check(share: float, floor: float | None, baseline: Result | None) -> Check:
     total = len(KNOWN_ANSWERS)
-    message = f"{round(share * total)} of {total} easy questions were answered rightly"
+    message = f"{round(share * total)} of {total} easy questions were answered correctly"
     before = baseline.known_answers if baseline else None
     status: Status = "pass"
     remedy = ""
@@ -65,10 +66,10 @@ def known_answers_check(share: float, floor: float | None, baseline: Result | No
         status, message, remedy = "fail", f"{message}, below the floor of {floor:g}", CORRUPT
     elif before is not None:
         message += f", and {round(before * total)} without speculation"
-        if before - share >= 3 / total:
+        if before - share >= KNOWN_ANSWERS_LOST / total:
             status, remedy = "fail", CORRUPT
     if status == "pass" and floor is None and share <= 0.5:
-        status, remedy = "warn", "Read some answers. smoke.expect.min_known_answers gates this."
+        status, remedy = "warn", "Read some answers. Set smoke.expect.min_known_answers to make this a failure."
     return Check(name="known-answers", status=status, message=f"{message}.", remedy=remedy)
 
 
@@ -102,16 +103,16 @@ def _rivals(entry: dict[str, Any]) -> dict[str, float]:
 
 
 def broken_baseline_check(baseline: Result) -> Check | None:
-    """Neither a likeness to broken output nor a difference from it says anything."""
+    """A comparison with broken output proves nothing, whether the two agree or not."""
     if not baseline.output_corrupt:
         return None
-    message = "The baseline's own output failed its checks, so it cannot be compared with."
+    message = "The baseline's own output failed its checks, so nothing can be compared with it."
     remedy = "Fix the server with speculation off, and save a new baseline."
     return Check(name="unchanged-output", status="undecided", message=message, remedy=remedy)
 
 
 def unchanged_check(answers: list[Answer], baseline: list[Answer], margin: float) -> Check:
-    """Two answers may part at a near-tie, which rounding can tip. Nothing else may differ."""
+    """Answers may diverge only at a near-tie: two tokens so close in probability that rounding can pick either."""
     before = {(answer.prompt, answer.concurrency): answer for answer in baseline}
     pairs = [(before[key], a) for a in answers if (key := (a.prompt, a.concurrency)) in before]
     shared = [_common_length(old.tokens, new.tokens) for old, new in pairs]
@@ -129,21 +130,21 @@ def unchanged_check(answers: list[Answer], baseline: list[Answer], margin: float
 
     if not pairs or any(bool(old.tokens) != bool(new.tokens) and old.text and new.text for old, new in pairs):
         message = "The baseline and this run have no log-probabilities in common."
-        return check("undecided", message, "Measure both again, or add it to smoke.skip.")
+        return check("undecided", message, "Measure both again, or add unchanged-output to smoke.skip.")
     if corrupt:
         message = (
-            f"{len(corrupt)} of {len(pairs)} greedy answers leave the baseline's at no near-tie: "
+            f"{len(corrupt)} of {len(pairs)} greedy answers differ from the baseline by more than rounding explains: "
             f"{_contrast(*corrupt[0])}."
         )
         return check("fail", message, CORRUPT)
-    if len(drift) >= _FEWEST_TOKENS_FOR_DRIFT and mean_drift > _DRIFT_SHARE_OF_MARGIN * margin:
+    if len(drift) >= _FEWEST_TOKENS_FOR_DRIFT and mean_drift > DRIFT_SHARE_OF_MARGIN * margin:
         message = f"The same tokens' log-probabilities differ by {mean_drift:.2f} on average."
         return check("fail", message, "Check that both servers load the same weights.")
     if any(old.text != new.text and not old.tokens for old, new in pairs):
         message = "Answers differ, and the server gave no log-probabilities to judge them by."
-        return check("undecided", message, "Name vLLM itself rather than a proxy.")
+        return check("undecided", message, "Test vLLM directly, not through a proxy.")
     message = f"{len(pairs) - len(parted)} of {len(pairs)} greedy answers are identical"
-    ties = f"; {len(parted)} part at a near-tie" if parted else ""
+    ties = f"; {len(parted)} diverge at a near-tie" if parted else ""
     return check("pass", f"{message}{ties} ({len(drift)} tokens compared).")
 
 

@@ -1,4 +1,4 @@
-"""The replicas behind a headless Service, each under an address of its own."""
+"""The replicas behind a headless Service, each with its own address."""
 
 import http.client
 import socket
@@ -17,7 +17,7 @@ _GATE_SECONDS = 5
 def replica_urls(url: str, count: int, wait: float, gates: str | None, on_event: OnEvent) -> list[str]:
     """Every address of the URL's host, once there are `count`: a pod is listed when ready.
 
-    `gates` lists the same pods from their start, so that one which is held ends the wait.
+    `gates` lists the same pods from their start, so that a failed gate ends the wait.
     """
     deadline, doubts = time.monotonic() + wait, set()
     while True:
@@ -32,14 +32,14 @@ def replica_urls(url: str, count: int, wait: float, gates: str | None, on_event:
             return urls
         if time.monotonic() >= deadline:
             message = f"{len(urls)} of {count} replicas were ready at {url} after {wait:g} s."
-            remedy = "See why the others are not: kubectl describe pods."
+            remedy = "See why the others are not ready: kubectl describe pods."
             raise FaultError("replicas", " ".join([message, *map(_doubt, holding[:1])]), remedy, failed=False)
         time.sleep(max(min(1, deadline - time.monotonic()), 0))
 
 
 def _held(verdict: GateVerdict) -> FaultError:
     remedy = (
-        f"Its whole report: kubectl logs {verdict.pod} -c gate. Apply a sound recipe, or let the pod serve as it is: "
+        f"Full report: kubectl logs {verdict.pod} -c gate. Apply a corrected recipe, or let the pod serve as it is: "
         f"kubectl annotate pod {verdict.pod} {OVERRIDE_ANNOTATION}={OPEN}"
     )
     return FaultError("gate", printable(f"Pod {verdict.pod} is held. {verdict.cause}"), remedy, failed=True)

@@ -47,7 +47,7 @@ class Reply:
 
     @cached_property
     def flaw(self) -> str | None:
-        """Ask only when the answer is whole."""
+        """Cached, so read it only once the answer is complete."""
         return flaw_in(self.text)
 
     @property
@@ -74,7 +74,7 @@ class Reply:
             raise FaultError(
                 "stream",
                 "A stream ended without `usage`, so its tokens cannot be counted.",
-                "Name vLLM itself, or a proxy that passes `stream_options` on.",
+                "Test vLLM directly, or through a proxy that forwards `stream_options`.",
                 failed=False,
             )
         self.ended = time.perf_counter()
@@ -126,7 +126,7 @@ class Reply:
             self.calls[call.get("index", 0)] = [before[0] + name, before[1] + arguments]
             part += name + arguments
         if part:
-            self.parts.append(part + "")  # only text can be added to text
+            self.parts.append(part + "")  # raises TypeError unless it is text
             self.part_ends.append(len(self.token_ids))
         if logprobs := choice.get("logprobs"):
             self.logprobs += logprobs["content"] or ()

@@ -21,7 +21,7 @@ _CLIENT_BOUND_SECONDS = 2
 
 
 class Meter:
-    """Reads one server's counters through a run, and notices when they stop being its own."""
+    """Reads a server's counters during a run, and notices a restart or several replicas behind one URL."""
 
     def __init__(self, client: ServerClient) -> None:
         self.client = client
@@ -54,11 +54,13 @@ class Meter:
     def warnings(self) -> Iterator[Check]:
         if self.shared_url:
             message = "The counters miss some requests, as when several replicas share the address."
-            remedy = "Name one replica: a restart or other traffic cannot be seen from here."
+            remedy = "Test a single replica. At this address, a restart or other traffic cannot be detected."
             yield Check(name="replicas", status="warn", message=message, remedy=remedy)
         if retries := self.client.retries:
             message = f"{retries} refusals (429, 502, 503 or 504) were retried, and the wait counts against speed."
-            yield Check(name="retries", status="warn", message=message, remedy="Look at what stands before vLLM.")
+            yield Check(
+                name="retries", status="warn", message=message, remedy="Check the proxy or gateway in front of vLLM."
+            )
 
     async def _explain_break(self, counters: Counters) -> None:
         """After a restart the readings agree again. Behind a load balancer they keep jumping."""
@@ -69,7 +71,7 @@ class Meter:
             counters = following or counters
         raise FaultError(
             "restart",
-            "The server restarted during the run: its counters began again.",
+            "The server restarted during the run: its counters were reset.",
             "Read the log of the server that died (kubectl logs --previous).",
             failed=True,
         )
@@ -145,9 +147,9 @@ class Round:
 
 
 def throughput_shares(batch: Batch) -> list[tuple[float, float]]:
-    """Each request's tokens and its part of the server's time, while the load was full.
+    """Each request's tokens and its share of the server's time, counted only while every stream was busy.
 
-    With fewer than two requests a stream there is no steady state, and the whole round counts.
+    With fewer than two requests per stream there is no steady state, and the whole round counts.
     """
     replies = [reply for _, reply in batch.finished]
     if not replies:
@@ -196,7 +198,7 @@ def _fractions(weights: list[int]) -> list[float]:
 
 
 def _busy_seconds() -> float:
-    """Time on a core, plus time waiting for one where Linux tells, as under a CPU limit."""
+    """Time on a core, plus time spent waiting for one (as under a CPU limit) if Linux reports it."""
     try:
         waiting = int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
     except (OSError, ValueError, IndexError):

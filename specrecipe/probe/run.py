@@ -39,7 +39,7 @@ def run_probe(
     wait: float = WAIT_SECONDS,
     alive: Callable[[], bool] = lambda: True,
 ) -> Result:
-    """Measure and judge. A fault of the server's is part of the result, never an exception."""
+    """Measure and judge. A server fault is part of the result, never an exception."""
     if settings.load.workload_digest is None:
         settings = settings.model_copy(update={"load": settings.load.of(workload)})
     for note in (workload.summary, *workload.notes):
@@ -101,7 +101,7 @@ class ProbeRun:
         self.own_replies: list[Reply] = []
 
     async def steps(self, wait: float) -> None:
-        """What may take a faulty server down comes last, so that all else is known by then."""
+        """Checks that may crash a faulty server come last, so that the other results are known by then."""
         found, visit = self.found, self.visit
         await self.meet_server(wait)
         for concurrency in self.settings.load.concurrency:
@@ -170,7 +170,7 @@ class ProbeRun:
             return
         self.on_event(Stage("Auditing the answers"))
         await audit.run(self.on_event, context=self.visit.context, caches=self._caches_prefixes())
-        # A target that fails our own easy prompts is broken itself, and its agreement excuses nothing.
+        # A target that fails the easy built-in prompts is itself broken, so its agreement cannot excuse a flaw.
         if 2 * sum(bool(reply.flaw) for reply in self.own_replies) < len(self.own_replies):
             audit.excuse_flaws()
 
@@ -205,13 +205,13 @@ class ProbeRun:
         level = self.found.level(concurrency)
         if drafting.seems_to_decay(self.settings, level) and not self.settings.remembers_answers:
             self.on_event(Stage(f"Concurrency {concurrency}: the first prompts again, as acceptance fell"))
-            early = list(itertools.islice(self._prompts_for(concurrency), drafting.early_part(level)))
+            early = list(itertools.islice(self._prompts_for(concurrency), drafting.early_request_count(level)))
             repeat = Round(self.meter, Batch(early, concurrency))
             await repeat.run(self.on_event)
             self.found.repeats[concurrency] = repeat.samples()
 
     def _prompts_for(self, concurrency: int) -> Iterator[Prompt]:
-        """Every level gets the same prompts, but for a method that would remember them."""
+        """Every level gets the same prompts, unless the method would remember their answers."""
         if not self.settings.remembers_answers:
             return itertools.cycle(self.prompts)
         load = self.settings.load
@@ -219,12 +219,16 @@ class ProbeRun:
         before = sum(weight for level, weight in weights.items() if level < concurrency)
         start, end = (len(self.prompts) * n // sum(weights.values()) for n in (before, before + weights[concurrency]))
         if end - start < max(concurrency, 2):
-            message = f"Suffix decoding remembers answers, and {len(self.prompts)} prompts are too few not to repeat."
-            raise FaultError("workload", message, "Give a prompt for each request of each level.", failed=False)
+            message = (
+                f"Suffix decoding remembers answers, and {len(self.prompts)} prompts are too few to avoid repeats."
+            )
+            raise FaultError(
+                "workload", message, "Give smoke.workload a prompt for each request of each level.", failed=False
+            )
         return iter(self.prompts[start:end])
 
     async def _record_answers(self) -> None:
-        """Apart from the timed rounds, since log-probabilities slow the server down."""
+        """Runs apart from the timed rounds, since log-probabilities slow the server down."""
         load = self.settings.load
         known = {answer.prompt for answer in self.baseline.answers} if self.baseline else None
         prompts = self.prompts[: min(_COMPARED_PROMPTS, load.requests_at(1))]

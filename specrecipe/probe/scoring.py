@@ -1,4 +1,4 @@
-"""Asking the server what its target makes of some tokens. A prefill is the target's alone: no draft touches it."""
+"""Asks the server how likely its target finds some tokens. This uses a prefill, which involves no drafts."""
 
 import math
 import uuid
@@ -17,7 +17,7 @@ PENALTY_TOKENS = 128
 
 
 class UnscoredError(InputError):
-    """The server is alive, and does not give this score."""
+    """The server is alive, but does not return this score."""
 
 
 class Scorer:
@@ -29,7 +29,7 @@ class Scorer:
         self.stop_tokens: set[int] = set()  # those that have been seen to end an answer
 
     async def sequence(self, ids: Sequence[int], start: int, *, sampled: bool) -> list[Score]:
-        """Every token from `start` on, in one request. It takes memory for each token, and has been wrong under MTP."""
+        """Scores all tokens from `start` in one request. This takes memory per token, and has been wrong with MTP."""
         choice = await self._ask(ids, prompt_logprobs=_LISTED if sampled else 1)
         with _readable():
             rows = zip(ids[start:], choice["prompt_logprobs"][start:], strict=True)
@@ -38,7 +38,7 @@ class Scorer:
             ]
 
     async def next_token(self, prefix: Sequence[int], token: int, salt: str) -> Score:
-        """One token, as an ordinary request would choose it. `salt` keeps the answer's own cache entries out."""
+        """Scores one token as an ordinary request would. `salt` avoids the cache entries of the original answer."""
         choice = await self._ask(prefix, logprobs=_LISTED, cache_salt=salt)
         with _readable():
             score = _score(token, choice["logprobs"]["top_logprobs"][0].items(), True)
@@ -47,7 +47,7 @@ class Scorer:
             return score._replace(confirmed=True, choice=str(choice["text"]))
 
     async def applies_penalties(self, prompt: Sequence[int], room: int) -> bool:
-        """A model's generation_config.json may bring them. Greedy output then passes over the likeliest token."""
+        """A model's generation_config.json may set penalties. Greedy output then skips the likeliest token."""
 
         async def passed_over(**fields: Any) -> int:
             choice = await self._ask(

@@ -7,9 +7,9 @@ from .levels import drafts_of, one_row_remedy
 
 # A request may go without drafts for a step, as when it has just joined the batch.
 _SPARE_STEPS = 1
-_MOST_UNDRAFTED = 0.1
-# Under either of these, drafting costs more than it gives: accepted tokens for a step, and for a drafted token.
-_LEAST_PER_STEP, _LEAST_RATE = 0.1, 0.02
+MOST_UNDRAFTED = 0.1
+# Under either of these, drafting costs more than it gives: accepted tokens per step, and per drafted token.
+LEAST_PER_STEP, LEAST_RATE = 0.1, 0.02
 _UNLIKELY = 1e-3
 _STRAY_STEPS = 20  # so few drafts may all be rejected by chance
 _WRONG_DRAFTER = "Check that the drafter's weights loaded and belong to this target."
@@ -18,7 +18,7 @@ Remark = tuple[Status, str, str]
 
 
 def speculation_check(settings: Settings, levels: list[Level], observable: bool, switched_on: bool) -> Check:
-    """`observable`: the server's counters were read. `switched_on`: they are those of a server that speculates."""
+    """`observable`: the server's counters were read. `switched_on`: they show that speculation is on."""
 
     def check(status: Status, message: str, remedy: str = "") -> Check:
         return Check(name="speculation", status=status, message=message, remedy=remedy)
@@ -39,8 +39,8 @@ def speculation_check(settings: Settings, levels: list[Level], observable: bool,
     if not drafting and (switched_on or not observable):
         return check("skip", "Not checked: the answers end before anything can be drafted.", "Ask for longer answers.")
     if not drafts and not observable:
-        message = "Neither the answers nor one replica's /metrics give speculation statistics."
-        return check("undecided", message, "Name a single replica, without --disable-log-stats.")
+        message = "There are no speculation statistics in the answers, or in the /metrics of a single replica."
+        return check("undecided", message, "Test a single replica that runs without --disable-log-stats.")
     remarks = [_remark(level, speculation, settings, observable, switched_on) for level in drafting or levels]
     if found := sorted(filter(None, remarks), key=lambda remark: ("fail", "undecided", "warn").index(remark[0])):
         return check(*found[0])
@@ -62,7 +62,9 @@ def _remark(
     may_pause = _schedule_may_pause(level, speculation, settings)
     may_stop = switched_on and level.proposal_length and 0 in settings.proposal_lengths_at(level.concurrency)
     if may_stop and not accepted and steps <= _STRAY_STEPS:
-        message = f"Next to nothing was drafted {where}, where the pipeline's batches may reach a row of length 0."
+        message = (
+            f"Next to nothing was drafted {where}, where the pipeline's batches may fall in a schedule row of length 0."
+        )
         return "warn", message, one_row_remedy(settings, level)
     if not drafts:
         if not observable or (may_pause and level.other_traffic):
@@ -71,18 +73,18 @@ def _remark(
         return "fail", f"Speculation is off: the server drafted nothing {where}.", remedy
     if not accepted:
         return "fail", f"{proposed:.0f} tokens were drafted {where} and none accepted.", _WRONG_DRAFTER
-    if not may_pause and (undrafted := _undrafted_steps(level)) > _MOST_UNDRAFTED * (undrafted + steps):
+    if not may_pause and (undrafted := _undrafted_steps(level)) > MOST_UNDRAFTED * (undrafted + steps):
         message = f"{undrafted / (undrafted + steps):.0%} of the decoding steps {where} had no draft."
         return "fail", message, "Read the server's log. Behind a load balancer, test each replica by its own address."
     has_floor = any(limit.measures == "acceptance" for limit in settings.bounds_at(level.concurrency))
-    least = max(_LEAST_PER_STEP * steps, _LEAST_RATE * proposed)
+    least = max(LEAST_PER_STEP * steps, LEAST_RATE * proposed)
     if not has_floor and 1 - chance_of_at_least(round(accepted) + 1, least) < _UNLIKELY:
         return "fail", f"Only {accepted:.0f} of {proposed:.0f} drafted tokens were accepted {where}.", _WRONG_DRAFTER
     return None
 
 
 def _schedule_may_pause(level: Level, speculation: Drafting, settings: Settings) -> bool:
-    """The batch is at times smaller than the level, and larger under other traffic."""
+    """The batch is sometimes smaller than the concurrency, and larger under other traffic."""
     largest = settings.batch_sizes_at(level.concurrency)[-1]
     return any(not length and (first <= largest or level.other_traffic) for first, _, length in speculation.schedule)
 
@@ -96,5 +98,5 @@ def _undrafted_steps(level: Level) -> float:
     """vLLM does not count a step without drafts, but each gave one token. A stop string loses the statistics."""
     known = [sample for sample in level.samples if sample.drafts or not sample.ended_at_stop_string]
     left = [_steps_to_draft(s) - (s.drafts.steps + s.drafts.accepted if s.drafts else 0) for s in known]
-    # What is shared out of the counters is right only in the sum.
+    # Counts that were split among requests from the counters are exact only in total.
     return max(sum(left), 0) if level.acceptance_source == "counters" else sum(max(each, 0) for each in left)

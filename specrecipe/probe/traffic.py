@@ -72,7 +72,7 @@ async def run_watched(streams: list[Awaitable[None]], progress: Callable[[], int
 
 
 async def _watch(streams: list["asyncio.Task[None]"], progress: Callable[[], int], limit: float) -> None:
-    """A queued request may rightly wait long, so a hang is silence on every stream at once."""
+    """A queued request may wait a long time, so only silence on every stream counts as a hang."""
     pending, heard, heard_at = set(streams), 0, time.monotonic()
     while pending:
         done, pending = await asyncio.wait(pending, timeout=min(1, limit / 4), return_when=asyncio.FIRST_EXCEPTION)

@@ -31,7 +31,7 @@ class Visit:
         return await send(self.meter.client, Batch(prompts, concurrency, fields), self.on_event)
 
 
-# The recipe's own fields may force a format that leaves no room for the answer to a prompt of ours.
+# smoke.request may force a format in which a built-in prompt cannot be answered.
 UNCONSTRAINED = {"temperature": 0, "response_format": None, "structured_outputs": None}
 
 
@@ -40,7 +40,7 @@ def skipped(name: str, reason: str, remedy: str = "") -> Check:
 
 
 def skipped_if_refused(name: str, fault: FaultError, doing: str) -> Check:
-    """A server or its gateway may refuse a request of our own. Any other fault ends the run, under the check's name."""
+    """A server or its gateway may refuse a built-in request. Any other fault ends the run, under the check's name."""
     if fault.kind == BAD_REQUEST:
         return skipped(name, fault.message)
     raise FaultError(name, f"{doing}: {fault.message}", fault.remedy, failed=fault.failed) from None

@@ -12,8 +12,8 @@ Floors = dict[tuple[str, ...], float | dict[int, float]]
 def floors_from(result: Result, declared: Iterable[str] = ()) -> Floors:
     """Routes and values for `Destination.write`.
 
-    Some limits get a floor only if `declared` or judged in the run. Speed that other traffic or the client held back
-    gives none, and nor does acceptance that includes other traffic.
+    Some limits get a floor only if they are `declared` or were judged in the run. No floor is set from a speed that
+    other traffic or the client lowered, or from an acceptance figure that includes other traffic.
     """
     asked = {*declared, *(check.name for check in result.checks)}
     disturbed = any(level.disturbed for level in result.levels)

@@ -75,7 +75,7 @@ class _LocalServer:
         return self.process.poll() is None
 
     def explained(self, result: Result, settings: Settings) -> Result:
-        """With the end of the log, where the run was cut short."""
+        """Adds the end of the server's log to a result whose run was cut short."""
         if result.complete:
             return result
         status = self.process.poll()
@@ -83,14 +83,16 @@ class _LocalServer:
         text = _readable(os.pread(self.log.fileno(), _TAIL_BYTES, start))
         tail = "\n".join(text.splitlines()[-_TAIL_LINES:])
         if status is not None and result.server is None:
-            return failed_launch(settings, _launch_failure(status, text), "Mend what the log names.", tail)
+            return failed_launch(settings, _launch_failure(status, text), "Fix the error in vLLM's log.", tail)
         return result.model_copy(update={"log_tail": tail})
 
 
 @contextmanager
 def _serving(plan: Plan, more_env: dict[str, str], on_event: OnEvent) -> Iterator[_LocalServer]:
     if plan.hardware.nodes > 1:
-        raise UsageError(f"{plan.name} spans several nodes.", "Use --launch kubernetes, or --url.")
+        raise UsageError(
+            f"{plan.name} spans several nodes, so it cannot be launched locally.", "Use --launch kubernetes, or --url."
+        )
     port = free_port()
     argv = [*plan.argv, "--host", "127.0.0.1", "--port", str(port)]
     on_event(Stage("Starting vLLM"))

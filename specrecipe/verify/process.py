@@ -11,7 +11,7 @@ from typing import IO
 from specrecipe.base.errors import NoVerdictError
 
 GRACE_SECONDS = 15
-# Waits on a pipe that only this process holds, so it wakes however this process ends.
+# Kills the child's group when its input closes. Only this process holds that pipe, so it works however we exit.
 _GUARD = 'read -r _; kill -KILL -"$0"'
 
 

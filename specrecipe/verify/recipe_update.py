@@ -1,10 +1,12 @@
 """Writing what a run measured into its recipe or a site file, unless lint would refuse the result."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from specrecipe.base.errors import SpecrecipeError, UsageError
+from specrecipe.base.text import encoding_of
 from specrecipe.files import check_outputs, write_atomically
 from specrecipe.lint import lint_loaded
 from specrecipe.plan import Plan
@@ -18,6 +20,11 @@ from specrecipe.recipe.source import dotted, value_at
 
 _NEW_SITE = b"recipe: 1\nbase: true\n"
 _NAME_A_SITE = "Name the site file of your cluster, or a new file."
+_PUBLISHED_FLOOR = ("smoke", "expect", "min_accepted_length")
+# The comment with which `init` and the catalogue's recipes explain that floor.
+_PUBLISHED_COMMENT = re.compile(
+    r"(min_accepted_length:[^#\r\n]*?)[ \t]+# \d+% under the lowest published, [\d.]+[ \t]*(?![^\r\n])"
+)
 
 
 @dataclass(frozen=True)
@@ -48,9 +55,11 @@ class Destination:
         return load_whole(read_source(self.recipe) if self.site_file else source, self.sites, source)
 
     def write(self, edits: Edits) -> list[str]:
-        """Returns cautions. An error that the recipe had before, such as a stale baseline, is no obstacle."""
+        """Returns warnings. An error that the recipe already had, such as a stale baseline, does not stop the write."""
         old = self._data()
         new = edited_entry(self.path, old, self.load(), edits) if self.site_file else edited(self.path, edits)
+        if _PUBLISHED_FLOOR in edits and not self.site_file:
+            new = _without_published_comment(new)
         if errors := sorted(self._errors(new) - self._errors(old)):
             message = f"{self.path} was left as it is, because the edit would give it an error. {errors[0]}"
             remedy = "\n".join(["Fix that and run again, or set these by hand:", *described(edits)])
@@ -80,7 +89,9 @@ class Destination:
         if was_new:
             cautions.append(f"{self.path} is new. Pass it with --site from now on.")
         if self.sites and not self.site_file:
-            cautions.append("These values hold for every site. To keep them to one, use --write-to with its site file.")
+            cautions.append(
+                "These values hold for every site. To limit them to one site, use --write-to with its site file."
+            )
         return cautions
 
 
@@ -102,6 +113,14 @@ def destination_of(recipe: Path, sites: Sites, site_file: Path | None = None) ->
         message = f"{site_file} has settings of its own, and this run would measure without them."
         raise UsageError(message, f"Add --site {site_file}, or write to one of the site files that you gave.")
     return Destination(recipe, [*paths, site_file], site_file)
+
+
+def _without_published_comment(data: bytes) -> bytes:
+    """The comment is untrue of a measured floor. Every other byte stays, including a byte-order mark."""
+    codec = encoding_of(data).removesuffix("-sig")
+    if codec in ("utf-16", "utf-32"):
+        codec += "-le" if data.startswith(b"\xff\xfe") else "-be"
+    return _PUBLISHED_COMMENT.sub(r"\1", data.decode(codec)).encode(codec)
 
 
 def _is_new(path: Path) -> bool:

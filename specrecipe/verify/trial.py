@@ -1,4 +1,4 @@
-"""The two ways to a verdict: a server that already runs, or a launch after its baseline's."""
+"""The two ways to a verdict: test a running server, or launch a baseline and then the speculative server."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,7 @@ def measure_running(url: str, plan: Plan, baseline: Result | None, on_event: OnE
 def measure_with_baseline(
     launcher: Launcher, plan: Plan, on_event: OnEvent, on_baseline: Callable[[Result], None]
 ) -> Result:
-    """The speculative server's result; or the baseline's, where that leaves nothing to compare with."""
+    """Returns the result of the speculative server, or that of the baseline if the baseline is unusable."""
     on_event(Note("Launch 1 of 2: the baseline, with speculation off."))
     baseline = launcher.measure(baseline_plan(plan), None, on_event)
     if unusable_because(baseline):

@@ -12,11 +12,11 @@ from specrecipe.base.errors import NoVerdictError
 from specrecipe.render.kubernetes.metadata import Object
 
 _TIMEOUT_SECONDS = 30
-RBAC_REMEDY = "Ask for the rights in k8s/rbac/launcher.yaml of specrecipe's repository."
+RBAC_REMEDY = "Ask for the permissions in k8s/rbac/launcher.yaml of specrecipe's repository."
 
 
 class UnreachableError(NoVerdictError):
-    """The API server gave no answer, which may pass."""
+    """The API server gave no answer, which may be temporary."""
 
 
 class RefusedError(NoVerdictError):
@@ -134,4 +134,4 @@ def _remedy_for(status: int, message: str) -> str:
         return "Create the namespace, or choose another with --namespace."
     if status == HTTPStatus.FORBIDDEN and " cannot " in message:
         return RBAC_REMEDY
-    return "Change the recipe's kubernetes section to what the cluster admits."
+    return "Change the recipe's kubernetes section to what the cluster allows."

@@ -19,7 +19,7 @@ _REMEDY = "Name a working kubeconfig with --kubeconfig, and one of its contexts 
 
 
 def connect(kubeconfig: Path | None, context: str | None) -> tuple[client.ApiClient, str]:
-    """A client of our own, and the namespace that its credentials default to."""
+    """A new API client, and the namespace that its credentials default to."""
     files = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
     settings = client.Configuration()
     settings.retries = 0
@@ -53,7 +53,7 @@ def _tls_context(settings: client.Configuration) -> ssl.SSLContext:
     context = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if settings.verify_ssl else ssl.CERT_NONE)
     # Python 3.13's strict mode demands key identifiers, which the certificates of older clusters lack.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    # The kubeconfig's authority need not be a root.
+    # The kubeconfig's certificate authority need not be a root CA.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if settings.ssl_ca_cert:
         context.load_verify_locations(settings.ssl_ca_cert)

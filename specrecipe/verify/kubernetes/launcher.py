@@ -26,9 +26,9 @@ PATIENCE = Patience()
 
 
 class KubernetesLauncher:
-    """Two nodes differ by more than many a speed-up, so every launch goes where the first one went.
+    """Two nodes can differ in speed by more than speculation gains, so every launch uses the nodes of the first.
 
-    `nodes` holds that place, by rank. A caller that resumes earlier work fills it in before measuring.
+    `nodes` holds their names, by rank. A caller that resumes earlier work fills it in before measuring.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Whether any node could take the server if it were empty. Whether one is free is the scheduler's to say."""
+"""Whether any node could take the server if it were empty. The scheduler decides whether one is free."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -11,13 +11,13 @@ _NO_GPUS = "Install AMD's device plugin, or set kubernetes.placement.gpu_resourc
 _NO_LABEL = "Enable AMD's node labeller, or set kubernetes.placement.match_device_id to false."
 _REMEDIES = {
     DEVICE_ID_LABEL: ("another GPU model", "Set hardware.gpu to the model that the cluster has."),
-    COMPUTE_UNITS_LABEL: ("partitioned GPUs", "Use a node whose GPUs are whole (SPX mode)."),
+    COMPUTE_UNITS_LABEL: ("partitioned GPUs", "Use a node whose GPUs are not partitioned (SPX mode)."),
 }
 
 
 def node_problems(nodes: list[Object], plan: Plan, pinned: Collection[str]) -> Iterator[tuple[str, str]]:
     for name in sorted(set(pinned) - {node["metadata"]["name"] for node in nodes}):
-        yield f"The node {name}, which ran the earlier launches, is gone.", "Start afresh, with a new baseline."
+        yield f"The node {name}, which ran the earlier launches, is gone.", "Start again, with a new baseline."
     obstacles = [_obstacle(node, plan) for node in nodes]
     fit = [node for node, obstacle in zip(nodes, obstacles, strict=True) if obstacle is None]
     pods, gpus = plan.hardware.nodes, plan.gpus_per_node

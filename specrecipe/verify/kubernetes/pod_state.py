@@ -66,12 +66,12 @@ class PodState:
                 message = f"Node {self.node} cannot pull the image {self._image_of(container['name'])}. {cause}"
                 return NoVerdictError(message, _IMAGE_REMEDY if is_ours else f"{_PATCH_REMEDY} {_IMAGE_REMEDY}")
             if waiting.get("reason") in _CONTAINER_REASONS:
-                remedy = "Check kubernetes.secrets and .security." if is_ours else _PATCH_REMEDY
+                remedy = "Check kubernetes.secrets and kubernetes.security." if is_ours else _PATCH_REMEDY
                 return NoVerdictError(f"Pod {self.name} cannot start. {cause}", remedy)
         return None
 
     def interference(self) -> NoVerdictError | None:
-        """An end that says nothing about the recipe: eviction, preemption, a node's refusal, the deadline."""
+        """An end that is not the recipe's fault: eviction, preemption, rejection by a node, or the deadline."""
         status, disruption = self.pod["status"], self._condition("DisruptionTarget")
         if disruption.get("status") == "True" or (self.has_ended and status.get("reason")):
             cause = disruption or status
@@ -122,7 +122,7 @@ class PodState:
 
 
 def _ours(containers: list[Object]) -> Object:
-    """And not a sidecar that a webhook has added."""
+    """The server's or the probe's container, and not a sidecar that a webhook has added."""
     return next((each for each in containers if each["name"] in (SERVER_CONTAINER, SMOKE_CONTAINER)), {})
 
 

@@ -48,7 +48,7 @@ def _folders(plan: Plan) -> Iterator[Problem]:
 
 
 def _permissions(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
-    """Asked first, so that nothing is created that could not be removed."""
+    """Checked first, so that nothing is created that could not be removed."""
     groups = {"pods": "", "configmaps": ""}
     if plan.kubernetes.network_policy:
         groups["networkpolicies"] = "networking.k8s.io"
@@ -80,7 +80,7 @@ def _secrets(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
 
 
 def _fits_a_header(api_key: bytes) -> bool:
-    """vLLM takes an empty key for none, and no client can send the white space around one."""
+    """vLLM treats an empty key as no key, and no client can send white space around a key."""
     return bool(api_key) and api_key == api_key.strip()
 
 
@@ -91,15 +91,17 @@ def _claims(cluster: Cluster, plan: Plan, on_event: OnEvent) -> Iterator[Problem
     for name in filter(None, (value_at(volume, ("persistentVolumeClaim", "claimName")) for volume in volumes)):
         found = cluster.read("PersistentVolumeClaim", name)
         if found is None:
-            remedy = "Create it, or correct kubernetes.cache, .volumes or .pod_patch."
+            remedy = "Create it, or correct kubernetes.cache, kubernetes.volumes or kubernetes.pod_patch."
             yield f"There is no PersistentVolumeClaim {name} in namespace {cluster.namespace}.", remedy
         elif pods > 1 and not {"ReadWriteMany", "ReadOnlyMany"} & set(found["spec"]["accessModes"]):
-            risk = f"Deployed, up to {pods} pods mount it, and those on other nodes never start. Use ReadWriteMany."
+            risk = (
+                f"Once deployed, up to {pods} pods mount it, and those on other nodes never start. Use ReadWriteMany."
+            )
             on_event(Note(f"The claim {name} attaches to one node at a time. {risk}"))
 
 
 def _custom_resources(cluster: Cluster, plan: Plan) -> Iterator[Problem]:
-    """The trial uses none of them, but the deployment that it stands for would be refused."""
+    """The trial uses none of them, but the real deployment would be refused without them."""
     if plan.hardware.nodes > 1 and not cluster.serves(leader_worker_set.API_VERSION, leader_worker_set.KIND):
         yield "The cluster has no LeaderWorkerSet CRD, which hardware.nodes needs.", "Install kubernetes-sigs/lws."
     kinds = monitoring.KINDS if plan.kubernetes.monitoring else ()

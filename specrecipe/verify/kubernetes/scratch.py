@@ -1,4 +1,4 @@
-"""The objects of one launch: made under a name of their own, and removed whatever happens."""
+"""The objects of one launch: created under a unique name, and removed whatever happens."""
 
 import secrets
 import threading
@@ -46,7 +46,7 @@ class Scratch:
         except NoVerdictError as error:
             raise NoVerdictError(
                 f"The scratch objects {self.name} may be left behind. {error.message}",
-                f"Their deadline frees the GPUs. To remove them now: kubectl delete "
+                f"The pods free their GPUs at their deadline. To remove them now: kubectl delete "
                 f"-n {self.cluster.namespace} {self._kinds()} -l {SCRATCH_LABEL}={self.name}",
             ) from None
 

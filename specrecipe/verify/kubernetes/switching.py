@@ -1,4 +1,4 @@
-"""The objects of a switching trial: those of any trial, with the switch in the server and a pod for each pass."""
+"""The objects of a switching trial: the usual ones, plus the switching scheduler and a pod for each pass."""
 
 import re
 from pathlib import Path
@@ -44,7 +44,7 @@ class SwitchingObjects(ScratchObjects):
 
 
 def _sources() -> dict[str, str]:
-    """The probe's pod has them in one package with `base` and `probe`. vLLM imports the scheduler by itself."""
+    """The probe's pod gets these files in one package with `base` and `probe`. vLLM imports the scheduler by itself."""
     paths = [Path(str(module.__file__)) for module in (heats, scheduler, timing)]
     files = {
         path.name: re.sub(r"from specrecipe\.(base|probe|verify\.switching)\.", "from .", path.read_text("utf-8"))

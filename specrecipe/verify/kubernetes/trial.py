@@ -28,7 +28,7 @@ class _ServerFailedError(SpecrecipeError):
 
 
 class ClusterTrial:
-    """`nodes` maps each rank to the node that it must run on, and learns the ranks that it lacks."""
+    """`nodes` maps each rank to the node that it must run on. Missing ranks are added once their pods have a node."""
 
     def __init__(
         self, scratch: Scratch, objects: ScratchObjects, nodes: dict[int, str], patience: Patience, on_event: OnEvent
@@ -53,7 +53,7 @@ class ClusterTrial:
             return failed_launch(settings, failure.message, failure.remedy, self._tail(failure.pod))
 
     def _prepare(self, probe: Object) -> None:
-        # A probe that the namespace would refuse should not cost a model's load first.
+        # Find out whether the namespace refuses a pod before spending time on loading the model.
         for pod in (self._objects.leader(None), probe):
             self._scratch.cluster.create(pod, dry_run=True)
         for body in self._objects.supporting():
@@ -125,7 +125,7 @@ class ClusterTrial:
         return results[0]
 
     def _whole_log(self, name: str) -> str:
-        """The measurement is paid for, so a hiccup must not lose it."""
+        """Retries, so that a brief API outage does not lose a finished measurement."""
         for _ in self._watcher.poll([name], self._patience.obstacle):
             if log := self._watcher.log(name, SMOKE_CONTAINER):
                 return log

@@ -15,7 +15,7 @@ _STUCK_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 
 @dataclass(frozen=True)
 class Patience:
-    """Seconds. An obstacle may be a pod that is just leaving, or a pull that works at the second try."""
+    """Timeouts and intervals in seconds. An obstacle may clear, as when an old pod ends or a second pull works."""
 
     poll: float = 1
     obstacle: float = 15
@@ -40,7 +40,7 @@ class Watcher:
             time.sleep(self._patience.poll)
 
     def log(self, name: str, container: str, last_lines: int | None = None) -> str:
-        """Empty where it cannot be had just now."""
+        """Returns an empty string if the log cannot be read at the moment."""
         with suppress(RefusedError, UnreachableError):
             return self._scratch.cluster.log(name, container, last_lines)
         return ""
@@ -70,7 +70,7 @@ class Watcher:
             self._check_volumes(state)
 
     def _check_volumes(self, state: PodState) -> None:
-        """Only events tell of a volume or a network that will not attach. A pod that pulls its image is past both."""
+        """Only events report a volume or a network that will not attach. A pod that pulls its image is past both."""
         if not self._has_lasted(f"volumes {state.name}", self._patience.volumes):
             return
         with suppress(RefusedError, UnreachableError):

@@ -1,15 +1,15 @@
-"""What a switching server is asked to measure."""
+"""What to measure on a switching server, which is one whose proposal length can be changed while it runs."""
 
 from specrecipe.base.record import Record
 
 
 class Heat(Record):
-    """Several lengths that are timed one after another, on the same prompts and at the same load."""
+    """A heat, as in a race: proposal lengths that are timed in turn, on the same prompts and at the same load."""
 
     concurrency: int
     lengths: tuple[int, ...]
     requests: int
-    """For each length."""
+    """The number of requests for each length."""
     first_prompt: int = 0
 
 

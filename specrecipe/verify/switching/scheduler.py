@@ -1,6 +1,6 @@
 """A scheduler for vLLM that lets any request set the proposal length of the whole server.
 
-vLLM imports this file alone, as `MODULE`. It leans on names that vLLM does not promise to keep, so it is only for the
+vLLM imports this file alone, as `MODULE`. It relies on names that vLLM does not promise to keep, so it is only for the
 releases in `CHECKED_RELEASES`: tests/long/test_switching_on_vllm.py checks one.
 """
 
@@ -20,7 +20,7 @@ def switching_scheduler(*, vllm_config: Any, **arguments: Any) -> Any:
     scheduler = usual.get_scheduler_cls()(vllm_config=vllm_config, **arguments)
     if not scheduler.dynamic_sd_lookup:
         raise RuntimeError("specrecipe cannot switch the proposal length, because vLLM dropped the schedule.")
-    # Only the lengths in the schedule have graphs.
+    # Only the lengths in the schedule have captured graphs.
     lengths = [length for *_, length in vllm_config.speculative_config.num_speculative_tokens_per_batch_size]
     add_request = scheduler.add_request
 

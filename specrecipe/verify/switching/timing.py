@@ -1,4 +1,4 @@
-"""Time one pass on a switching server. On a cluster this file runs in the probe's pod, beside the probe's own."""
+"""Time one pass on a switching server. On a cluster this file runs in the probe's pod, as part of its package."""
 
 import argparse
 import itertools
@@ -39,7 +39,7 @@ def time_pass(
     wait: float = WAIT_SECONDS,
     alive: Callable[[], bool] = lambda: True,
 ) -> Result:
-    """A fault of the server's is part of the result, and so is a switch that it did not follow."""
+    """A server fault is part of the result, and so is a change of length that the server did not apply."""
     found = Findings(settings, None)
     levels: list[Level] = []
 
@@ -65,7 +65,7 @@ class _PassRun(ProbeRun):
 
     async def steps(self, wait: float) -> None:
         await self.meet_server(wait)
-        if self.found.result().problems:  # It is another model or release than the recipe's.
+        if self.found.result().problems:  # The server does not match the recipe.
             return
         for heat in self._asked.heats:
             for length in heat.lengths:
@@ -83,13 +83,13 @@ class _PassRun(ProbeRun):
         steps, verified = (now - then for now, then in zip(await self._count(), before, strict=True))
         has_drafted = steps > _STRAY_STEPS * sum(reply.tokens for _, reply in timed.batch.finished)
         if abs((seen := verified / steps if has_drafted else 0) - length) > _LENGTH_TOLERANCE:
-            raise _unconfirmed(f"The server was asked for length {length}, but it verified {seen:.1f} drafts a step.")
+            raise _unconfirmed(f"The server was asked for length {length}, but it verified {seen:.1f} drafts per step.")
         self._answers.setdefault(f"at length {length}", []).extend(timed.batch.finished)
         level = Findings(self.settings, None, rounds={concurrency: [timed]}).level(concurrency)
         return summarise(level.model_copy(update={"proposal_length": length}))
 
     async def _switch(self, concurrency: int, length: int) -> None:
-        """By requests of its own, so that the timed ones are the same as in any other trial. They also warm up."""
+        """Switches with separate warm-up requests, so that the timed ones are the same as in any other trial."""
         prompts = [Prompt.asking(f"Count from {start}.") for start in range(concurrency)]
         tokens = max(min(_WARM_UP_TOKENS, self.settings.load.max_tokens // 4), 2)
         fields = {"max_tokens": tokens, "vllm_xargs": {LENGTH_FIELD: length}}
@@ -103,11 +103,13 @@ class _PassRun(ProbeRun):
         _, page = await self.meter.client.get("/metrics")
         found = [re.findall(rf"(?m)^{name}\{{.*\}} (\S+)$", page) for name in _COUNTERS]
         if not all(found):
-            raise _unconfirmed("The server's /metrics does not count verified drafts, so no switch can be confirmed.")
+            raise _unconfirmed(
+                "The server's /metrics does not count verified drafts, so a change of length cannot be confirmed."
+            )
         return [sum(map(float, values)) for values in found]
 
     def _prompts_of(self, heat: Heat) -> list[Prompt]:
-        """From among those of an ordinary round, so that the speeds can be compared with the baseline's."""
+        """Takes prompts from an ordinary round, so that the speeds can be compared with the baseline."""
         usual = itertools.islice(itertools.cycle(self.prompts), self.settings.load.requests_at(heat.concurrency))
         return list(itertools.islice(itertools.cycle(usual), heat.first_prompt, heat.first_prompt + heat.requests))
 

@@ -125,7 +125,7 @@ def test_past_the_budget_a_sample_is_audited(smoke, monkeypatch):
         ({"scoring": 404}, {}, "answered 404"),
         ({"refuses_logprobs": True}, {}, "greater than max allowed"),
         ({"token_ids": False}, {}, "did not return their token ids"),
-        ({}, {"request": {"frequency_penalty": 0.5}}, "frequency_penalty chooses their tokens too"),
+        ({}, {"request": {"frequency_penalty": 0.5}}, "frequency_penalty affects which tokens are chosen"),
         ({}, {"request": {"temperature": 1.5}, "skip": ["long-prompt"]}, "temperature is above 1"),
     ],
 )

@@ -42,7 +42,7 @@ def test_each_fault_fails_its_own_check(smoke, script, failed):
         ({"refuses_fields": ["response_format"]}, "structured-output", "response_format is not supported"),
         ({"refuses_fields": ["tools"]}, "tool-call", "tools is not supported"),
         ({"prefix_cache": "off"}, "prefix-cache", "prefix caching is off"),
-        ({"prefix_cache": "unreported"}, "prefix-cache", "do not report"),
+        ({"prefix_cache": "unreported"}, "prefix-cache", "needs the prefix cache counters"),
         ({"largest_body": 4000}, "long-prompt", "413"),
         ({"largest_body": 4000}, "prefix-cache", "413"),
         ({"largest_body": 4000}, "long-beside-short", "was refused"),

@@ -21,7 +21,7 @@ LOAD = {"requests": 4, "skip": ["long-prompt", "audit"]}
         (
             "ignorant",
             ["unchanged-output", "known-answers"],
-            "0 of 8 easy questions were answered rightly, and 8 without",
+            "0 of 8 easy questions were answered correctly, and 8 without",
         ),
     ],
 )
@@ -43,7 +43,7 @@ def test_text_without_a_baseline(smoke, channel, output):
 def test_answers_may_part_at_a_near_tie(smoke, baseline):
     run = smoke(*baseline(smoke=LOAD), server={"noise": 0.2}, smoke=LOAD)
     assert run.exit_code == 0
-    assert "part at a near-tie" in run.stdout
+    assert "diverge at a near-tie" in run.stdout
 
 
 def test_output_is_compared_at_the_declared_concurrency(smoke_at, baseline):

@@ -266,7 +266,7 @@ def test_one_distinct_prompt_among_several_rows_is_said():
     loaded = load_workload(EXPORTS / "redacted.jsonl")
     assert loaded.summary == "Read 1 distinct prompt from redacted.jsonl, not counting 3 repeats."
     assert loaded.notes == [
-        "The 4 rows of redacted.jsonl hold one distinct prompt, so intervals understate the spread."
+        "The 4 rows of redacted.jsonl hold one distinct prompt, so the intervals will be too narrow."
     ]
     assert loaded.reading == 1
 
@@ -362,8 +362,8 @@ def test_anthropics_tools_and_blocks_become_chat_completions():
         ({"body": {"messages": CHAT, "tools": [{"name": "a", "input_schema": {}}]}}, "in Anthropic's form"),
         ({"messages": [user(None)]}, "the last message is empty"),
         ({"prompt": "a", "max_tokens": 1.2}, "a count of tokens has a decimal point"),
-        ({"tags": ["a"], "unknown": {"text": "b"}}, "the list named tags is taken for the prompts."),
-        ({"system": "b", "prompts": ["a"]}, "beside the list of prompts is left out: system."),
+        ({"tags": ["a"], "unknown": {"text": "b"}}, "the list named tags is used as the prompts."),
+        ({"system": "b", "prompts": ["a"]}, "beside the list of prompts are left out: system."),
     ],
 )
 def test_what_is_left_out_or_doubtful_is_said_and_keeps_the_reading(row, note):

@@ -97,7 +97,7 @@ def test_broken_code_is_no_verdict_can_be_overridden_and_is_retried_with_the_nex
     (gate.code / "audit.py").write_text("import a_library_that_this_image_lacks")
     with serve() as server:
         gate.start(server.url)
-        assert ("The test itself broke" in gate.reaches("undecided").cause, gate.signals) == (True, (False, True))
+        assert ("The test itself crashed" in gate.reaches("undecided").cause, gate.signals) == (True, (False, True))
         gate.override.write_text("open")
         assert gate.signals == (True, False)
         gate.override.unlink()
