@@ -3,7 +3,7 @@
     THP_MEM_ALLOC_ENABLE=1 python benchmarks/distill_objectives.py WORK_FOLDER
 
 WORK_FOLDER is that of distill_training.py. Times are processor seconds on one thread.
-docs/distill-method.md has the method and the figures.
+docs/evidence.md has the method and the figures.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python benchmarks/distill_training.py ../shared/data/prompts/gsm8k-200.jsonl WORK_FOLDER
 
 Each run has one thread and writes its own responses, so its processor time includes its data.
-docs/distill-method.md has the figures. distill_objectives.py goes on from WORK_FOLDER.
+docs/evidence.md has the figures. distill_objectives.py goes on from WORK_FOLDER.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 #
 #   specrecipe render recipes/gemma4-mtp.yaml --site k8s/site.yaml --out deploy
 #
-# docs/kubernetes.md describes each key.
+# docs/reference/keys.md describes each key.
 base: true
 
 kubernetes:

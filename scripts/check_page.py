@@ -15,5 +15,7 @@ def page() -> str:
 
 
 def _section(name: str, check: CheckDescription) -> str:
-    notes = ["The gate reports it too."] * check.in_gate + ["`smoke.skip` can leave it out."] * check.can_be_skipped
+    notes = ["The gate can hold a pod for this."] * check.in_gate + [
+        "`smoke.skip` can leave it out."
+    ] * check.can_be_skipped
     return "\n\n".join([f"## {name}", " ".join([check.fails_when, *notes]), f"**What to do:** {check.what_to_do}"])

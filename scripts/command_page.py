@@ -1,5 +1,6 @@
 """The reference of commands, from their help."""
 
+import re
 import textwrap
 from typing import Any
 
@@ -9,6 +10,7 @@ from scripts.markdown_table import table
 from specrecipe.cli import COMMANDS, app
 
 INTRODUCTION = "# Commands\n\n`specrecipe COMMAND --help` prints the same text."
+_TYPE_OF_AN_ARGUMENT = re.compile(r"(?<=[A-Z.\]]) <.*>$")
 
 
 def commands() -> dict[str, Any]:
@@ -24,19 +26,7 @@ def page() -> str:
 
 def _section(name: str, command: Any) -> str:
     text, _, examples = command.help.replace("\b\n", "").partition("Examples:\n")
-    rows = [[f"`{_usage(each)}`", _help(each)] for each in command.params if not getattr(each, "hidden", False)]
+    records = filter(None, (each.get_help_record(typer.Context(command)) for each in command.params))
+    rows = [[f"`{_TYPE_OF_AN_ARGUMENT.sub('', usage)}`", meaning] for usage, meaning in records]
     parts = [f"## {name}", text.strip(), rows and table(["Argument", "Meaning"], rows)]
     return "\n\n".join(filter(None, [*parts, examples and f"```sh\n{textwrap.dedent(examples).strip()}\n```"]))
-
-
-def _usage(parameter: Any) -> str:
-    if parameter.param_type_name == "argument":
-        return str(parameter.metavar or parameter.name.upper())
-    choices = getattr(parameter.type, "choices", None)
-    value = "" if parameter.is_flag else "|".join(choices) if choices else parameter.metavar or "VALUE"
-    return f"{' / '.join(parameter.opts + parameter.secondary_opts)} {value}".strip()
-
-
-def _help(parameter: Any) -> str:
-    is_stated = parameter.default in (None, False) or "efault" in parameter.help
-    return str(parameter.help) + ("" if is_stated else f" Default: `{parameter.default}`.")

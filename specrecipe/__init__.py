@@ -1,6 +1,6 @@
 """Lint, compile, smoke-test and tune vLLM speculative-decoding deployments.
 
-The public API is what `__all__` lists, as docs/python.md describes it. Everything else is internal.
+The public API is what `__all__` lists, as docs/reference/outputs.md describes it. Everything else is internal.
 """
 
 import importlib

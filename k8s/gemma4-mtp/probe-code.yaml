@@ -13,7 +13,7 @@ data:
   "__init__.py": |
     """The smoke test. It also runs alone in the Job, so it imports only what vLLM itself requires."""
   baselines.py: |
-    """A baseline counts only if speculation is all that sets it apart from the recipe."""
+    """A baseline is valid only if it differs from the recipe in nothing but speculation."""
 
     import glob
     from collections.abc import Iterator
@@ -47,7 +47,7 @@ data:
 
 
     def unusable_because(baseline: Result) -> str | None:
-        """Why nothing should be measured against it. A saved one is still compared, and excuses nothing."""
+        """Why a new baseline should not be used. A saved one with broken output is still compared, but excuses no flaw."""
         broken = (
             f"has broken output. {check.message}"
             for check in baseline.problems
@@ -58,7 +58,7 @@ data:
 
     def _not_a_baseline(baseline: Result) -> str | None:
         if not baseline.complete:
-            return "is of a run that did not finish."
+            return "comes from a run that did not finish."
         for check in baseline.problems:
             if check.name in ("model", "version", "context", "speculation"):
                 return f"came from another server. {check.message}"
@@ -79,12 +79,12 @@ data:
 
 
     def outdated_reading(baseline: Result, load: Load) -> Check | None:
-        """A warning where the prompts differ because the workload is read more correctly than it was then."""
+        """A warning if the prompts differ only because an earlier release read the workload file differently."""
         then = baseline.load
         is_read_otherwise = then.workload == load.workload and baseline.workload_reader < load.workload_reading
         if then.workload_digest == load.workload_digest or not is_read_otherwise:
             return None
-        message = f"Nothing is compared with the baseline, whose release of specrecipe read {load.workload} differently."
+        message = f"The baseline is ignored: the specrecipe release that saved it read {load.workload} differently."
         return Check(name="baseline", status="warn", message=message, remedy=_MEASURE_AGAIN)
 
 
@@ -153,7 +153,7 @@ data:
 
 
     class NoVerdictError(SpecrecipeError):
-        """Something was out of reach, so nothing can be said either way."""
+        """Something could not be reached, so there is neither a pass nor a failure."""
 
         exit_code = NO_VERDICT
 
@@ -261,7 +261,7 @@ data:
     READY_PATH, VERDICT_PATH, METRICS_PATH = "/ready", "/verdict", "/metrics"
     HELD_METRIC = "specrecipe_gate_held"
     OVERRIDE_ANNOTATION, OPEN = "specrecipe/gate", "open"
-    POD_NAME_FILE = "pod"  # beside the annotation's. On the host's network, the host name is the node's.
+    POD_NAME_FILE = "pod"  # holds the pod's name, since with hostNetwork the host name is that of the node
 
 
     class GateVerdict(NamedTuple):
@@ -296,9 +296,9 @@ data:
     from .record import Record
     from .settings import Deployment, Drafting, Load, ServerTraits, Settings
 
-    # With the plain requests, an audit that asks for each token again, and its look for penalties, this is under 2,000.
+    # These keep a test under 2,000 output tokens, including the plain requests and everything that the audit asks for.
     MOST_REQUESTS, MOST_TOKENS = 12, 64
-    REAL_BATCH = 8  # many faults show only under load, so a smaller one is followed by plain requests
+    REAL_BATCH = 8  # many faults show only under load, so a smaller batch is followed by plain requests
 
     IDENTITY_CHECKS = ("model", "version", "context", "proposal-length")
     FLOOR_CHECKS = ("min_accepted_length", "min_acceptance_rate")
@@ -319,7 +319,7 @@ data:
         layout: dict[str, int] = {}
         max_batch_size: int | None = None
         scored_at_once: int
-        workload: str | None = None  # a file on a volume, to be read in the place of the pod's own prompts
+        workload: str | None = None  # a file on a volume, read instead of the prompts in the pod template
         requests: int
         concurrency: int
         max_tokens: int
@@ -394,7 +394,7 @@ data:
 
 
     def ratio_of_sums(pairs: Iterable[tuple[float, float]]) -> Estimate | None:
-        """Σx / Σy over requests; None unless two of them have a positive y."""
+        """Σx / Σy over requests, or None unless at least two have a positive y."""
         used = [(x, y) for x, y in pairs if y > 0]
         return estimate_from(*jackknife(used, operator.truediv), len(used)) if len(used) > 1 else None
 
@@ -438,12 +438,13 @@ data:
 
     class Limit(NamedTuple):
         key: str
-        figure: str  # the field of a result's Level that it is held against
+        figure: str  # the field of a result's Level that it is compared with
         measures: Literal["acceptance", "speed", "latency"]
         remedy: str
         # The floor that a run sets, from the low end of its interval. Speed varies more from day to day than acceptance.
         floor_under: Callable[[float], float] | None = None
-        # Acceptance rate would repeat accepted length, and a speedup would make every later run need a baseline.
+        # Whether a floor is written even if the recipe has none. One for acceptance rate would repeat accepted length,
+        # and one for speedup would make every later run need a baseline.
         written_unasked: bool = False
         needs_speculation: bool = False
 
@@ -467,7 +468,7 @@ data:
                 "min_accepted_length",
                 "accepted_length",
                 "acceptance",
-                "Check that the drafter was trained for this target and such prompts.",
+                "Check that the drafter was trained for this target and for prompts like these.",
                 floor_under=lambda low: 1 + 0.85 * (low - 1),
                 written_unasked=True,
                 needs_speculation=True,
@@ -512,7 +513,7 @@ data:
     }
     SPEEDUP = LIMITS["min_speedup"]
   methods.py: |
-    """The speculative methods, and what sets them apart. Which releases have a method is among each release's facts."""
+    """The speculative methods, and how they differ. The facts of each vLLM release say which methods it has."""
 
     from dataclasses import dataclass
     from typing import Literal
@@ -540,7 +541,7 @@ data:
 
         @property
         def looks_up(self) -> bool:
-            """On new text it may propose nothing."""
+            """It has no drafter, and copies its drafts from earlier text. On new text it may propose nothing."""
             return self.reads == "text"
 
         @property
@@ -623,7 +624,7 @@ data:
 
 
     class Drafts(Record):
-        """Whole numbers from vLLM's per-request statistics; fractions where shared out of counters."""
+        """Whole numbers from vLLM's per-request statistics, or fractions if counters were split among requests."""
 
         steps: float
         proposed: float
@@ -724,7 +725,7 @@ data:
         verdict: Verdict
         deployment: Deployment
         load: Load
-        workload_reader: int = 1  # the newest way of reading that the release of this run knew
+        workload_reader: int = 1  # the version of the workload reader in the release that made this run
         started_at: str | None = None
         server: Server | None = None
         levels: list[Level] = Field(default_factory=list)
@@ -766,7 +767,7 @@ data:
             return [check for check in self.checks if check.status == "skip" and check.name in essential]
 
         def strictly(self) -> "Result":
-            """With no verdict where anything was not judged."""
+            """The result under --strict, where every check in `unjudged` counts as undecided."""
             checks = [c.model_copy(update={"status": "undecided"}) if c in self.unjudged else c for c in self.checks]
             return self.model_copy(
                 update={"checks": checks, "verdict": verdict_of(checks) if self.complete else self.verdict}
@@ -903,7 +904,7 @@ data:
     _HEADERS_NAME = re.compile(r"(?:^|[-_])headers?$", re.IGNORECASE)
     _HEADER = re.compile(r"(?<![\w-])([\w-]+) ?[=:] ?([^,\n]+)")
     _CREDENTIAL = re.compile(r"^\S*(?:auth|key|token|secret|password|cookie)|^\S+ (?:bearer|basic)", re.IGNORECASE)
-    # OTLP headers exist to sign in, under names such as x-honeycomb-team, so only these and short words pass there.
+    # OTLP headers carry credentials under any name, such as x-honeycomb-team. Only these and short words are safe.
     _SHORT_WORD = re.compile(r"[a-z][a-z._-]{0,11}")
     _PLAIN_HEADER = re.compile(
         r"content-\w+|accept[\w-]*|user-agent|[\w-]*(?:orgid|tenant|tenant-id|dataset)", re.IGNORECASE
@@ -962,7 +963,7 @@ data:
 
 
     def redact(text: str, *, by_name: bool = True, spared: Collection[str] = ()) -> str:
-        """Mask what has the form of a secret and, in a user's own text, what a secret's name is set to.
+        """Mask what has the form of a secret and, with `by_name`, the value of any setting with a secret's name.
 
         `spared` are values that only refer to a secret, such as the names of Kubernetes Secrets.
         """
@@ -1115,6 +1116,11 @@ data:
             speculation = self.deployment.speculation
             return speculation is not None and speculation.traits.remembers_answers
 
+        @property
+        def drafts_by_lookup(self) -> bool:
+            speculation = self.deployment.speculation
+            return speculation is not None and speculation.traits.looks_up
+
         def bounds_at(self, concurrency: int) -> dict[Limit, float]:
             return {LIMITS[key]: bounds[concurrency] for key, bounds in self.limits.items() if concurrency in bounds}
 
@@ -1124,7 +1130,7 @@ data:
             return self.model_copy(update={"limits": kept, "unjudged": unjudged})
 
         def batch_sizes_at(self, concurrency: int) -> range:
-            """The sizes of batch that a request may meet on average: only one, unless there is a pipeline.
+            """The average batch sizes that a request may run in. There is only one without pipeline parallelism.
 
             A pipeline holds a batch for each stage, and vLLM does not balance them. As the requests happen to arrive,
             they are shared out evenly, all stay together, or anything between.
@@ -1135,7 +1141,7 @@ data:
             return range(math.ceil(running / layout.get("pipeline_parallel", 1)), running + 1)
 
         def batch_size_at(self, concurrency: int) -> int:
-            """The one size that stands for them all: their geometric middle."""
+            """One size that represents `batch_sizes_at`: the geometric mean of its ends."""
             sizes = self.batch_sizes_at(concurrency)
             return round(math.sqrt(sizes[0] * sizes[-1]))
 
@@ -1151,7 +1157,7 @@ data:
 
 
     class JobSpec(Record):
-        """The paths start from this folder, unless they are absolute."""
+        """Relative paths start from the folder of the probe's code."""
 
         settings: Settings
         workload: str
@@ -1360,7 +1366,7 @@ data:
         prompts: list[Prompt]
         summary: str
         notes: list[str]
-        reading: int  # the first way of reading that gives these prompts
+        reading: int  # the oldest version of the reader that gives these prompts
 
         @cached_property
         def digest(self) -> str:
@@ -1397,7 +1403,7 @@ data:
             raise InputError(" ".join([f"{name} holds no prompts.", *said]), FORMS)
         first, *others = prompts.values()
         if len(rows) > 1 and all(each.messages == first.messages for each in others):
-            said.append(f"The {len(rows):,} rows of {name} hold one distinct prompt, so intervals understate the spread.")
+            said.append(f"The {len(rows):,} rows of {name} hold one distinct prompt, so the intervals will be too narrow.")
         summary = f"Read {counted(len(prompts), 'distinct prompt')} from {name}"
         summary += f", not counting {counted(repeats, 'repeat')}." if repeats else "."
         return Workload([prompts[key] for key in sorted(prompts)], summary, said, notes.reading)
@@ -1506,7 +1512,7 @@ data:
 
 
     def rows_of(data: bytes, name: str, notes: Notes) -> Rows:
-        """Each row with the words that locate it."""
+        """Yields each row after its location, such as "prompts.csv, line 3"."""
         text, suffix = _text(data, name), PurePath(name.lower().removesuffix(".gz")).suffix
         if suffix in (".yaml", ".yml", ".xml", ".html"):
             raise InputError(f"{name} is not a format for prompts.", _EXPORT)
@@ -1518,7 +1524,7 @@ data:
         if looks_like_json and _holds_rows(text):
             raise InputError(f"{name} holds JSON rows, not lines of text.", "Rename it to end in .jsonl.")
         if re.match(r'\s*\{\s*"\w+": ?".*\}\n\{\s*"', text):
-            notes.add(f"{name}, line 1", "JSON is sent as text; to send a field of it, name that `prompt` in a .jsonl file")
+            notes.add(f"{name}, line 1", "JSON is sent as text; to send one field, name it `prompt` and use a .jsonl file")
         if re.match(r"(?i)(\w*[\t,;])*(prompt|question)([\t,;]\w*)*\n", text[:200]):
             notes.add(f"{name}, line 1", "a header is sent as a prompt; to read a table, name the file .csv")
         lines = enumerate(_lines(text), start=1)
@@ -1577,7 +1583,7 @@ data:
                 # An unfinished JSONL row is only noticed on the next line.
                 at = line if error.colno == 1 and error.lineno == line + 1 else error.lineno
                 message = f"{name}, line {at} is not valid JSON: {error.msg}."
-                raise InputError(message, "Mend or remove that row.") from None
+                raise InputError(message, "Fix or remove that row.") from None
             except RecursionError:
                 raise shapes.too_deep(f"{name}, line {line}") from None
             except ValueError:
@@ -1586,7 +1592,7 @@ data:
 
 
     def _wrapped_rows(document: Any, name: str, notes: Notes) -> list[Any] | None:
-        """The rows of a JSON array, bare or as the one array in an object that is no request itself."""
+        """The rows of a JSON array, bare or as the one array in an object that is not itself a request."""
         if not isinstance(document, dict):
             return document if isinstance(document, list) and not shapes.is_conversation(document) else None
         document = shapes.lowered(document)
@@ -1598,9 +1604,9 @@ data:
             if _is_row(document) and (arrays != ["input"] or shapes.is_conversation(rows)):
                 notes.reading = 2
                 return None
-            notes.add(f"{name}, row 1", "the list named {} is taken for the prompts", *arrays)
+            notes.add(f"{name}, row 1", "the list named {} is used as the prompts", *arrays)
         if beside := shapes.unsent(document) - {*arrays}:
-            notes.add(f"{name}, row 1", "what stands beside the list of prompts is left out: {}", *beside)
+            notes.add(f"{name}, row 1", "these fields beside the list of prompts are left out: {}", *beside)
         return rows
 
 
@@ -1617,7 +1623,7 @@ data:
                         f"Put double quotes around a prompt that contains {delimiter!r}.",
                     )
                 if delimiter == "\t" and any(re.search(r"\t.*\n.*\S\t", cell) for cell in cells):
-                    notes.add(where, "a quote joins several lines with tabs into one cell; check that it is meant")
+                    notes.add(where, "a quote joins several lines with tabs into one cell; check that this is intended")
                 row = {key: cell.strip() for key, cell in zip(header, cells, strict=False)}
                 if any(row.values()) and [cell.lower() for cell in row.values()] != header:
                     values = {key: _cell_value(key, row[key]) if row.get(key) else None for key in header}
@@ -1650,7 +1656,7 @@ data:
         # A title may be the one word "Prompt".
         best = max(plain + found, key=lambda one: sum(map(bool, one[2])) > 1)
         delimiter, header_line, header = best
-        # Reading 1 took the first match, and miscounted the columns after a quoted delimiter.
+        # Version 1 of the reader takes the first match, and miscounts the columns after a quoted delimiter.
         moved = dropwhile(lambda cell: delimiter not in cell, header)
         if [best] != plain[:1] or set(moved) & {*shapes.PLAIN_KEYS, *shapes.REQUEST_FIELDS, "system"}:
             notes.reading = 2
@@ -1679,7 +1685,7 @@ data:
 
     from .secrets import holds_secret
 
-    READER = 2  # the newest way of reading; each correction to the reader adds one
+    READER = 2  # the version of the workload reader; raise it when a fix changes the prompts of any file
     _FIELD = re.compile(r"[\w.-]{1,40}( \w{1,12}){0,2}")  # any other key may be a prompt's text
 
 
@@ -1742,7 +1748,7 @@ data:
         r"|((request|extra|json|raw|call|input|model|optional|invocation|sampling|generation)_)?(body|kwargs|params)"
     )
     _NOTHING = ("{}", "[]", "null")  # as logs write a missing value
-    # Any other field of a row is the data set's own (an id, an answer), not the request's.
+    # Any other field of a row, such as an id or an answer, belongs to the data set and not to the request.
     _OF_A_REQUEST = re.compile(
         "|".join(REQUEST_FIELDS).replace("_", ".?")
         + "|system(.?(prompt|message|instruction))?|instructions?|input|question|history|choices|options|images?"
@@ -1753,7 +1759,7 @@ data:
 
 
     def request_of(row: Any, where: str, notes: Notes) -> tuple[list[Json], Json] | None:
-        """A row's messages and its own request fields, unless it asks nothing."""
+        """A row's messages and request fields, or None if the row is skipped."""
         if depth_of(row) > MAX_ROW_DEPTH:
             raise too_deep(where)
         row = lowered(row) if isinstance(row, dict) else {"prompt": row}
@@ -1920,7 +1926,7 @@ data:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     raise SystemExit(main())
   audit.py: |
-    """The target audits every answer: would it have chosen these tokens itself? docs/audit.md has the method."""
+    """Checks that the target would have chosen each answer's tokens itself. docs/reference/methods.md has the method."""
 
     import itertools
     import random
@@ -1955,7 +1961,7 @@ data:
             self._done: list[Audited] = []
             self._waiting: list[Audited] = []
             self._passed_over: Counter[str] = Counter()
-            self._balance: Counter[str] = Counter()  # for each group, the answers taken less those passed over
+            self._balance: Counter[str] = Counter()  # for each group, auditable answers minus the others
             self._tokens = 0
             self._refusal = ""
             self._penalised: bool | None = None
@@ -2008,7 +2014,7 @@ data:
                         reply.excused = True
 
         def _within_budget(self) -> list[Audited]:
-            """Past the budget, a random sample in which the groups take turns; answers that look wrong come first."""
+            """Samples the answers evenly from the groups, up to MOST_TOKENS. Answers that look wrong come first."""
             waiting, self._waiting = self._waiting, []
             turns = defaultdict[str, Iterator[int]](itertools.count)
             turn = {answer: next(turns[answer.group]) for answer in self._chance.sample(waiting, len(waiting))}
@@ -2021,6 +2027,7 @@ data:
             return [answer for answer in waiting if answer in kept]
 
         async def _screen(self, answers: list[Audited], longest: int, on_event: OnEvent) -> None:
+            """Scores each answer in one request. This screen only finds suspects, which `_confirm` asks about again."""
             refusals = 0
             for done, answer in enumerate(answers, start=1):
                 ids, start = answer.prefix(answer.reply.tokens)[:longest], answer.reply.prompt_tokens + answer.first
@@ -2034,7 +2041,7 @@ data:
                 on_event(Progress(done, len(answers), "Answers"))
 
         async def _spot_check(self, answers: list[Audited], context: int | None, caches: bool, on_event: OnEvent) -> None:
-            """What is too long to score at once. A hit earns its answer as many checks again."""
+            """Scores a sample of the tokens that the screen missed. The sample doubles for an answer with a suspect."""
             unscored = {answer: left for answer in answers if (left := answer.unscored)}
             count = sum(map(len, unscored.values()))
             cost = sum(
@@ -2056,7 +2063,7 @@ data:
                     return
 
         async def _confirm(self, context: int | None) -> None:
-            """Ask about single suspects until enough hold to blame the server, or too few are left."""
+            """Scores suspects one at a time, until enough are confirmed to blame the server or too few are left."""
             held = 0
             for _ in range(_MOST_CONFIRMATIONS):
                 if self._blamed or not (suspects := self._excess()):
@@ -2083,7 +2090,7 @@ data:
                 self._weigh(answer)
 
         async def _score_alone(self, answer: Audited, at: int) -> bool:
-            """Returns whether it bears out what was thought of the token."""
+            """Scores one token in a request of its own, and returns whether that confirms it as a suspect."""
             screened = answer.scores.get(at)
             alone = await self._scorer.next_token(answer.prefix(at), answer.reply.token_ids[at], answer.salt)
             margin = self._settings.tie_margin
@@ -2114,7 +2121,7 @@ data:
             return []
 
         def _is_doubtful(self, answers: list[Audited]) -> bool:
-            """More departures than is usual, and too few to blame the server."""
+            """Whether there are more suspects than usual, even if too few to blame the server."""
             return unexplained((answer.events for answer in answers), _DOUBTFUL) is not None
 
         def _sets(self) -> Iterator[tuple[list[Audited], float]]:
@@ -2162,18 +2169,18 @@ data:
                 )
             if self._refusal and self._excess():
                 message = f"{audited} {tally.departures:,} seem not to be the target's choice, and could not be confirmed."
-                return check("undecided", message, "Name vLLM itself, with a max-logprobs of at least 5.")
+                return check("undecided", message, "Test vLLM directly, with max-logprobs set to at least 5.")
             refused = self._refusal and not all(answer.scores for answer in self._done)
             if refused or not tally.audited_tokens or min(self._balance.values()) < 0:
                 steered = self._passed_over.keys() - {NO_IDS}
-                how = "Test with plain greedy requests too" if steered else "Name vLLM itself rather than a gateway"
+                how = "Test with plain greedy requests too" if steered else "Test vLLM directly, not through a gateway"
                 message = f"Only partly checked: {audited}" if tally.audited_tokens else "Not checked."
                 return check("skip", message, f"{how}, or compare the output with a baseline.")
             if confirmed:
                 message = (
                     f"{audited} {len(confirmed)} are not the target's choice, few enough for rounding to explain.{first}"
                 )
-                return check("warn", message, "Raise smoke.requests to tell.")
+                return check("warn", message, "Raise smoke.requests to find out.")
             return check("pass", f"{audited} The target agrees with them.")
 
 
@@ -2202,7 +2209,7 @@ data:
 
 
     def unauditable_because(request: dict[str, Any], reply: Reply) -> str | None:
-        """Whatever chooses tokens beside the target, and whatever token ids do not carry."""
+        """The audit needs tokens that the target alone chose, and a prompt that token ids fully describe."""
         steering = [name for name in _STEERING if request.get(name)]
         steering += [name for name, neutral in NO_PENALTIES.items() if request.get(name) not in (None, neutral)]
         if request.get("response_format") not in (None, {"type": "text"}):
@@ -2214,7 +2221,7 @@ data:
         if request.get("temperature") != 0 and _least_tokens(request) >= reply.tokens > 0:
             steering.append("min_tokens")
         if steering:
-            return f"{steering[0]} chooses their tokens too"
+            return f"{steering[0]} affects which tokens are chosen"
         contents = (message.get("content") for message in request["messages"])
         if any(
             not isinstance(part, dict) or "text" not in part for each in contents if isinstance(each, list) for part in each
@@ -2230,7 +2237,7 @@ data:
 
 
     def _number(value: Any) -> float:
-        """An unset temperature is the model's own, which is taken to be at most 1."""
+        """An unset temperature is the model's default, which is assumed to be at most 1."""
         return float(value) if isinstance(value, int | float) else 1
 
 
@@ -2241,8 +2248,8 @@ data:
         group: str
         temperature: float
         least: int  # before this many tokens, min_tokens kept the answer from ending
-        stop_tokens: list[int]  # the request's own
-        shared: int = 0  # tokens before it are also another answer's, and must not count against the server twice
+        stop_tokens: list[int]  # from the request
+        shared: int = 0  # this many first tokens are the same in another answer, and must not count twice
         scores: dict[int, Score] = field(default_factory=dict)
         events: dict[Tier, Events] = field(default_factory=dict)
         salt: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -2255,7 +2262,7 @@ data:
 
         @property
         def first(self) -> int:
-            """The first token that can be judged. Holding the end back changes the chances of every sampled token."""
+            """The first token that can be judged. Until min_tokens is reached, sampling has other probabilities."""
             return self.least if self.temperature else 0
 
         @property
@@ -2268,7 +2275,7 @@ data:
 
         @property
         def suspects(self) -> list[int]:
-            """Single tokens that look wrong. Of a sampled answer, only those in the thinnest tail."""
+            """The positions of tokens that look wrong. In a sampled answer, only the least likely tier counts."""
             tiers = list(self.events.values())
             return sorted(tiers[-1 if self.temperature else 0].positions) if tiers else []
 
@@ -2282,7 +2289,7 @@ data:
 
         @property
         def loop_opening(self) -> list[int]:
-            """Once a loop has begun, the target too would go on with it. Only its start and its first repeat can tell."""
+            """The target would continue any loop, so only its start and its first repeat show whether it is at fault."""
             if self.reply.flaw != "looping":
                 return []
             start, period = loop_in(self.reply.token_ids)
@@ -2331,14 +2338,15 @@ data:
     from .replies import READ_THE_LOG, Reply, bad_request, error_text
 
     _BUSY = (429, 502, 503, 504)
-    _RETRY_PAUSES = (0.25, 0.5, 1.0)
+    RETRY_PAUSES = (0.25, 0.5, 1.0)
     _LONGEST_PAUSE = 10
     _QUERY_SECONDS = 30
+    UNTRUSTED = "its TLS certificate is not trusted"
     _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "plain", "include_reasoning")
 
 
     def server_root(url: str) -> str:
-        """Forgives a missing scheme and a trailing /v1."""
+        """Accepts a URL without a scheme, or with a trailing /v1."""
         remedy = "Give the server's root, such as http://127.0.0.1:8000."
         try:
             parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
@@ -2355,7 +2363,7 @@ data:
 
 
     def printable(text: str) -> str:
-        """A server's words go to terminals and XML, and may echo a secret."""
+        """Text from a server goes to terminals and XML, and may echo a secret."""
         return "".join(c if c.isprintable() else "?" for c in redact(hide_api_key(text), by_name=False))
 
 
@@ -2379,7 +2387,7 @@ data:
             await self._session.close()
 
         async def get(self, path: str, seconds: float = _QUERY_SECONDS) -> tuple[int, str]:
-            """The status and the body; 0 and the reason where there was no answer."""
+            """Returns the status and the body, or 0 and the reason if there was no answer."""
             timeout = aiohttp.ClientTimeout(total=min(seconds, self.settings.stall_timeout))
             try:
                 async with self._session.get(self.url + path, timeout=timeout, allow_redirects=False) as response:
@@ -2388,7 +2396,7 @@ data:
                 return 0, _reason(error)
 
         async def chat(self, prompt: Prompt, reply: Reply | None = None, **fields: Any) -> Reply:
-            """Fills `reply` as the answer streams in. `fields` outrank the recipe's and the row's."""
+            """Fills `reply` as the answer streams in. `fields` override those of the recipe and the prompt."""
             reply = reply or Reply()
             body = self.request_for(prompt, fields)
             try:
@@ -2400,7 +2408,7 @@ data:
                             raise FaultError("stream", message, READ_THE_LOG, failed=True)
             except (aiohttp.ClientError, OSError) as error:
                 if getattr(error, "errno", None) == errno.EMFILE:
-                    message = "The client ran out of open files, with one for each stream."
+                    message = "The client ran out of open files. It needs one for each request in flight."
                     raise FaultError("client", message, "Raise `ulimit -n`.", failed=False) from None
                 what = "A stream was cut short" if reply.chunks else "The server stopped answering"
                 message = f"{what}: {_reason(error)}."
@@ -2452,7 +2460,7 @@ data:
 
         async def _post(self, path: str, body: dict[str, Any], what: str) -> aiohttp.ClientResponse:
             self.tokens_asked_for += body["max_tokens"]
-            pauses = iter(_RETRY_PAUSES)
+            pauses = iter(RETRY_PAUSES)
             while True:
                 response = await self._session.post(
                     self.url + path,
@@ -2480,7 +2488,7 @@ data:
             remedy = f"{'Correct' if api_key() else 'Set'} VLLM_API_KEY: it must be the server's key."
             return FaultError("api-key", message, remedy, failed=False)
         if status == 429:
-            remedy = "Lower smoke.concurrency, or test the server from behind its rate limiter."
+            remedy = "Lower smoke.concurrency, or test the server at an address that is not rate-limited."
             return FaultError("rate-limit", message, remedy, failed=False)
         if status in _BUSY:
             return FaultError("unavailable", message, READ_THE_LOG, failed=False)
@@ -2498,6 +2506,9 @@ data:
 
 
     def _reason(error: BaseException) -> str:
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            detail = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            return f"{UNTRUSTED} ({str(detail).rstrip('.')})"
         cause = getattr(error, "os_error", error)
         if isinstance(cause, ConnectionRefusedError):
             return "connection refused"
@@ -2605,206 +2616,225 @@ data:
         cache = CacheCounters(totals[_CACHE_QUERIES], totals[_CACHE_HITS], block_size) if _CACHE_HITS in totals else None
         return Counters(totals[_GENERATED], totals[_PROMPTED], drafts if speculating else None, totals.get(_STARTED), cache)
   drafting.py: |
-    """Does drafting hold up under batching, over time and on a long prompt?"""
+    """Checks that drafting keeps working under batching, over time, on its schedule and after a long prompt."""
 
     import math
     from collections.abc import Iterator
+    from typing import NamedTuple
 
     from .intervals import Estimate, quotient, ratio_of_sums
     from .methods import DRAFT_MODEL
     from .result import Check, Drafts, Level, Sample, Status
-    from .settings import Settings
+    from .settings import Drafting, Settings
     from .levels import drafts_of
     from .visit import skipped
 
-    _BATCHED = 4
-    # Acceptance under batching, or late in a run, as a fraction of what it was alone or at first.
-    _COLLAPSE, _DECAY, _SURELY_LOWER, _TOO_WIDE = 0.7, 0.8, 0.9, 0.5
-    _FEWEST_FOR_DECAY = 8
-    _USELESS_POSITION = 0.02
-    _FEWEST_STEPS_FOR_ADVICE = 200
+    # `batching` and `decay` judge a ratio: acceptance as a share of what it was at the lowest level, or early in a level.
+    BATCHING_FLOOR, DECAY_FLOOR = 0.7, 0.8
+    CERTAIN_DROP = 0.9  # a ratio under its floor fails only if its whole interval is under this
+    _TOO_UNCERTAIN = 0.5  # a ratio that meets its floor is not judged if its interval reaches under this
+    FEWEST_REQUESTS_FOR_DECAY = 8
+
+    USELESS_POSITION_RATE = 0.02
+    FEWEST_STEPS_FOR_POSITIONS = 200
+    SCHEDULE_TOLERANCE = 0.5  # tokens per step
+    _FULL_LENGTH_TOLERANCE = 0.05
+
+    # If this many drafts should have been accepted after the long prompt, chance does not explain why none was.
+    _FEWEST_EXPECTED_DRAFTS = 6
+    _FEWEST_STEPS_FOR_A_RATE = 16
+
+
+    class _Ratio(NamedTuple):
+        share: Estimate
+        concurrency: int
+
+        def __str__(self) -> str:
+            return f"{self.share.value:.0%} ({self.share.low:.0%} to {self.share.high:.0%})"
+
+        @property
+        def is_certain_drop(self) -> bool:
+            return self.share.high < CERTAIN_DROP
 
 
     def stability_checks(settings: Settings, levels: list[Level], repeats: dict[int, list[Sample]]) -> Iterator[Check]:
+        """`repeats` holds, by concurrency, the early prompts that were sent again at the end of a level."""
         drafting = [level for level in levels if level.accepted_length]
         if not drafting:
             return
-        # Where a pipeline's batches may stop the drafts, the few that are left say nothing of the level.
-        drafting = [level for level in drafting if all(settings.proposal_lengths_at(level.concurrency))]
+        # With pipeline parallelism, some batches may have a length of 0. The drafts that remain are no fair sample.
+        steady = [level for level in drafting if 0 not in settings.proposal_lengths_at(level.concurrency)]
         if "batching" not in settings.skip:
-            yield _batching(settings, drafting)
+            yield _batching_check(settings, steady)
         if "decay" not in settings.skip:
-            yield _decay(settings, drafting, repeats)
-        yield from _positions([level for level in drafting if len(settings.proposal_lengths_at(level.concurrency)) == 1])
-        yield from _schedule(settings, levels)
-
-
-    def _accepted_per_step(samples: list[Sample], depth: int | None) -> Estimate | None:
-        return ratio_of_sums(
-            (sum(each.by_position[:depth]) if depth and each.by_position else each.accepted, each.steps)
-            for each in drafts_of(samples)
-        )
-
-
-    def _comparable_depth(settings: Settings) -> int | None:
-        """Where the length follows the load, only the first position is comparable."""
+            yield _decay_check(settings, steady, repeats)
+        with_one_length = [level for level in steady if len(settings.proposal_lengths_at(level.concurrency)) == 1]
+        if with_one_length:
+            yield from _positions_warning(max(with_one_length, key=lambda level: level.proposal_length))
         speculation = settings.deployment.speculation
-        varies = speculation and (speculation.schedule or speculation.options.get("enable_adaptive_verification"))
-        return 1 if varies else None
+        if speculation and speculation.schedule and not speculation.traits.looks_up:
+            yield from (_schedule_check(settings, speculation, level) for level in levels)
 
 
-    def _percent(ratio: Estimate) -> str:
-        return f"{ratio.value:.0%} ({ratio.low:.0%} to {ratio.high:.0%})"
-
-
-    def _drop(name: str, ratio: Estimate, limit: float, message: str, remedy: str) -> Check:
-        if ratio.value >= limit and ratio.low < _TOO_WIDE:
-            return Check(name=name, status="skip", message=f"{message} That is too rough to judge by.")
-        if ratio.value >= limit:
-            return Check(name=name, status="pass", message=message)
-        if ratio.high < _SURELY_LOWER:
-            return Check(name=name, status="fail", message=message, remedy=remedy)
-        return Check(name=name, status="warn", message=message, remedy="Raise smoke.requests to tell.")
-
-
-    def _batching(settings: Settings, levels: list[Level]) -> Check:
+    def _batching_check(settings: Settings, levels: list[Level]) -> Check:
         levels = sorted(levels, key=lambda level: level.concurrency)
-        accepted = [_accepted_per_step(level.samples, _comparable_depth(settings)) for level in levels]
         ratios = [
-            (ratio, level)
-            for level, batched in zip(levels[1:], accepted[1:], strict=True)
-            if (ratio := quotient(batched, accepted[0]))
+            _Ratio(share, level.concurrency)
+            for level in levels[1:]
+            if (share := _acceptance_ratio(settings, level.samples, levels[0].samples))
         ]
         if not ratios:
-            message = f"Not checked: it needs drafts at two levels, such as 1 and {_BATCHED} or more."
-            return Check(name="batching", status="skip", message=message)
-        ratio, level = min(ratios, key=lambda pair: pair[0].value)
-        return _drop(
-            "batching",
-            ratio,
-            _COLLAPSE,
-            f"At concurrency {level.concurrency}, acceptance is {_percent(ratio)} of that at {levels[0].concurrency}.",
-            "Pin another backend for the drafter: speculation.options.attention_backend: TRITON_ATTN.",
-        )
+            return skipped("batching", "it needs drafts at two levels, such as 1 and 4 or more")
+        worst = min(ratios, key=lambda ratio: ratio.share.value)
+        message = f"At concurrency {worst.concurrency}, acceptance is {worst} of that at {levels[0].concurrency}."
+        remedy = "Pin another backend for the drafter: speculation.options.attention_backend: TRITON_ATTN."
+        if settings.drafts_by_lookup:
+            remedy = "Try another vLLM version, or another attention backend for the target."
+        return _judge_ratio("batching", worst, BATCHING_FLOOR, message, remedy)
 
 
-    def early_part(level: Level) -> int:
-        return max(level.requests // 3, _FEWEST_FOR_DECAY // 2)
+    def _decay_check(settings: Settings, levels: list[Level], repeats: dict[int, list[Sample]]) -> Check:
+        ratios = [
+            _Ratio(share, level.concurrency)
+            for level in levels
+            if (share := _late_over_early(settings, level, repeats.get(level.concurrency)))
+        ]
+        if not ratios:
+            return skipped("decay", f"it needs {FEWEST_REQUESTS_FOR_DECAY} requests with drafts at a level")
+        certain_drops = [ratio for ratio in ratios if ratio.is_certain_drop]
+        worst = min(certain_drops or ratios, key=lambda ratio: ratio.share.value)
+        message = f"Late in the run at concurrency {worst.concurrency}, acceptance is {worst} of what it was at first."
+        remedy = "Restart the server and repeat. If it decays again, try another vLLM version or backend."
+        return _judge_ratio("decay", worst, DECAY_FLOOR, message, remedy)
+
+
+    def early_request_count(level: Level) -> int:
+        """How many of a level's first requests are compared with its last ones."""
+        return max(level.requests // 3, FEWEST_REQUESTS_FOR_DECAY // 2)
 
 
     def seems_to_decay(settings: Settings, level: Level) -> bool:
-        ratio = _late_over_early(settings, level, None)
-        return "decay" not in settings.skip and ratio is not None and ratio.value < _DECAY
+        share = _late_over_early(settings, level, None)
+        return "decay" not in settings.skip and share is not None and share.value < DECAY_FLOOR
 
 
     def _late_over_early(settings: Settings, level: Level, repeated: list[Sample] | None) -> Estimate | None:
-        """`repeated` are the early prompts, sent again at the end, which rules out that the late ones were just harder."""
-        if level.requests < _FEWEST_FOR_DECAY or not level.accepted_length:
+        """Prefers the `repeated` early prompts to the late ones, which may simply have been harder."""
+        if level.requests < FEWEST_REQUESTS_FOR_DECAY or not level.accepted_length:
             return None
-        depth, part = _comparable_depth(settings), early_part(level)
-        early, late = level.samples[:part], repeated or level.samples[-part:]
-        return quotient(_accepted_per_step(late, depth), _accepted_per_step(early, depth))
+        count = early_request_count(level)
+        return _acceptance_ratio(settings, repeated or level.samples[-count:], level.samples[:count])
 
 
-    def _decay(settings: Settings, levels: list[Level], repeats: dict[int, list[Sample]]) -> Check:
-        ratios = [
-            (ratio, level)
-            for level in levels
-            if (ratio := _late_over_early(settings, level, repeats.get(level.concurrency)))
-        ]
-        if not ratios:
-            message = f"Not checked: it needs {_FEWEST_FOR_DECAY} requests with drafts at a level."
-            return Check(name="decay", status="skip", message=message)
-        ratio, level = min(ratios, key=lambda pair: (pair[0].high >= _SURELY_LOWER, pair[0].value))
-        return _drop(
-            "decay",
-            ratio,
-            _DECAY,
-            f"Late in the run at concurrency {level.concurrency}, acceptance is {_percent(ratio)} of what it was at first.",
-            "Restart the server and repeat. If it decays again, try another vLLM version or backend.",
+    def _acceptance_ratio(settings: Settings, samples: list[Sample], reference: list[Sample]) -> Estimate | None:
+        """Accepted tokens per step, as a share of the same figure for `reference`."""
+        speculation = settings.deployment.speculation
+        length_varies = speculation and (speculation.schedule or speculation.options.get("enable_adaptive_verification"))
+
+        def accepted(drafts: Drafts) -> float:
+            # Proposals of different lengths can be compared only at their first position.
+            return drafts.by_position[0] if length_varies and drafts.by_position else drafts.accepted
+
+        def per_step(group: list[Sample]) -> Estimate | None:
+            return ratio_of_sums((accepted(drafts), drafts.steps) for drafts in drafts_of(group))
+
+        return quotient(per_step(samples), per_step(reference))
+
+
+    def _judge_ratio(name: str, ratio: _Ratio, floor: float, message: str, remedy: str) -> Check:
+        if ratio.share.value >= floor:
+            if ratio.share.low < _TOO_UNCERTAIN:
+                return Check(name=name, status="skip", message=f"{message} The interval is too wide to judge.")
+            return Check(name=name, status="pass", message=message)
+        if ratio.is_certain_drop:
+            return Check(name=name, status="fail", message=message, remedy=remedy)
+        return Check(name=name, status="warn", message=message, remedy="Raise smoke.requests to find out.")
+
+
+    def _positions_warning(level: Level) -> Iterator[Check]:
+        rates = level.acceptance_by_position[: level.proposal_length]
+        useful = sum(rate >= USELESS_POSITION_RATE for rate in rates)
+        steps = sum(drafts.steps for drafts in drafts_of(level.samples))
+        if 0 < useful < len(rates) and steps >= FEWEST_STEPS_FOR_POSITIONS:
+            message = f"Drafts past position {useful} of {len(rates)} are hardly ever accepted."
+            yield Check(
+                name="positions", status="warn", message=message, remedy=f"Try speculation.proposal_length: {useful}."
+            )
+
+
+    def _schedule_check(settings: Settings, speculation: Drafting, level: Level) -> Check:
+        """The batch is often smaller than the concurrency, so a wrong length fails only if no likely batch explains it."""
+        drafted = _drafted_per_step(level)
+        scheduled = settings.proposal_lengths_at(level.concurrency)
+        batch_sizes = _likely_batch_sizes(settings, level)
+        likely_lengths = {speculation.length_at(size) for size in batch_sizes}
+        too_short = drafted < min(scheduled) - SCHEDULE_TOLERANCE
+        too_long = drafted > max(scheduled) + SCHEDULE_TOLERANCE
+        if too_long and speculation.traits is DRAFT_MODEL and 1 in likely_lengths:
+            return skipped("schedule", "at a length of 1, vLLM counts a draft model's token once for every position")
+
+        status: Status = "pass"
+        if too_short or too_long:
+            ignores_schedule = drafted > speculation.proposal_length - _FULL_LENGTH_TOLERANCE > max(likely_lengths)
+            ran_alone = batch_sizes[-1] == 1 and not level.other_traffic
+            status = "fail" if ignores_schedule or ran_alone else "warn"
+        lengths = " or ".join(map(str, sorted(scheduled)))
+        return Check(
+            name="schedule",
+            status=status,
+            message=f"{drafted:.1f} tokens were drafted per step; the schedule says {lengths}.",
+            remedy="" if status == "pass" else "Check the server's schedule, and that it runs this batch size.",
+            concurrency=level.concurrency,
         )
 
 
-    def _positions(levels: list[Level]) -> Iterator[Check]:
-        if not levels:
-            return
-        level = max(levels, key=lambda level: level.proposal_length)
-        rates = level.acceptance_by_position[: level.proposal_length]
-        useful = sum(rate >= _USELESS_POSITION for rate in rates)
-        steps = sum(each.steps for each in drafts_of(level.samples))
-        if 0 < useful < len(rates) and steps >= _FEWEST_STEPS_FOR_ADVICE:
-            yield Check(
-                name="positions",
-                status="warn",
-                message=f"Drafts past position {useful} of {len(rates)} are hardly ever accepted.",
-                remedy=f"Try speculation.proposal_length: {useful}.",
-            )
-
-
-    def _schedule(settings: Settings, levels: list[Level]) -> Iterator[Check]:
-        """The batch is at times smaller than the level, so only a length that no likely batch has is a failure."""
-        speculation = settings.deployment.speculation
-        if not speculation or not speculation.schedule or speculation.traits.looks_up:
-            return
-        for level in levels:
-            seen, wanted = _drafted_per_step(level), settings.proposal_lengths_at(level.concurrency)
-            sizes = settings.batch_sizes_at(level.concurrency)
-            largest = sizes[-1]
-            waiting = sum(s.first_token_seconds for s in level.samples) / sum(s.seconds for s in level.samples)
-            smallest = max(math.ceil(sizes[0] * (1 - waiting) / 2), 1)
-            likely = [speculation.length_at(size) for size in range(smallest, largest + 1)]
-            if speculation.traits is DRAFT_MODEL and 1 in likely and seen > max(wanted) + 0.5:
-                yield skipped("schedule", "at a length of 1, vLLM counts a draft model's token once for every position")
-                continue
-            unscheduled = seen > speculation.proposal_length - 0.05 > max(likely)
-            impossible = unscheduled or (largest == 1 and not level.other_traffic)
-            near = min(wanted) - 0.5 <= seen <= max(wanted) + 0.5
-            said = " or ".join(map(str, sorted(wanted)))
-            yield Check(
-                name="schedule",
-                status="pass" if near else "fail" if impossible else "warn",
-                message=f"{seen:.1f} tokens were drafted a step; the schedule says {said}.",
-                remedy="" if near else "Check the server's schedule, and that it runs this batch size.",
-                concurrency=level.concurrency,
-            )
+    def _likely_batch_sizes(settings: Settings, level: Level) -> range:
+        """From half the average batch to the full one. A request joins the batch only with its first token."""
+        sizes = settings.batch_sizes_at(level.concurrency)
+        waiting_share = sum(s.first_token_seconds for s in level.samples) / sum(s.seconds for s in level.samples)
+        average = sizes[0] * (1 - waiting_share)
+        return range(max(math.ceil(average / 2), 1), sizes[-1] + 1)
 
 
     def _drafted_per_step(level: Level) -> float:
-        """vLLM does not count a step without drafts, but each gave one token."""
+        """vLLM does not count steps without drafts. Each step gives one token that is no draft, so those count them."""
         drafts = drafts_of(level.samples)
         decoded = sum(sample.output_tokens - 1 for sample in level.samples)
-        steps = max(sum(each.steps for each in drafts), decoded - sum(each.accepted for each in drafts), 1)
-        return sum(each.proposed for each in drafts) / steps
+        counted_steps = sum(each.steps for each in drafts)
+        inferred_steps = decoded - sum(each.accepted for each in drafts)
+        return sum(each.proposed for each in drafts) / max(counted_steps, inferred_steps, 1)
 
 
     def long_prompt_check(
-        settings: Settings, levels: list[Level], tokens: int, drafts: Drafts | None, decoded: int
+        settings: Settings, levels: list[Level], prompt_tokens: int, drafts: Drafts | None, output_tokens: int
     ) -> Check:
-        def check(status: Status, message: str, remedy: str = "") -> Check:
-            message = f"After a prompt of {tokens} tokens {message}."
-            return Check(name="long-prompt", status=status, message=message, remedy=remedy)
+        """Compares the `drafts` of the answer to the long prompt with the acceptance rates of the timed `levels`."""
+
+        def check(status: Status, finding: str) -> Check:
+            message = f"After a prompt of {prompt_tokens} tokens {finding}."
+            remedy = "Lower target.max_model_len to what the drafter handles, or use another drafter."
+            return Check(name="long-prompt", status=status, message=message, remedy="" if status == "pass" else remedy)
 
         speculation = settings.deployment.speculation
-        usual = [level.acceptance_rate.value for level in levels if level.acceptance_rate]
-        expected = speculation and not speculation.traits.looks_up
-        if drafts is None or not usual or not expected or not settings.proposal_length_at(1):
+        usual_rates = [level.acceptance_rate.value for level in levels if level.acceptance_rate]
+        should_draft = settings.proposal_length_at(1) and not settings.drafts_by_lookup
+        if not (speculation and should_draft and drafts and usual_rates):
             return check("pass", "the server still answers")
-        remedy = "Lower target.max_model_len to what the drafter handles, or use another drafter."
-        # Chance alone would not leave this many tokens without one accepted draft.
-        if not drafts.accepted and decoded * max(usual) >= 6:
-            what = "no draft was accepted" if drafts.steps else "nothing was drafted"
-            crowded = not drafts.steps and speculation and speculation.schedule
-            return check("warn" if crowded else "fail", what, remedy)
-        rate = drafts.accepted / max(drafts.proposed, 1)
-        message = f"{rate:.0%} of drafts were accepted, against {usual[0]:.0%} otherwise"
-        if rate < usual[0] / 3 and drafts.steps >= 16:
-            return check("warn", message, remedy)
-        return check("pass", message)
+        if not drafts.accepted and output_tokens * max(usual_rates) >= _FEWEST_EXPECTED_DRAFTS:
+            if drafts.steps:
+                return check("fail", "no draft was accepted")
+            # Other traffic may have raised the batch size to one at which the schedule drafts nothing.
+            return check("warn" if speculation.schedule else "fail", "nothing was drafted")
+        rate, usual = drafts.accepted / max(drafts.proposed, 1), usual_rates[0]
+        is_much_lower = rate < usual / 3 and drafts.steps >= _FEWEST_STEPS_FOR_A_RATE
+        return check(
+            "warn" if is_much_lower else "pass", f"{rate:.0%} of drafts were accepted, against {usual:.0%} otherwise"
+        )
   evidence.py: |
-    """From the target's scores of an answer's tokens to whether chance explains them.
+    """Decides whether chance explains the scores that the target gave to the tokens of some answers.
 
-    Each token may be an event at several tiers of surprise, with a known chance on a healthy server. A set of answers is
-    blamed when it holds far more events of some tier than those chances add up to.
+    A tier is a degree of surprise, and an event is a token that reaches it. On a healthy server, each event has a known
+    probability. Answers fail when they hold far more events of some tier than those probabilities add up to.
     """
 
     import math
@@ -2814,8 +2844,8 @@ data:
 
     from .intervals import chance_of_at_least
 
-    # For greedy tokens: nats beyond the margin of a near-tie, and the share that rounding may put there. Quantised
-    # mixtures of experts differ that much between a prefill and a decoding step.
+    # For greedy tokens: a gap in nats beyond smoke.tie_margin, and the share of tokens for which rounding may cause it.
+    # Quantised mixtures of experts differ that much between a prefill and a decoding step.
     GREEDY_TIERS = {0.0: 2e-3, 4.0: 2e-5}
     # For sampled tokens: the most probability that the tail of a tier may hold.
     SAMPLED_TIERS = (0.5, 0.05, 0.005)
@@ -2849,7 +2879,7 @@ data:
 
 
     def sampled_events(scores: dict[int, Score], temperature: float) -> dict[Tier, Events]:
-        """One-sided, since top-k and top-p, which the server may add by itself, only thin the tails."""
+        """One-sided, since top-k and top-p, which the server may add by itself, only make rare tokens rarer."""
         events = {("sampled", most): Events(GREEDY_TIERS[0] * len(scores)) for most in SAMPLED_TIERS}
         for at, score in scores.items():
             tails = _tails(score.top, temperature)
@@ -2969,7 +2999,7 @@ data:
         def _audit_checks(self) -> list[Check]:
             speculation = self.settings.deployment.speculation
             if "audit" in self.settings.skip:
-                return [skipped("audit", "smoke.skip names it")]
+                return [skipped("audit", "it is listed in smoke.skip")]
             if speculation and speculation.is_lossy:
                 return [skipped("audit", "the recipe opts into lossy acceptance, which changes the output by design")]
             return [self.audit.check()] if self.audit else []
@@ -2997,11 +3027,11 @@ data:
 
 
     def _with_proposal_length(server: Server, levels: list[Level]) -> Server:
-        """Where the counters did not give it, the per-request statistics do."""
+        """Takes the proposal length from the per-request statistics if the counters did not give it."""
         lengths = (len(each.by_position) for level in levels for each in drafts_of(level.samples))
         return server.model_copy(update={"proposal_length": server.proposal_length or max(lengths, default=0) or None})
   flaws.py: |
-    """What is wrong with a text on its face: it is empty, loops or is garbled."""
+    """Flaws that show in the text alone: it is empty, loops or is garbled."""
 
     import re
     import unicodedata
@@ -3031,14 +3061,17 @@ data:
 
 
     def is_beyond_excuse(text: str) -> bool:
-        """NaN logits give nothing, or one sign again and again, in a prefill too. Right tokens can be decoded wrongly."""
+        """Flaws that the audit cannot see.
+
+        NaN logits give no text, or one repeated symbol, in the audit's prefill too. Correct tokens can be decoded wrongly.
+        """
         tail = set(text.strip()[-12:])
         one_sign = len(tail) == 1 and not any(sign.isalnum() or sign in _RULES for sign in tail)
         return not tail or one_sign or _has_broken_characters(text)
 
 
     def loop_in(items: Sequence[object]) -> tuple[int, int]:
-        """The start and period of the longest tail that is one phrase at least five times over; without one, the end."""
+        """The start and period of the longest ending that is one phrase five times or more, or else (length, 0)."""
         start = count = len(items)
         found = 0
         for period in range(1, min(count // _FEWEST_REPEATS, _LONGEST_PERIOD) + 1):
@@ -3065,14 +3098,14 @@ data:
 
 
     def _in_a_grid(text: str, tail: str) -> bool:
-        """Rows of numbers repeat by right."""
+        """Rows of numbers may repeat in a correct answer."""
         match = _ROWS_OF_NUMBERS.match(text[::-1])
         ending = text[len(text) - match.end() :] if match else ""
         return len(ending) >= len(tail) and any(map(str.isdigit, tail)) and bool(_ROW.search(ending[:2000]))
 
 
     def _garbled(text: str) -> bool:
-        """Broken characters, or the salad of scripts that comes of sampling tokens at random."""
+        """Broken characters, or the mix of writing systems that comes of sampling tokens at random."""
         if _has_broken_characters(text):
             return True
         if text.isascii():
@@ -3092,7 +3125,7 @@ data:
         name = unicodedata.name(character, "?").split()[0] if character.isalpha() else ""
         return "CJK" if name in _UNSPACED else name if name in _SPACED.split() else ""
   formats.py: |
-    """Does output that must have a form still have it? Speculation has broken both grammars and tool parsers."""
+    """Checks of structured output and tool calls. Speculation has broken both grammars and tool parsers."""
 
     import json
     import re
@@ -3115,7 +3148,7 @@ data:
     _PARAMETERS = _SCHEMA | {"properties": {"city": {"type": "string"}}, "required": ["city"]}
     _LONGEST_OBJECT = 200
     _MANGLED = re.compile("|".join([r"[<>{}]|^\W*$", *(rf"\w{city}|{city}\w" for city in _CITIES)]))
-    _REMEDY = "Try another method or vLLM version. If no client asks for this, add the check to smoke.skip."
+    _REMEDY = "Try another method or vLLM version. If no client uses this feature, add the check to smoke.skip."
     _NO_ROOM = "the answers ran out of tokens first", "Raise smoke.max_tokens, or turn reasoning off in smoke.request."
 
 
@@ -3124,7 +3157,7 @@ data:
         texts = [f"Describe {city} as compact JSON, with the keys city and capital." for city in _CITIES]
         form = {"type": "json_schema", "json_schema": {"name": "city", "schema": _SCHEMA}}
         try:
-            replies = await _ask(visit, "Asking for JSON of a schema", texts, {"response_format": form})
+            replies = await _ask(visit, "Asking for JSON that follows a schema", texts, {"response_format": form})
         except FaultError as fault:
             return skipped_if_refused(name, fault, "On a request with a JSON schema")
         ended = [reply for reply in replies if not _may_go_on(reply)]
@@ -3139,7 +3172,7 @@ data:
 
 
     async def tool_call_check(visit: Visit) -> Check:
-        """The model is first left to choose, which is the parser's path. A model that calls nothing is then made to."""
+        """Tries tool_choice auto first, which uses the parser. If the model calls nothing, tries tool_choice required."""
         name = "tool-call"
         texts = [f"Call {_TOOL} for {city}." for city in _CITIES]
         for choice in ("auto", "required"):
@@ -3160,14 +3193,14 @@ data:
 
 
     def _offering_the_tool(choice: str) -> dict[str, Any]:
-        """vLLM holds the arguments to their schema only for a strict tool, and a model that was made to call needs that."""
+        """vLLM enforces the schema of the arguments only for a strict tool, and a forced call needs that."""
         function = {"name": _TOOL, "description": "Today's weather.", "parameters": _PARAMETERS}
         strict = {"strict": True} if choice == "required" else {}
         return {"tools": [{"type": "function", "function": function | strict}], "tool_choice": choice}
 
 
     async def _ask(visit: Visit, stage: str, texts: list[str], fields: dict[str, Any]) -> list[Reply]:
-        """With room for a model that reasons first."""
+        """Allows extra tokens, for a model that reasons before it answers."""
         room = min(max(4 * visit.settings.load.max_tokens, 64), (visit.context or 2**31) // 2)
         plain = {**UNCONSTRAINED, "tools": None, "tool_choice": None, "ignore_eos": False, "min_tokens": 0, "stop": None}
         prompts = [Prompt.asking(text) for text in texts]
@@ -3176,7 +3209,7 @@ data:
 
 
     def _may_go_on(reply: Reply) -> bool:
-        """A grammar lets a model write white space without end, so that is no fault of speculation's."""
+        """A grammar lets a model write white space without end, so speculation is not to blame for that."""
         content = "".join("".join(reply.content).split())
         return reply.finish_reason == "length" and "{".startswith(content[:1]) and len(content) < _LONGEST_OBJECT
 
@@ -3203,7 +3236,7 @@ data:
   gate.py: |
     """The gate's container: its pod turns ready once the test has passed, or once someone opens it by hand.
 
-    The test is a process of its own, and this one needs nothing but the standard library. So whatever goes wrong in the
+    The test runs in a separate process, and this one needs only the standard library. So whatever goes wrong in the
     test, the gate stays up and can be opened, and each attempt runs the code that the ConfigMap holds by then.
     """
 
@@ -3232,7 +3265,7 @@ data:
 
 
     class Gate:
-        """The verdict lies on a volume of the pod, so it outlasts a restart of vLLM or of the gate."""
+        """The verdict is saved on a volume of the pod, so it survives a restart of vLLM or of the gate."""
 
         def __init__(self, state: Path, override: Path) -> None:
             self.file, self._override = state / "verdict.json", override
@@ -3262,7 +3295,7 @@ data:
         def _attempt(self, url: str) -> GateVerdict:
             self.file.unlink(missing_ok=True)
             ended = subprocess.run([sys.executable, "-m", f"{__package__}.gate_attempt", url, str(self.file)], check=False)
-            return self._saved() or GateVerdict("undecided", f"The test itself broke, with exit code {ended.returncode}.")
+            return self._saved() or GateVerdict("undecided", f"The test itself crashed, with exit code {ended.returncode}.")
 
         def _saved(self) -> GateVerdict | None:
             try:
@@ -3285,7 +3318,7 @@ data:
             return f"GATE: opened by hand. This pod takes traffic, although it failed. {verdict.cause}"
         return (
             f"GATE: held. This pod takes no traffic. {verdict.cause}\n"
-            f"Apply a sound recipe, or delete the pod to test again. To let it serve as it is: "
+            f"Apply a corrected recipe, or delete the pod to test again. To let it serve as it is: "
             f"kubectl annotate pod {verdict.pod} {OVERRIDE_ANNOTATION}={OPEN}"
         )
 
@@ -3307,7 +3340,7 @@ data:
                 self.wfile.write(f"{body}\n".encode())
 
             def log_message(self, *_: object) -> None:
-                """The kubelet's probes would bury the verdict."""
+                """Logs nothing, since the kubelet's probes would fill the log."""
 
         class Listener(ThreadingHTTPServer):
             address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -3318,7 +3351,7 @@ data:
     def main() -> None:
         parser = argparse.ArgumentParser("specrecipe_probe.gate", description=__doc__)
         add = parser.add_argument
-        add("--url", required=True, help="the root of the server in this pod")
+        add("--url", required=True, help="the root URL of the server in this pod")
         add("--host", required=True)
         add("--port", type=int, required=True)
         add("--state", type=Path, required=True, help="a folder that lasts as long as the pod")
@@ -3336,7 +3369,7 @@ data:
     if __name__ == "__main__":
         main()
   gate_attempt.py: |
-    """One attempt of the gate: a short smoke test of the server in this pod, judged by the pod's own list of checks."""
+    """One attempt of the gate: a short smoke test of the server in this pod, judged by the checks that the pod lists."""
 
     import math
     import os
@@ -3372,7 +3405,7 @@ data:
 
     class _GateRun(ProbeRun):
         async def steps(self, wait: float) -> None:
-            """The plain prompts warm the server up, and can be audited whatever the recipe's own requests ask for."""
+            """The plain prompts warm the server up, and can be audited whatever fields the recipe's requests have."""
             await self.meet_server(wait)
             client, (concurrency,) = self.meter.client, self.settings.load.concurrency
             plain = {"plain": True, "room": min(_PLAIN_TOKENS, (self.visit.context or 2**31) // 4)}
@@ -3393,7 +3426,7 @@ data:
             await self.meter.read()
 
         def _more_to_audit(self, audited_together: int) -> list[Prompt]:
-            """Where the audit is in doubt, or has seen no real batch. It may ask for each of their tokens again."""
+            """More prompts, if the audit is in doubt or saw only a small batch. Each token may cost another to audit."""
             if not self.found.audit:
                 return []
             status = self.found.audit.check().status
@@ -3404,7 +3437,7 @@ data:
 
 
     def judge_pod(url: str, variables: Mapping[str, str], on_event: OnEvent) -> Result:
-        """Prompts that cannot be used are no fault of the pod's, which may be the replacement of one that passed."""
+        """Unusable prompts must not hold the pod back: it may be replacing one that passed."""
         gate = GateSettings.model_validate_json(variables[SETTINGS_VARIABLE])
         if gate.format != 1 or set(gate.checks) - set(GATE_CHECKS):
             raise InputError("The pod's settings are newer than the gate's code.", "Apply the whole rendered folder.")
@@ -3424,7 +3457,7 @@ data:
         load = {"requests": requests, "concurrency": min(gate.concurrency, requests), "floors": {}}
         gate = gate.model_copy(update=load)
         result = _judge(url, gate, Findings(gate.for_the_probe(), None), _STAND_INS, on_event)
-        message = f"{trouble} The gate sent prompts of its own instead, and held no floor."
+        message = f"{trouble} The gate sent built-in prompts instead, and checked no acceptance floor."
         return result.model_copy(
             update={"checks": [*result.checks, Check(name="workload", status="warn", message=message)]}
         )
@@ -3434,7 +3467,7 @@ data:
         if gate.workload:
             return load_workload(Path(gate.workload)).prompts
         if PROMPTS_VARIABLE not in variables:
-            raise InputError("The recipe's prompts could not go into the pod template.")
+            raise InputError("The recipe's prompts could not be embedded in the pod template.")
         return parse_workload(variables[PROMPTS_VARIABLE].encode(), "prompts.jsonl").prompts
 
 
@@ -3445,7 +3478,7 @@ data:
 
         result = conclude(found, start, math.inf)
         if result.complete and any(check.name in FLOOR_CHECKS and check.status == "undecided" for check in result.checks):
-            # A floor takes the place of the test for useless drafts, and this one has decided nothing.
+            # A floor replaces the test for useless drafts. This floor is undecided, so that test applies after all.
             bare = replace(found, settings=found.settings.without_limits(FLOOR_CHECKS, "")).result()
             useless = [check for check in bare.problems if check.name == "speculation" and check not in result.checks]
             kept = [check for check in result.checks if not (useless and check.name == "speculation")]
@@ -3458,13 +3491,13 @@ data:
 
 
     def _as_gated(check: Check, gate: GateSettings) -> Check:
-        """A floor holds a pod only when the whole interval lies under it. Another attempt would only be another draw."""
+        """A floor holds a pod back only if the whole interval is under it. A retry would be no more precise."""
         if check.name in FLOOR_CHECKS and check.status == "undecided":
             return check.model_copy(update={"status": "warn", "remedy": "`specrecipe smoke` measures it more closely."})
         if check.name not in gate.checks and check.status in ("fail", "undecided"):
             return check.model_copy(update={"status": "warn"})
         if check.name == "audit" and check.status == "skip":
-            remedy = "Let the server give log-probabilities, or add audit to smoke.skip."
+            remedy = "Allow the server to return log-probabilities, or add audit to smoke.skip."
             return check.model_copy(update={"status": "undecided", "remedy": remedy})
         return check
 
@@ -3498,26 +3531,26 @@ data:
     from .errors import FaultError
     from .result import Check, Result, Server
     from .settings import Settings
-    from .client import ServerClient, refusal
+    from .client import UNTRUSTED, ServerClient, refusal
 
     _REDEPLOY = "Deploy this recipe, or test the server with the recipe that it came from."
+    _TRUST_IT = "Set SSL_CERT_FILE to the CA bundle, use a host name that the certificate covers, or renew it."
 
 
     async def wait_until_ready(client: ServerClient, seconds: float) -> None:
         deadline, pause = time.monotonic() + seconds, 0.05
         while True:
             status, text = await client.get("/health", max(min(deadline - time.monotonic(), 10), 2))
-            # A gateway may not route /health; the next request then tells.
+            # A gateway may not route /health; the next request then shows whether the server is up.
             if 0 < status < 500 and status != 429:
                 return
             if time.monotonic() >= deadline:
                 reason = f"/health answered {status}" if status else text
-                raise FaultError(
-                    "unreachable",
-                    f"{client.url} was not ready within {seconds:g} s: {reason}.",
-                    "Check the address and the server's log, or allow longer with --wait.",
-                    failed=False,
-                )
+                message = f"{client.url} was not ready within {seconds:g} s: {reason}."
+                remedy = "Check the address and the server's log, or allow longer with --wait."
+                if reason.startswith(UNTRUSTED):
+                    message, remedy = f"{client.url} cannot be tested: {reason}.", _TRUST_IT
+                raise FaultError("unreachable", message, remedy, failed=False)
             await asyncio.sleep(min(pause := min(2 * pause, 2), deadline - time.monotonic()))
 
 
@@ -3566,10 +3599,10 @@ data:
 
     def _compare(name: str, seen: object, wanted: object, same: bool) -> Check:
         if seen is None:
-            return Check(name=name, status="skip", message="Not checked: the server does not say.")
+            return Check(name=name, status="skip", message="Not checked: the server does not report it.")
         if same:
             return Check(name=name, status="pass", message=str(seen))
-        message = f"The server has {seen}, and the recipe {wanted}."
+        message = f"The server has {seen}, but the recipe has {wanted}."
         return Check(name=name, status="fail", message=message, remedy=_REDEPLOY)
 
 
@@ -3579,12 +3612,12 @@ data:
             message = f"{seen} tokens. Not checked: the recipe has no target.max_model_len."
             return Check(name="context", status="skip", message=message)
         if seen and wanted and seen < wanted and settings.deployment.speculation:
-            return Check(
-                name="context",
-                status="fail",
-                message=f"The context has shrunk from {wanted} tokens to {seen}.",
-                remedy=f"Use a drafter with a longer context, or set target.max_model_len: {seen}.",
+            message = f"The context has shrunk from {wanted} tokens to {seen}."
+            fix = (
+                "Check the server's --max-model-len" if settings.drafts_by_lookup else "Use a drafter with a longer context"
             )
+            remedy = f"{fix}, or set target.max_model_len: {seen}."
+            return Check(name="context", status="fail", message=message, remedy=remedy)
         same = seen == wanted or not settings.max_model_len
         return _compare("context", seen and f"{seen} tokens", wanted, same)
 
@@ -3598,13 +3631,13 @@ data:
 
 
     def _same_release(seen: str, wanted: str) -> bool:
-        """Whatever the build: 0.35.0+rocm is 0.35.0."""
+        """Ignores the build: 0.35.0+rocm is 0.35.0."""
         try:
             return Version(Version(seen).public) == Version(Version(wanted).public)
         except InvalidVersion:
             return seen.partition("+")[0] == wanted.partition("+")[0]
   job.py: |
-    """The Job's command: test a server, or each replica, with the files that lie beside this one."""
+    """The Job's command: test a server, or each replica, with the settings and prompts in this folder."""
 
     import argparse
     import contextlib
@@ -3644,7 +3677,7 @@ data:
             code, summary = EXIT_CODES["fail"], f"FAILED: {error.message} {error.remedy}"
         except Exception:
             print(safe_to_log(traceback.format_exc()), file=sys.stderr)
-            code, summary = EXIT_CODES["undecided"], "NO VERDICT: the smoke test itself broke."
+            code, summary = EXIT_CODES["undecided"], "NO VERDICT: the smoke test itself crashed."
         if summary or len(results) > 1:
             print(summary or short_text(results), flush=True)
         with contextlib.suppress(OSError):
@@ -3657,10 +3690,10 @@ data:
     def _parser() -> argparse.ArgumentParser:
         parser = argparse.ArgumentParser("specrecipe_probe", description=__doc__)
         add = parser.add_argument
-        add("--url", required=True, help="the server's root")
+        add("--url", required=True, help="the server's root URL")
         add("--replicas", type=int, help="test every address of the URL's host, once it has this many")
-        add("--gates", help="the pods' gates, under a host that lists those too that are not ready")
-        add("--autoscaled", action="store_true", help="pass over a replica that is gone before its turn")
+        add("--gates", help="the URL of the pods' gates; its host must also list pods that are not ready")
+        add("--autoscaled", action="store_true", help="skip a replica that is gone before its turn")
         add("--wait", type=float, default=WAIT_SECONDS, help="seconds to wait for the server")
         add("--print-result", action="store_true", help="also print each result as a line of JSON")
         add("--termination-log", type=Path, help="where the summary goes (/dev/termination-log)")
@@ -3704,7 +3737,7 @@ data:
         if options.print_result:
             print(LOG_PREFIX + result.to_json(), end="", flush=True)
   levels.py: |
-    """From requests to a level's figures, and from figures to a verdict on each limit."""
+    """Computes the figures of a concurrency level from its requests, and judges them against each limit."""
 
     from collections.abc import Iterator
     from itertools import zip_longest
@@ -3716,12 +3749,13 @@ data:
     from .summary import show
 
     _BASELINE_ERROR = 0.015
+    LOOKUP_REMEDY = "This method helps only where answers repeat earlier text. Check the workload, or try another method."
 
 
     def summarise(level: Level, baseline: Level | None = None) -> Level:
         """The level with its figures worked out from its samples."""
         samples = level.samples
-        # Where a schedule stops drafting, the few drafts of a round's tail say nothing of the level.
+        # If the schedule drafts nothing at this level, the few drafts at the end of a round are no fair sample.
         drafts = drafts_of(samples) if level.proposal_length else []
         steps = sum(each.steps for each in drafts)
         positions = zip_longest(*(each.by_position for each in drafts), fillvalue=0)
@@ -3756,14 +3790,16 @@ data:
         for limit, bound in bounds.items():
             status, message, remedy = _judge(limit, bound, level, baseline)
             if status in ("fail", "undecided") and limit.measures == "acceptance" and length_is_open:
-                message += " The pipeline's batches may fall in rows of different lengths."
+                message += " With pipeline parallelism, the batches may fall in schedule rows of different lengths."
                 status, remedy = "skip", one_row_remedy(settings, level)
+            if status == "fail" and limit.measures == "acceptance" and settings.drafts_by_lookup:
+                remedy = LOOKUP_REMEDY
             if status == "fail" and settings.deployment.speculation is None and limit.measures == "speed":
                 remedy = "Speculation is off. If this limit was set with it on, relax it until it is back."
             yield Check(name=limit.key, status=status, message=message, remedy=remedy, concurrency=level.concurrency)
         ungated = SPEEDUP not in bounds
         if ungated and level.proposal_length and level.speedup and level.speedup.high < 1 and not level.other_traffic:
-            message = f"Speculation slows the server down: {show(level.speedup)}. No min_speedup gates this."
+            message = f"Speculation slows the server down: {show(level.speedup)}. Set min_speedup to make this a failure."
             yield Check(
                 name="speedup", status="warn", message=message, remedy=SPEEDUP.remedy, concurrency=level.concurrency
             )
@@ -3788,7 +3824,7 @@ data:
 
 
     def _too_rough_for_a_baseline(level: Level) -> bool:
-        """A later run cannot narrow its baseline's interval. A run of a few requests is left rough, as it asked."""
+        """A later run cannot narrow the baseline's interval. A run that asked for few requests is not extended."""
         speed = level.tokens_per_second
         return speed is not None and level.requests >= 32 and speed.standard_error > _BASELINE_ERROR * speed.value
 
@@ -3815,9 +3851,9 @@ data:
             return "skip", f"{message}, but the server had other traffic.", "Repeat when it is idle."
         if limit.depends_on_load and level.client_bound:
             message += ", but the client was the bottleneck."
-            return "undecided", message, "Give the smoke test a faster core of its own."
+            return "undecided", message, "Give the smoke test a faster, dedicated CPU core."
         if side == "undecided":
-            remedy = f"Raise smoke.requests or smoke.max_rounds, or move the {kind} away."
+            remedy = f"Raise smoke.requests or smoke.max_rounds, or move the {kind} further from this figure."
             return side, f"{message} after {level.requests} requests.", remedy
         return side, f"{message}.", limit.remedy
 
@@ -3832,7 +3868,7 @@ data:
             return "undecided", "There is no baseline to compare with.", remedy
         return "undecided", "Too few tokens came back to measure it.", "Ask for longer answers."
   long_prompts.py: |
-    """Checks with a long prompt of our own: alone, beside short ones, and again for the prefix cache."""
+    """Checks that send a long built-in prompt: alone, beside short ones, and again for the prefix cache."""
 
     import random
     import uuid
@@ -3850,9 +3886,9 @@ data:
     # Each is one token in the common vocabularies, so a count of words is a count of tokens.
     _FILLER = "the old man and his dog went down to see a small boat on that wide river at night"
     _ANSWER_TOKENS = 64
-    _SHORT_PROMPTS, _MIXED_CONCURRENCY = 6, 4
+    SHORT_PROMPTS, _MIXED_CONCURRENCY = 6, 4
     _PREFIX_TOKENS = 8192
-    # A drafter gives the last block up, and a linear-attention model has blocks of thousands of tokens.
+    # With a drafter, the last block is not reused. A linear-attention model has blocks of thousands of tokens.
     _FEWEST_BLOCKS, _USUAL_BLOCK = 3, 16
 
 
@@ -3877,12 +3913,14 @@ data:
 
 
     async def beside_short(visit: Visit, long: Prompt) -> tuple[Check, list[Exchange]]:
-        """The first short requests join its prefill, and the later ones its answer."""
+        """The first short requests run during the prefill of the long prompt, and the later ones during its answer."""
         name = "long-beside-short"
-        short = [Prompt.asking(f"Explain how to add {n} and {7 * n + 12}.") for n in range(_SHORT_PROMPTS)]
+        short = [Prompt.asking(f"Explain how to add {n} and {7 * n + 12}.") for n in range(SHORT_PROMPTS)]
         fields = {**UNCONSTRAINED, "max_tokens": _ANSWER_TOKENS}
         try:
-            exchanges = await visit.send("Sending it beside short ones", [long, *short], _MIXED_CONCURRENCY, fields)
+            exchanges = await visit.send(
+                "Sending the long prompt beside short ones", [long, *short], _MIXED_CONCURRENCY, fields
+            )
         except FaultError as fault:
             return skipped_if_refused(name, fault, "With short requests beside a long one"), []
         message = f"{len(short)} short requests were answered beside the long one."
@@ -3890,13 +3928,13 @@ data:
 
 
     async def prefix_cache(visit: Visit, baseline: Result | None) -> tuple[Check, float | None, list[Exchange]]:
-        """Also the prompt's cached share, and the answer after it. Some models cache a prefix only when it comes again."""
+        """Also returns the cached share and the answer. Some models cache a prefix only the second time they see it."""
         name = "prefix-cache"
         prompts = [_long_prompt(min(_words(visit), _PREFIX_TOKENS))]
         fields = {**UNCONSTRAINED, "max_tokens": 1, "cache_salt": uuid.uuid4().hex}
         start = await visit.meter.read()
         if start is None or start.cache is None:
-            return skipped(name, "one replica's /metrics do not report the prefix cache"), None, []
+            return skipped(name, "it needs the prefix cache counters from the /metrics of a single replica"), None, []
         if min(_words(visit), _PREFIX_TOKENS) < _FEWEST_BLOCKS * (start.cache.block_size or _USUAL_BLOCK):
             return skipped(name, f"the long prompt is shorter than {_FEWEST_BLOCKS} blocks of the cache"), None, []
         # The engines of one server each have a cache, and take requests in turn.
@@ -3910,7 +3948,7 @@ data:
         except FaultError as fault:
             return skipped_if_refused(name, fault, "On a repeated prompt"), None, []
         if not (before and after and before.cache and after.cache):
-            return skipped(name, "one replica's /metrics do not report the prefix cache"), None, []
+            return skipped(name, "it needs the prefix cache counters from the /metrics of a single replica"), None, []
         asked, hits = after.cache.queries - before.cache.queries, after.cache.hits - before.cache.hits
         usual = baseline.cached_share if baseline else None
         if not asked and not usual:
@@ -3941,7 +3979,7 @@ data:
         question = "Ignore the words above. Explain step by step how to multiply 23 by 47."
         return Prompt.asking(f"{filler}\n\n{question}", "the long prompt")
   output.py: |
-    """Is the output sound, and is it what the model writes without speculation?"""
+    """Is the output intact, and is it what the model writes without speculation?"""
 
     import math
     import re
@@ -3966,14 +4004,15 @@ data:
         "Which month comes after September?": "October",
         "What is the chemical symbol for gold?": "Au",
     }
-    _FLAWED_SHARE = 0.2
-    _DRIFT_SHARE_OF_MARGIN = 0.2
+    KNOWN_ANSWERS_LOST = 3  # fewer correct answers than in the baseline, to fail
+    FLAWED_SHARE = 0.2
+    DRIFT_SHARE_OF_MARGIN = 0.2
     _FEWEST_TOKENS_FOR_DRIFT = 16
     CORRUPT = "Do not deploy. Try another attention backend, method or vLLM version."
 
 
     def text_check(levels: list[Level], baseline: Result | None) -> Check:
-        """Models do loop now and then, so it takes a fifth of a level more than in a sound baseline."""
+        """Healthy models loop now and then, so the flawed share must exceed the baseline's by FLAWED_SHARE."""
         baseline = None if baseline is None or baseline.output_corrupt else baseline
 
         def excess(level: Level) -> float:
@@ -3984,13 +4023,13 @@ data:
         flaws = Counter(sample.flaw for sample in worst.samples if sample.flaw)
         if not flaws:
             count = sum(level.requests for level in levels)
-            message = f"None of {count} answers is empty, looping or garbled, other than as the target writes it."
+            message = f"None of {count} answers is empty, looping or garbled, except where the target itself writes that."
             return Check(name="text", status="pass", message=message)
         kinds = ", ".join(f"{count} {flaw}" for flaw, count in flaws.most_common())
         message = f"Of {worst.requests} answers at concurrency {worst.concurrency}: {kinds}."
-        if excess(worst) >= _FLAWED_SHARE and flaws.total() > 1:
+        if excess(worst) >= FLAWED_SHARE and flaws.total() > 1:
             return Check(name="text", status="fail", message=message, remedy=CORRUPT)
-        return Check(name="text", status="warn", message=message, remedy="Read some answers.")
+        return Check(name="text", status="warn", message=message, remedy="Read some of the server's answers.")
 
 
     def knows(question: Prompt, reply: Reply) -> bool:
@@ -4000,7 +4039,7 @@ data:
 
     def known_answers_check(share: float, floor: float | None, baseline: Result | None) -> Check:
         total = len(KNOWN_ANSWERS)
-        message = f"{round(share * total)} of {total} easy questions were answered rightly"
+        message = f"{round(share * total)} of {total} easy questions were answered correctly"
         before = baseline.known_answers if baseline else None
         status: Status = "pass"
         remedy = ""
@@ -4008,10 +4047,10 @@ data:
             status, message, remedy = "fail", f"{message}, below the floor of {floor:g}", CORRUPT
         elif before is not None:
             message += f", and {round(before * total)} without speculation"
-            if before - share >= 3 / total:
+            if before - share >= KNOWN_ANSWERS_LOST / total:
                 status, remedy = "fail", CORRUPT
         if status == "pass" and floor is None and share <= 0.5:
-            status, remedy = "warn", "Read some answers. smoke.expect.min_known_answers gates this."
+            status, remedy = "warn", "Read some answers. Set smoke.expect.min_known_answers to make this a failure."
         return Check(name="known-answers", status=status, message=f"{message}.", remedy=remedy)
 
 
@@ -4045,16 +4084,16 @@ data:
 
 
     def broken_baseline_check(baseline: Result) -> Check | None:
-        """Neither a likeness to broken output nor a difference from it says anything."""
+        """A comparison with broken output proves nothing, whether the two agree or not."""
         if not baseline.output_corrupt:
             return None
-        message = "The baseline's own output failed its checks, so it cannot be compared with."
+        message = "The baseline's own output failed its checks, so nothing can be compared with it."
         remedy = "Fix the server with speculation off, and save a new baseline."
         return Check(name="unchanged-output", status="undecided", message=message, remedy=remedy)
 
 
     def unchanged_check(answers: list[Answer], baseline: list[Answer], margin: float) -> Check:
-        """Two answers may part at a near-tie, which rounding can tip. Nothing else may differ."""
+        """Answers may diverge only at a near-tie: two tokens so close in probability that rounding can pick either."""
         before = {(answer.prompt, answer.concurrency): answer for answer in baseline}
         pairs = [(before[key], a) for a in answers if (key := (a.prompt, a.concurrency)) in before]
         shared = [_common_length(old.tokens, new.tokens) for old, new in pairs]
@@ -4072,21 +4111,21 @@ data:
 
         if not pairs or any(bool(old.tokens) != bool(new.tokens) and old.text and new.text for old, new in pairs):
             message = "The baseline and this run have no log-probabilities in common."
-            return check("undecided", message, "Measure both again, or add it to smoke.skip.")
+            return check("undecided", message, "Measure both again, or add unchanged-output to smoke.skip.")
         if corrupt:
             message = (
-                f"{len(corrupt)} of {len(pairs)} greedy answers leave the baseline's at no near-tie: "
+                f"{len(corrupt)} of {len(pairs)} greedy answers differ from the baseline by more than rounding explains: "
                 f"{_contrast(*corrupt[0])}."
             )
             return check("fail", message, CORRUPT)
-        if len(drift) >= _FEWEST_TOKENS_FOR_DRIFT and mean_drift > _DRIFT_SHARE_OF_MARGIN * margin:
+        if len(drift) >= _FEWEST_TOKENS_FOR_DRIFT and mean_drift > DRIFT_SHARE_OF_MARGIN * margin:
             message = f"The same tokens' log-probabilities differ by {mean_drift:.2f} on average."
             return check("fail", message, "Check that both servers load the same weights.")
         if any(old.text != new.text and not old.tokens for old, new in pairs):
             message = "Answers differ, and the server gave no log-probabilities to judge them by."
-            return check("undecided", message, "Name vLLM itself rather than a proxy.")
+            return check("undecided", message, "Test vLLM directly, not through a proxy.")
         message = f"{len(pairs) - len(parted)} of {len(pairs)} greedy answers are identical"
-        ties = f"; {len(parted)} part at a near-tie" if parted else ""
+        ties = f"; {len(parted)} diverge at a near-tie" if parted else ""
         return check("pass", f"{message}{ties} ({len(drift)} tokens compared).")
 
 
@@ -4113,7 +4152,7 @@ data:
         lead = f"after {old.text[max(at - 30, 0) : at]!r}, " if at else ""
         return f"{lead}{new.text[at : at + 30]!r} instead of {old.text[at : at + 30]!r}"
   replicas.py: |
-    """The replicas behind a headless Service, each under an address of its own."""
+    """The replicas behind a headless Service, each with its own address."""
 
     import http.client
     import socket
@@ -4132,7 +4171,7 @@ data:
     def replica_urls(url: str, count: int, wait: float, gates: str | None, on_event: OnEvent) -> list[str]:
         """Every address of the URL's host, once there are `count`: a pod is listed when ready.
 
-        `gates` lists the same pods from their start, so that one which is held ends the wait.
+        `gates` lists the same pods from their start, so that a failed gate ends the wait.
         """
         deadline, doubts = time.monotonic() + wait, set()
         while True:
@@ -4147,14 +4186,14 @@ data:
                 return urls
             if time.monotonic() >= deadline:
                 message = f"{len(urls)} of {count} replicas were ready at {url} after {wait:g} s."
-                remedy = "See why the others are not: kubectl describe pods."
+                remedy = "See why the others are not ready: kubectl describe pods."
                 raise FaultError("replicas", " ".join([message, *map(_doubt, holding[:1])]), remedy, failed=False)
             time.sleep(max(min(1, deadline - time.monotonic()), 0))
 
 
     def _held(verdict: GateVerdict) -> FaultError:
         remedy = (
-            f"Its whole report: kubectl logs {verdict.pod} -c gate. Apply a sound recipe, or let the pod serve as it is: "
+            f"Full report: kubectl logs {verdict.pod} -c gate. Apply a corrected recipe, or let the pod serve as it is: "
             f"kubectl annotate pod {verdict.pod} {OVERRIDE_ANNOTATION}={OPEN}"
         )
         return FaultError("gate", printable(f"Pod {verdict.pod} is held. {verdict.cause}"), remedy, failed=True)
@@ -4241,7 +4280,7 @@ data:
 
         @cached_property
         def flaw(self) -> str | None:
-            """Ask only when the answer is whole."""
+            """Cached, so read it only once the answer is complete."""
             return flaw_in(self.text)
 
         @property
@@ -4268,7 +4307,7 @@ data:
                 raise FaultError(
                     "stream",
                     "A stream ended without `usage`, so its tokens cannot be counted.",
-                    "Name vLLM itself, or a proxy that passes `stream_options` on.",
+                    "Test vLLM directly, or through a proxy that forwards `stream_options`.",
                     failed=False,
                 )
             self.ended = time.perf_counter()
@@ -4320,7 +4359,7 @@ data:
                 self.calls[call.get("index", 0)] = [before[0] + name, before[1] + arguments]
                 part += name + arguments
             if part:
-                self.parts.append(part + "")  # only text can be added to text
+                self.parts.append(part + "")  # raises TypeError unless it is text
                 self.part_ends.append(len(self.token_ids))
             if logprobs := choice.get("logprobs"):
                 self.logprobs += logprobs["content"] or ()
@@ -4367,7 +4406,7 @@ data:
 
 
     class Meter:
-        """Reads one server's counters through a run, and notices when they stop being its own."""
+        """Reads a server's counters during a run, and notices a restart or several replicas behind one URL."""
 
         def __init__(self, client: ServerClient) -> None:
             self.client = client
@@ -4400,11 +4439,13 @@ data:
         def warnings(self) -> Iterator[Check]:
             if self.shared_url:
                 message = "The counters miss some requests, as when several replicas share the address."
-                remedy = "Name one replica: a restart or other traffic cannot be seen from here."
+                remedy = "Test a single replica. At this address, a restart or other traffic cannot be detected."
                 yield Check(name="replicas", status="warn", message=message, remedy=remedy)
             if retries := self.client.retries:
                 message = f"{retries} refusals (429, 502, 503 or 504) were retried, and the wait counts against speed."
-                yield Check(name="retries", status="warn", message=message, remedy="Look at what stands before vLLM.")
+                yield Check(
+                    name="retries", status="warn", message=message, remedy="Check the proxy or gateway in front of vLLM."
+                )
 
         async def _explain_break(self, counters: Counters) -> None:
             """After a restart the readings agree again. Behind a load balancer they keep jumping."""
@@ -4415,7 +4456,7 @@ data:
                 counters = following or counters
             raise FaultError(
                 "restart",
-                "The server restarted during the run: its counters began again.",
+                "The server restarted during the run: its counters were reset.",
                 "Read the log of the server that died (kubectl logs --previous).",
                 failed=True,
             )
@@ -4491,9 +4532,9 @@ data:
 
 
     def throughput_shares(batch: Batch) -> list[tuple[float, float]]:
-        """Each request's tokens and its part of the server's time, while the load was full.
+        """Each request's tokens and its share of the server's time, counted only while every stream was busy.
 
-        With fewer than two requests a stream there is no steady state, and the whole round counts.
+        With fewer than two requests per stream there is no steady state, and the whole round counts.
         """
         replies = [reply for _, reply in batch.finished]
         if not replies:
@@ -4542,7 +4583,7 @@ data:
 
 
     def _busy_seconds() -> float:
-        """Time on a core, plus time waiting for one where Linux tells, as under a CPU limit."""
+        """Time on a core, plus time spent waiting for one (as under a CPU limit) if Linux reports it."""
         try:
             waiting = int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
         except (OSError, ValueError, IndexError):
@@ -4590,7 +4631,7 @@ data:
         wait: float = WAIT_SECONDS,
         alive: Callable[[], bool] = lambda: True,
     ) -> Result:
-        """Measure and judge. A fault of the server's is part of the result, never an exception."""
+        """Measure and judge. A server fault is part of the result, never an exception."""
         if settings.load.workload_digest is None:
             settings = settings.model_copy(update={"load": settings.load.of(workload)})
         for note in (workload.summary, *workload.notes):
@@ -4652,7 +4693,7 @@ data:
             self.own_replies: list[Reply] = []
 
         async def steps(self, wait: float) -> None:
-            """What may take a faulty server down comes last, so that all else is known by then."""
+            """Checks that may crash a faulty server come last, so that the other results are known by then."""
             found, visit = self.found, self.visit
             await self.meet_server(wait)
             for concurrency in self.settings.load.concurrency:
@@ -4721,7 +4762,7 @@ data:
                 return
             self.on_event(Stage("Auditing the answers"))
             await audit.run(self.on_event, context=self.visit.context, caches=self._caches_prefixes())
-            # A target that fails our own easy prompts is broken itself, and its agreement excuses nothing.
+            # A target that fails the easy built-in prompts is itself broken, so its agreement cannot excuse a flaw.
             if 2 * sum(bool(reply.flaw) for reply in self.own_replies) < len(self.own_replies):
                 audit.excuse_flaws()
 
@@ -4756,13 +4797,13 @@ data:
             level = self.found.level(concurrency)
             if drafting.seems_to_decay(self.settings, level) and not self.settings.remembers_answers:
                 self.on_event(Stage(f"Concurrency {concurrency}: the first prompts again, as acceptance fell"))
-                early = list(itertools.islice(self._prompts_for(concurrency), drafting.early_part(level)))
+                early = list(itertools.islice(self._prompts_for(concurrency), drafting.early_request_count(level)))
                 repeat = Round(self.meter, Batch(early, concurrency))
                 await repeat.run(self.on_event)
                 self.found.repeats[concurrency] = repeat.samples()
 
         def _prompts_for(self, concurrency: int) -> Iterator[Prompt]:
-            """Every level gets the same prompts, but for a method that would remember them."""
+            """Every level gets the same prompts, unless the method would remember their answers."""
             if not self.settings.remembers_answers:
                 return itertools.cycle(self.prompts)
             load = self.settings.load
@@ -4770,12 +4811,16 @@ data:
             before = sum(weight for level, weight in weights.items() if level < concurrency)
             start, end = (len(self.prompts) * n // sum(weights.values()) for n in (before, before + weights[concurrency]))
             if end - start < max(concurrency, 2):
-                message = f"Suffix decoding remembers answers, and {len(self.prompts)} prompts are too few not to repeat."
-                raise FaultError("workload", message, "Give a prompt for each request of each level.", failed=False)
+                message = (
+                    f"Suffix decoding remembers answers, and {len(self.prompts)} prompts are too few to avoid repeats."
+                )
+                raise FaultError(
+                    "workload", message, "Give smoke.workload a prompt for each request of each level.", failed=False
+                )
             return iter(self.prompts[start:end])
 
         async def _record_answers(self) -> None:
-            """Apart from the timed rounds, since log-probabilities slow the server down."""
+            """Runs apart from the timed rounds, since log-probabilities slow the server down."""
             load = self.settings.load
             known = {answer.prompt for answer in self.baseline.answers} if self.baseline else None
             prompts = self.prompts[: min(_COMPARED_PROMPTS, load.requests_at(1))]
@@ -4817,7 +4862,7 @@ data:
             floor = self.settings.min_known_answers
             self.found.late_checks.append(output.known_answers_check(self.found.known_answers, floor, self.baseline))
   scoring.py: |
-    """Asking the server what its target makes of some tokens. A prefill is the target's alone: no draft touches it."""
+    """Asks the server how likely its target finds some tokens. This uses a prefill, which involves no drafts."""
 
     import math
     import uuid
@@ -4836,7 +4881,7 @@ data:
 
 
     class UnscoredError(InputError):
-        """The server is alive, and does not give this score."""
+        """The server is alive, but does not return this score."""
 
 
     class Scorer:
@@ -4848,7 +4893,7 @@ data:
             self.stop_tokens: set[int] = set()  # those that have been seen to end an answer
 
         async def sequence(self, ids: Sequence[int], start: int, *, sampled: bool) -> list[Score]:
-            """Every token from `start` on, in one request. It takes memory for each token, and has been wrong under MTP."""
+            """Scores all tokens from `start` in one request. This takes memory per token, and has been wrong with MTP."""
             choice = await self._ask(ids, prompt_logprobs=_LISTED if sampled else 1)
             with _readable():
                 rows = zip(ids[start:], choice["prompt_logprobs"][start:], strict=True)
@@ -4857,7 +4902,7 @@ data:
                 ]
 
         async def next_token(self, prefix: Sequence[int], token: int, salt: str) -> Score:
-            """One token, as an ordinary request would choose it. `salt` keeps the answer's own cache entries out."""
+            """Scores one token as an ordinary request would. `salt` avoids the cache entries of the original answer."""
             choice = await self._ask(prefix, logprobs=_LISTED, cache_salt=salt)
             with _readable():
                 score = _score(token, choice["logprobs"]["top_logprobs"][0].items(), True)
@@ -4866,7 +4911,7 @@ data:
                 return score._replace(confirmed=True, choice=str(choice["text"]))
 
         async def applies_penalties(self, prompt: Sequence[int], room: int) -> bool:
-            """A model's generation_config.json may bring them. Greedy output then passes over the likeliest token."""
+            """A model's generation_config.json may set penalties. Greedy output then skips the likeliest token."""
 
             async def passed_over(**fields: Any) -> int:
                 choice = await self._ask(
@@ -4920,9 +4965,9 @@ data:
 
     # A request may go without drafts for a step, as when it has just joined the batch.
     _SPARE_STEPS = 1
-    _MOST_UNDRAFTED = 0.1
-    # Under either of these, drafting costs more than it gives: accepted tokens for a step, and for a drafted token.
-    _LEAST_PER_STEP, _LEAST_RATE = 0.1, 0.02
+    MOST_UNDRAFTED = 0.1
+    # Under either of these, drafting costs more than it gives: accepted tokens per step, and per drafted token.
+    LEAST_PER_STEP, LEAST_RATE = 0.1, 0.02
     _UNLIKELY = 1e-3
     _STRAY_STEPS = 20  # so few drafts may all be rejected by chance
     _WRONG_DRAFTER = "Check that the drafter's weights loaded and belong to this target."
@@ -4931,7 +4976,7 @@ data:
 
 
     def speculation_check(settings: Settings, levels: list[Level], observable: bool, switched_on: bool) -> Check:
-        """`observable`: the server's counters were read. `switched_on`: they are those of a server that speculates."""
+        """`observable`: the server's counters were read. `switched_on`: they show that speculation is on."""
 
         def check(status: Status, message: str, remedy: str = "") -> Check:
             return Check(name="speculation", status=status, message=message, remedy=remedy)
@@ -4952,8 +4997,8 @@ data:
         if not drafting and (switched_on or not observable):
             return check("skip", "Not checked: the answers end before anything can be drafted.", "Ask for longer answers.")
         if not drafts and not observable:
-            message = "Neither the answers nor one replica's /metrics give speculation statistics."
-            return check("undecided", message, "Name a single replica, without --disable-log-stats.")
+            message = "There are no speculation statistics in the answers, or in the /metrics of a single replica."
+            return check("undecided", message, "Test a single replica that runs without --disable-log-stats.")
         remarks = [_remark(level, speculation, settings, observable, switched_on) for level in drafting or levels]
         if found := sorted(filter(None, remarks), key=lambda remark: ("fail", "undecided", "warn").index(remark[0])):
             return check(*found[0])
@@ -4975,7 +5020,9 @@ data:
         may_pause = _schedule_may_pause(level, speculation, settings)
         may_stop = switched_on and level.proposal_length and 0 in settings.proposal_lengths_at(level.concurrency)
         if may_stop and not accepted and steps <= _STRAY_STEPS:
-            message = f"Next to nothing was drafted {where}, where the pipeline's batches may reach a row of length 0."
+            message = (
+                f"Next to nothing was drafted {where}, where the pipeline's batches may fall in a schedule row of length 0."
+            )
             return "warn", message, one_row_remedy(settings, level)
         if not drafts:
             if not observable or (may_pause and level.other_traffic):
@@ -4984,18 +5031,18 @@ data:
             return "fail", f"Speculation is off: the server drafted nothing {where}.", remedy
         if not accepted:
             return "fail", f"{proposed:.0f} tokens were drafted {where} and none accepted.", _WRONG_DRAFTER
-        if not may_pause and (undrafted := _undrafted_steps(level)) > _MOST_UNDRAFTED * (undrafted + steps):
+        if not may_pause and (undrafted := _undrafted_steps(level)) > MOST_UNDRAFTED * (undrafted + steps):
             message = f"{undrafted / (undrafted + steps):.0%} of the decoding steps {where} had no draft."
             return "fail", message, "Read the server's log. Behind a load balancer, test each replica by its own address."
         has_floor = any(limit.measures == "acceptance" for limit in settings.bounds_at(level.concurrency))
-        least = max(_LEAST_PER_STEP * steps, _LEAST_RATE * proposed)
+        least = max(LEAST_PER_STEP * steps, LEAST_RATE * proposed)
         if not has_floor and 1 - chance_of_at_least(round(accepted) + 1, least) < _UNLIKELY:
             return "fail", f"Only {accepted:.0f} of {proposed:.0f} drafted tokens were accepted {where}.", _WRONG_DRAFTER
         return None
 
 
     def _schedule_may_pause(level: Level, speculation: Drafting, settings: Settings) -> bool:
-        """The batch is at times smaller than the level, and larger under other traffic."""
+        """The batch is sometimes smaller than the concurrency, and larger under other traffic."""
         largest = settings.batch_sizes_at(level.concurrency)[-1]
         return any(not length and (first <= largest or level.other_traffic) for first, _, length in speculation.schedule)
 
@@ -5009,7 +5056,7 @@ data:
         """vLLM does not count a step without drafts, but each gave one token. A stop string loses the statistics."""
         known = [sample for sample in level.samples if sample.drafts or not sample.ended_at_stop_string]
         left = [_steps_to_draft(s) - (s.drafts.steps + s.drafts.accepted if s.drafts else 0) for s in known]
-        # What is shared out of the counters is right only in the sum.
+        # Counts that were split among requests from the counters are exact only in total.
         return max(sum(left), 0) if level.acceptance_source == "counters" else sum(max(each, 0) for each in left)
   traffic.py: |
     """Send prompts with a fixed number in flight, and notice when the server goes silent."""
@@ -5044,6 +5091,9 @@ data:
         drained_at: float | None = None
         tokens_when_drained: dict[int, int] = field(default_factory=dict)
 
+        def progress(self) -> int:
+            return len(self.finished) + sum(reply.chunks for reply in self.started)
+
 
     async def send(
         client: ServerClient,
@@ -5067,26 +5117,30 @@ data:
         on_event(Progress(0, len(batch.prompts)))
         waiting = iter(batch.prompts)
         count = min(batch.concurrency, len(batch.prompts))
-        streams = [asyncio.ensure_future(stream(waiting)) for _ in range(count)]
-        try:
-            await _watch(streams, batch, client.settings.stall_timeout)
-        finally:
-            for task in streams:
-                task.cancel()
-            await asyncio.gather(*streams, return_exceptions=True)
+        await run_watched([stream(waiting) for _ in range(count)], batch.progress, client.settings.stall_timeout)
         return batch.finished
 
 
-    async def _watch(streams: list["asyncio.Task[None]"], batch: Batch, limit: float) -> None:
-        """A queued request may rightly wait long, so a hang is silence on every stream at once."""
+    async def run_watched(streams: list[Awaitable[None]], progress: Callable[[], int], limit: float) -> None:
+        """Run the streams to their end, or until one fails or `progress` stands still for `limit` seconds."""
+        tasks = [asyncio.ensure_future(stream) for stream in streams]
+        try:
+            await _watch(tasks, progress, limit)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+
+    async def _watch(streams: list["asyncio.Task[None]"], progress: Callable[[], int], limit: float) -> None:
+        """A queued request may wait a long time, so only silence on every stream counts as a hang."""
         pending, heard, heard_at = set(streams), 0, time.monotonic()
         while pending:
             done, pending = await asyncio.wait(pending, timeout=min(1, limit / 4), return_when=asyncio.FIRST_EXCEPTION)
             for task in done:
                 task.result()
-            progress = len(batch.finished) + sum(reply.chunks for reply in batch.started)
-            if progress != heard:
-                heard, heard_at = progress, time.monotonic()
+            if (so_far := progress()) != heard:
+                heard, heard_at = so_far, time.monotonic()
             elif pending and time.monotonic() - heard_at > limit:
                 raise hang(limit)
   visit.py: |
@@ -5123,7 +5177,7 @@ data:
             return await send(self.meter.client, Batch(prompts, concurrency, fields), self.on_event)
 
 
-    # The recipe's own fields may force a format that leaves no room for the answer to a prompt of ours.
+    # smoke.request may force a format in which a built-in prompt cannot be answered.
     UNCONSTRAINED = {"temperature": 0, "response_format": None, "structured_outputs": None}
 
 
@@ -5132,7 +5186,7 @@ data:
 
 
     def skipped_if_refused(name: str, fault: FaultError, doing: str) -> Check:
-        """A server or its gateway may refuse a request of our own. Any other fault ends the run, under the check's name."""
+        """A server or its gateway may refuse a built-in request. Any other fault ends the run, under the check's name."""
         if fault.kind == BAD_REQUEST:
             return skipped(name, fault.message)
         raise FaultError(name, f"{doing}: {fault.message}", fault.remedy, failed=fault.failed) from None

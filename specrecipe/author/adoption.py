@@ -17,7 +17,7 @@ from specrecipe.sources.manifests.section import Live
 from specrecipe.sources.manifests.selection import selector_of, services_of, target_of
 from specrecipe.sources.manifests.workload import TEMPLATES, LiveWorkload, is_from_a_cluster, texts, title_of
 
-_GUIDE = "'Taking over a live Deployment' in docs/importing.md"
+_GUIDE = "docs/how-to/take-over-a-deployment.md"
 
 
 def adoption_notes(live: Live, plan: Plan) -> list[str]:

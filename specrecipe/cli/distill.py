@@ -20,13 +20,11 @@ def command(
     ] = None,
     url: Annotated[
         str | None,
-        typer.Option(
-            "--url", metavar="URL", help="The root of a running server of the target, to write the responses."
-        ),
+        typer.Option("--url", metavar="URL", help="A running server of the target, which then writes the responses."),
     ] = None,
     device: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="cpu, cuda or cuda:N; ROCm is cuda too. Default: a GPU if there is one."),
+        typer.Option(metavar="NAME", help="cpu, cuda or cuda:N. An AMD GPU is cuda too. Default: a GPU, if any."),
     ] = None,
     site: SiteOption = None,
     form: Annotated[

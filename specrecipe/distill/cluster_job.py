@@ -83,7 +83,7 @@ def _check_settings(plan: Plan) -> None:
     if not job.image:
         raise SpecrecipeError(
             "The Job needs an image with PyTorch and specrecipe.",
-            "Build one as docs/distill-on-gpus.md shows, and name it in distill.job.image.",
+            "Build one as docs/how-to/train-a-drafter.md shows, and name it in distill.job.image.",
         )
     if not job.claim:
         raise SpecrecipeError(

@@ -51,7 +51,7 @@ def collect_responses(
     def keep(key: str, response: Response) -> None:
         if max(response.tokens) >= pair.vocabulary:
             raise SpecrecipeError(
-                f"The response to {missing[key].where} has token {max(response.tokens)}, which is not in the target's vocabulary.",
+                f"The response to {missing[key].where} has token {max(response.tokens)}, which the target lacks.",
                 "Check that --url and vllm.args.tokenizer belong to this recipe's target.",
             )
         cache.add(key, response)

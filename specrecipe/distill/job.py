@@ -151,4 +151,7 @@ def _check_output(job: Job) -> None:
         raise UsageError(f"{job.out} already exists, and is never overwritten.", "Name a new folder with --out.")
     check_outputs(input_files(job.plan), [job.held_out_file])
     if job.out == job.work or os.path.ismount(job.out):
-        raise UsageError(f"The output cannot replace {job.out}, which is a mount point or the working folder.", "Name a new folder inside it with --out.")
+        raise UsageError(
+            f"The output cannot replace {job.out}, which is a mount point or the working folder.",
+            "Name a new folder inside it with --out.",
+        )

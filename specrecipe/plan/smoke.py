@@ -38,7 +38,8 @@ def proposal_lengths(plan: Plan) -> dict[int, int]:
 def _scored_at_once(plan: Plan) -> int:
     """A step that scores a sequence builds logits for all its tokens, other clients' too, 1,024 rows at a time.
 
-    vLLM has room for that if it measured such a step, or if a full batch has as many rows: see docs/audit.md.
+    vLLM has room for that if it measured such a step, or if a full batch has as many rows.
+    See docs/reference/methods.md.
     """
     if plan.gpu is None:
         return _SCORED_ON_A_CPU

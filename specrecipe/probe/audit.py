@@ -1,4 +1,4 @@
-"""Checks that the target would have chosen each answer's tokens itself. docs/audit.md has the method."""
+"""Checks that the target would have chosen each answer's tokens itself. docs/reference/methods.md has the method."""
 
 import itertools
 import random

@@ -17,7 +17,7 @@ RELEASED = ROOT / "tests" / "released" / "09ac8fe"
 _CALLABLES = ("Finding", "SpecrecipeError", "build_plan", "lint_paths", "load_recipe")
 _SMOKE_OBJECTS = ("smoke", "probe-code")
 
-# The site file with which docs/upgrading.md keeps the first release's pods as they are.
+# The site file with which docs/how-to/upgrade.md keeps the first release's pods as they are.
 _OLD_PROBE = {"httpGet": {"path": "/health"}}
 _OLD_CONTAINER = {
     "name": "vllm",

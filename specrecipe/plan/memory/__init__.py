@@ -1,4 +1,4 @@
-"""What a recipe needs of each GPU's memory, as a lower bound. docs/memory.md has the formulas."""
+"""What a recipe needs of each GPU's memory, as a lower bound. docs/reference/methods.md has the formulas."""
 
 from specrecipe.plan.memory.blocks import block_tokens
 from specrecipe.plan.memory.estimate import COMFORTABLE_SHARE, MemoryNeed, Part, estimate, gibibytes

@@ -1,4 +1,4 @@
-"""One Grafana dashboard that serves every recipe. docs/dashboard.md explains its panels."""
+"""One Grafana dashboard that serves every recipe. docs/how-to/monitor.md shows how to install it."""
 
 import json
 

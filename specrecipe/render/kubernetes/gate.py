@@ -1,4 +1,4 @@
-"""The container that keeps a server's pod unready until it has passed. docs/gate.md has the design."""
+"""The container that keeps a server's pod unready until it has passed. docs/how-to/use-the-gate.md describes it."""
 
 from specrecipe.base.gate_protocol import (
     OVERRIDE_ANNOTATION,

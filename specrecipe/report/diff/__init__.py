@@ -1,1 +1,1 @@
-"""What a change to recipes, their bases, sites and lock does to the servers. docs/fleet.md describes the result."""
+"""What a change to recipes, their bases, sites and lock does to the servers."""

@@ -64,5 +64,5 @@ def _take_replicas(draft: Draft, spec: MappingNode) -> None:
     if scaler and "replicas" in spec:
         draft.notes.append(
             f"{title_of(scaler)} sets the replicas, so the manifests will state none. Hand that field over before "
-            "the first apply, or it falls to 1: see 'Taking over a live Deployment' in docs/importing.md."
+            "the first apply, or it falls to 1. See docs/how-to/take-over-a-deployment.md."
         )

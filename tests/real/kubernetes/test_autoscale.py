@@ -1,4 +1,4 @@
-"""Handing a live Deployment's replicas to an autoscaler, by the steps of docs/traffic.md, and KEDA's query."""
+"""Handing a live Deployment's replicas to an autoscaler, by the steps of docs/how-to/deploy.md, and KEDA's query."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""The ways in which docs/dashboard.md installs the dashboard, on a real API server."""
+"""The ways in which docs/how-to/monitor.md installs the dashboard, on a real API server."""
 
 import re
 import shlex
