@@ -7,7 +7,7 @@ INTRODUCTION = """\
 
 These names appear in the reports of [the smoke test](../how-to/smoke-test.md) and
 [the gate](../how-to/use-the-gate.md).
-A check that says `warn` or `skip` does not fail the run."""
+A check that says `warn` or `skip` does not fail the run. With no verdict, the gate tries again by itself."""
 
 
 def page() -> str:
@@ -15,7 +15,7 @@ def page() -> str:
 
 
 def _section(name: str, check: CheckDescription) -> str:
-    notes = ["The gate can hold a pod for this."] * check.in_gate + [
-        "`smoke.skip` can leave it out."
+    notes = ["It applies in the gate too."] * check.in_gate + [
+        "It is one of the names that `smoke.skip` takes."
     ] * check.can_be_skipped
     return "\n\n".join([f"## {name}", " ".join([check.fails_when, *notes]), f"**What to do:** {check.what_to_do}"])

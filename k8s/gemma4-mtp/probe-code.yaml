@@ -2164,9 +2164,8 @@ data:
             if self._blamed:
                 sampled = self._blamed[0][0].temperature
                 what = "are less likely than sampling explains" if sampled else "are not the target's choice"
-                return check(
-                    "fail", f"{audited} {tally.departures:,} {what}; {len(set(confirmed))} were confirmed.{first}", CORRUPT
-                )
+                again = f"A sample of {len(set(confirmed))} was checked again, and confirmed."
+                return check("fail", f"{audited} {tally.departures:,} {what}. {again}{first}", CORRUPT)
             if self._refusal and self._excess():
                 message = f"{audited} {tally.departures:,} seem not to be the target's choice, and could not be confirmed."
                 return check("undecided", message, "Test vLLM directly, with max-logprobs set to at least 5.")
@@ -2314,8 +2313,10 @@ data:
             step = bisect_right(self.reply.part_ends, position)
             before, marked, after = map("".join, (parts[:step], parts[step : step + 1], parts[step + 1 :]))
             text = f"{before[-_SHOWN:]}[[{marked}]]{after[:_SHOWN]}"
-            preference = f"the target prefers {score.choice!r} by {'' if score.exact else 'over '}{score.gap:.1f} nats"
-            return f"token {position + 1} of the answer to {self.where} {self.group}: {text!r}, where {preference}"
+            gap = f"{'' if score.exact else 'over '}{score.gap:.1f}"
+            preference = f"the target prefers {score.choice!r} by {gap} in log-probability"
+            place = f"token {position + 1} of the answer to {self.where} {self.group}"
+            return f"{place}, in the step marked [[ ]] in {text!r}, where {preference}"
   client.py: |
     """HTTP to the one server that was named. Every way it can go wrong becomes a `FaultError`."""
 
@@ -2686,8 +2687,9 @@ data:
         if not ratios:
             return skipped("batching", "it needs drafts at two levels, such as 1 and 4 or more")
         worst = min(ratios, key=lambda ratio: ratio.share.value)
-        message = f"At concurrency {worst.concurrency}, acceptance is {worst} of that at {levels[0].concurrency}."
-        remedy = "Pin another backend for the drafter: speculation.options.attention_backend: TRITON_ATTN."
+        lowest = levels[0].concurrency
+        message = f"At concurrency {worst.concurrency}, acceptance is only {worst} as high as at concurrency {lowest}."
+        remedy = "Try another attention backend for the drafter: set speculation.options.attention_backend to TRITON_ATTN."
         if settings.drafts_by_lookup:
             remedy = "Try another vLLM version, or another attention backend for the target."
         return _judge_ratio("batching", worst, BATCHING_FLOOR, message, remedy)
@@ -4008,7 +4010,7 @@ data:
     FLAWED_SHARE = 0.2
     DRIFT_SHARE_OF_MARGIN = 0.2
     _FEWEST_TOKENS_FOR_DRIFT = 16
-    CORRUPT = "Do not deploy. Try another attention backend, method or vLLM version."
+    CORRUPT = "Do not deploy. Try another method, vLLM version or attention backend (--attention-backend TRITON_ATTN)."
 
 
     def text_check(levels: list[Level], baseline: Result | None) -> Check:

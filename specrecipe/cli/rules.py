@@ -29,5 +29,10 @@ def command(
     elif name in rules:
         typer.echo(explanation(rules[name]), nl=False)
     else:
+        from specrecipe.verify.checks import CHECKS
+
+        if check := CHECKS.get(name):
+            message = f"{name} is a check of the smoke test, not a lint rule. {check.fails_when}"
+            raise UsageError(message, check.what_to_do)
         match = closest(name, rules)
         raise UsageError(f"There is no rule {name}.", f"Did you mean {match}?" if match else "Run `specrecipe rules`.")

@@ -236,9 +236,8 @@ class Audit:
         if self._blamed:
             sampled = self._blamed[0][0].temperature
             what = "are less likely than sampling explains" if sampled else "are not the target's choice"
-            return check(
-                "fail", f"{audited} {tally.departures:,} {what}; {len(set(confirmed))} were confirmed.{first}", CORRUPT
-            )
+            again = f"A sample of {len(set(confirmed))} was checked again, and confirmed."
+            return check("fail", f"{audited} {tally.departures:,} {what}. {again}{first}", CORRUPT)
         if self._refusal and self._excess():
             message = f"{audited} {tally.departures:,} seem not to be the target's choice, and could not be confirmed."
             return check("undecided", message, "Test vLLM directly, with max-logprobs set to at least 5.")

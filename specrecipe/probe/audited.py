@@ -125,5 +125,7 @@ class Audited:
         step = bisect_right(self.reply.part_ends, position)
         before, marked, after = map("".join, (parts[:step], parts[step : step + 1], parts[step + 1 :]))
         text = f"{before[-_SHOWN:]}[[{marked}]]{after[:_SHOWN]}"
-        preference = f"the target prefers {score.choice!r} by {'' if score.exact else 'over '}{score.gap:.1f} nats"
-        return f"token {position + 1} of the answer to {self.where} {self.group}: {text!r}, where {preference}"
+        gap = f"{'' if score.exact else 'over '}{score.gap:.1f}"
+        preference = f"the target prefers {score.choice!r} by {gap} in log-probability"
+        place = f"token {position + 1} of the answer to {self.where} {self.group}"
+        return f"{place}, in the step marked [[ ]] in {text!r}, where {preference}"

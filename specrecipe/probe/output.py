@@ -27,7 +27,7 @@ KNOWN_ANSWERS_LOST = 3  # fewer correct answers than in the baseline, to fail
 FLAWED_SHARE = 0.2
 DRIFT_SHARE_OF_MARGIN = 0.2
 _FEWEST_TOKENS_FOR_DRIFT = 16
-CORRUPT = "Do not deploy. Try another attention backend, method or vLLM version."
+CORRUPT = "Do not deploy. Try another method, vLLM version or attention backend (--attention-backend TRITON_ATTN)."
 
 
 def text_check(levels: list[Level], baseline: Result | None) -> Check:

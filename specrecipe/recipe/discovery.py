@@ -43,7 +43,7 @@ class RecipeFiles:
                 remedy = (
                     f"Write a recipe file with 'extends: {path}', and name that file."
                     if shipped
-                    else "Name a recipe, or a folder."
+                    else "Check the path. It must name a file or a folder."
                 )
                 raise UsageError(f"{path} does not exist.", remedy)
 

@@ -92,7 +92,7 @@ def _architecture(keys: Config) -> str:
 
 def _refusals(keys: Config, facts: dict[str, Any], method: Method) -> Iterator[tuple[str, str]]:
     kind, architecture = facts.get("speculators_type"), _architecture(keys)
-    restore = "Restore the config.json that came with its weights."
+    restore = "Restore the config.json that came with its weights. Sizes must be plain whole numbers."
     if keys.has("quantization_config"):
         yield "it is quantized", "Name the checkpoint that it was made from."
     unstated = [key for key in _SIZES + ("markov_rank",) * (method is DSPARK) if not keys.count(key)]

@@ -25,7 +25,7 @@ SELECTION = "get_attn_backend_cls in vllm/platforms/rocm.py"
 ENCODER_FLAG = "mm-encoder-attn-backend"
 DEFAULT, AITER_FLASH, TRITON = "ROCM_ATTN", "ROCM_AITER_FA", "TRITON_ATTN"
 KNOWN_AS_SPARSE = ("DeepSeek-V3.2", "DeepSeek-V3.2-Exp", "DeepSeek-V3.2-Speciale", "GLM-5", "GLM-5.1", "GLM-5.2")
-KIND_IN_WORDS = {PLAIN: "attention without MLA", MLA: "dense MLA", SPARSE: "sparse MLA"}
+KIND_IN_WORDS = {PLAIN: "ordinary (non-MLA) attention", MLA: "dense MLA", SPARSE: "sparse MLA"}
 NEED_IN_WORDS = {
     "sinks": "attention sinks",
     "images": "two-way attention within an image",

@@ -87,7 +87,9 @@ def batch_without_graph(subject: Subject) -> Iterator[Fault]:
     key = next((key for key in LIMITS if key in settings), None)
     limit = settings.name(key) if key else f"the default limit of {graphs.default_tokens:,} tokens"
     each = f", at {missed.tokens} tokens each," if missed.tokens > 1 else ""
-    message = f"Batches of {missed.first} or more requests{each} exceed {limit} and run without a graph"
+    message = (
+        f"Batches of {missed.first} or more requests{each} exceed {limit} and run slower, without a captured GPU graph"
+    )
     route = subject.flag_route(SEQUENCES) if SEQUENCES in subject.args else LENGTH
     yield Fault(
         settings.route(key) if key else route,
@@ -114,7 +116,10 @@ def _remedy(graphs: Graphs, load: int | None, largest: int) -> str:
     settings = graphs.settings
     lower = f"--{SEQUENCES} to {largest}"
     if load is None:
-        return f"If the load can be higher, set --{SEQUENCES}, and lint will say which graph limit it needs."
+        return (
+            f"Nothing is needed if a server has at most {largest} requests at once. Otherwise set --{SEQUENCES} to "
+            "your largest batch, and lint will say how to raise the graph limit."
+        )
     tokens = max(size_to_hold(min(tier.last, load), tier.tokens) for tier in graphs.tiers if tier.first <= load)
     written = [key for key in LIMITS if key in settings]
     if written == [keys.SHARED_MOST]:

@@ -6,6 +6,7 @@ from specrecipe.lint.rule import Fault, rule
 from specrecipe.lint.subject import Subject
 from specrecipe.plan.context import SEQUENCES
 from specrecipe.plan.memory import MemoryNeed, Serving, estimate, gibibytes, serving_of, smallest_layout
+from specrecipe.recipe.sections.hardware import Hardware
 from specrecipe.recipe.source import Route
 
 _SOURCE = "vLLM v1/core/kv_cache_planning.py, _check_enough_kv_cache_memory"
@@ -29,7 +30,7 @@ def memory_fit(subject: Subject) -> Iterator[Fault]:
     if need.overflows_cache_budget:
         yield _over_budget(need, subject.flag_route("kv-cache-memory-bytes"))
     if not need.fits:
-        yield _over_capacity(need, subject.hardware.gpu)
+        yield _over_capacity(need, subject.hardware)
     elif need.usable and (uncounted := need.uncounted_of_target):
         reasons = "; ".join(f"{part.name} ({part.basis})" for part in uncounted)
         yield Fault(("target", "model"), f"Memory was not checked in full. Left out: {reasons}.", severity="note")
@@ -47,11 +48,11 @@ def _over_budget(need: MemoryNeed, route: Route) -> Fault:
     return Fault(route, message, f"Raise it, remove it so that vLLM sizes the cache, or lower {setting}.")
 
 
-def _over_capacity(need: MemoryNeed, gpu: str) -> Fault:
+def _over_capacity(need: MemoryNeed, hardware: Hardware) -> Fault:
     serving = need.serving
     message = (
-        f"Each {gpu} needs at least {gibibytes(need.needed)} of the {gibibytes(need.usable or 0)} "
-        f"that vLLM may use: {need.breakdown()}."
+        f"Each {hardware.gpu} needs at least {gibibytes(need.needed)} ({need.breakdown()}), "
+        f"and vLLM may use {gibibytes(need.usable or 0)}."
     )
     if serving.unmodelled:
         message += f" This estimate ignores {', '.join(serving.unmodelled)}."
@@ -59,7 +60,7 @@ def _over_capacity(need: MemoryNeed, gpu: str) -> Fault:
         message += " That leaves little for activations and graphs."
     elif not need.cannot_fit:
         message += " That assumes 16-bit weights, which lint could not confirm."
-    route = ("hardware", "tensor_parallel") if serving.layout.tensor_parallel > 1 else ("hardware", "gpu")
+    route = ("hardware", "tensor_parallel" if "tensor_parallel" in hardware.model_fields_set else "gpu")
     return Fault(route, message, _remedy(serving), "error" if need.cannot_fit else "warning")
 
 

@@ -20,5 +20,9 @@ def test_a_misspelt_name_gets_a_suggestion(cli):
     assert "Did you mean drafter-width?" in result.stderr
 
 
+def test_the_name_of_a_smoke_check_is_explained(cli):
+    assert "audit is a check of the smoke test" in cli("rules", "audit").stderr
+
+
 def test_every_rule_says_why_it_matters():
     assert [rule.name for rule in all_rules().values() if not rule.why] == []

@@ -107,7 +107,7 @@ def test_a_branch_reads_neither_other_branches_nor_what_follows_its_anchor(metho
     ("method", "objective", "dtype"),
     [
         *(("dspark", objective, torch.float32) for objective in OBJECTIVES),
-        ("dflash", "specopd", torch.bfloat16),
+        ("dspark", "specopd", torch.bfloat16),
         ("eagle3", "branch-parallel", torch.bfloat16),
     ],
 )
