@@ -69,7 +69,7 @@ def _batching_check(settings: Settings, levels: list[Level]) -> Check:
         return skipped("batching", "it needs drafts at two levels, such as 1 and 4 or more")
     worst = min(ratios, key=lambda ratio: ratio.share.value)
     lowest = levels[0].concurrency
-    message = f"At concurrency {worst.concurrency}, acceptance is only {worst} as high as at concurrency {lowest}."
+    message = f"At concurrency {worst.concurrency}, acceptance is {worst} as high as at concurrency {lowest}."
     remedy = "Try another attention backend for the drafter: set speculation.options.attention_backend to TRITON_ATTN."
     if settings.drafts_by_lookup:
         remedy = "Try another vLLM version, or another attention backend for the target."
