@@ -59,11 +59,11 @@ def test_an_evicted_job_resumes_in_another_pod(cli, control_plane, namespace, cl
     control_plane.kubectl(
         "-n", namespace, "apply", "-f", "-", stdin=cli("distill", recipe, "--site", site, "--as", "job").stdout
     )
-    wait_for(lambda: "Steps: 0 of" in log(), "training to start")
+    wait_for(lambda: "Steps: 0 of" in log(), "training to start", seconds=300)
     (name,) = (pod["metadata"]["name"] for pod in control_plane.items("pods", namespace))
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     control_plane.request("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", eviction)
-    wait_for(lambda: "The new weights are in" in log(), "another pod to finish")
+    wait_for(lambda: "The new weights are in" in log(), "another pod to finish", seconds=300)
 
     assert "Resuming from" in log()
     outcome = json.loads((claim / "tiny/distill.json").read_text())
