@@ -121,7 +121,8 @@ def test_positions_that_are_never_accepted_suggest_a_shorter_length(smoke):
 
 def test_well_accepted_but_slower_than_no_speculation(smoke, baseline):
     load = {"max_tokens": 5, "skip": [*QUICK, "unchanged-output"], "expect": {"min_speedup": 1}}
-    off, slow = baseline(smoke=load), {"acceptance": 1, "seconds_per_draft": 0.15}
+    # With instant steps, one pause of a busy machine would make the baseline's interval too wide to decide by.
+    off, slow = baseline({"step_seconds": 0.015}, smoke=load), {"acceptance": 1, "seconds_per_draft": 0.15}
     run = smoke(*off, server=slow, smoke=load)
     assert run.failed == ["min_speedup"]
     assert run.result.levels[0].acceptance_rate.value == 1
