@@ -33,10 +33,12 @@ def train(trainer: Trainer, steps: int, checkpoint: Path, on_event: OnEvent) -> 
         effort = _restore(trainer, checkpoint)
         on_event(Note(f"Resuming from {checkpoint}."))
     ranks = trainer.ranks
-    if len(set(ranks.gather(trainer.steps_done))) > 1:
-        raise SpecrecipeError(f"Only some ranks can read {checkpoint}.", "Put --out on a volume that all nodes share.")
     saved_at = time.monotonic()
     with _stop_requests() as stop:
+        # This also waits until every rank handles SIGTERM, so that a stop from here on is saved.
+        if len(set(ranks.gather(trainer.steps_done))) > 1:
+            remedy = "Put --out on a volume that all nodes share."
+            raise SpecrecipeError(f"Only some ranks can read {checkpoint}.", remedy)
         on_event(Progress(trainer.steps_done, steps, "Steps"))
         while trainer.steps_done < steps:
             loss = _step(trainer, steps, effort)
