@@ -28,7 +28,8 @@ class Pair:
         self.device = choose_device(job.device)
         self.drafter_name = job.original.name if job.original else f"a new {job.method} drafter"
         # The configs come first, so that a refusal does not wait for the target's weights to download.
-        target = read_config(_files(job.plan.target, weights=False))
+        target_files = _files(job.plan.target, weights=False)
+        target = read_config(target_files)
         self.dtype = serving_dtype(self._args.text("dtype"), target)
         self._text_config = target.get_text_config()
         self.vocabulary: int = self._text_config.vocab_size
@@ -42,8 +43,10 @@ class Pair:
             check_pair(target, drafter)
             self.drafter_context = getattr(drafter, "max_position_embeddings", None)
         else:
-            self._blueprint = self._head_blueprint()
+            self._blueprint = self._head_blueprint(target_files)
         self.drafter_source = _files(job.original) if job.original else None
+        if self._blueprint:
+            check_buildable(self._blueprint, self.drafter_source)
         self.target_source = _files(job.plan.target)
 
     @cached_property
@@ -71,17 +74,15 @@ class Pair:
         round_to_nearest(drafter.weights, self.dtype)
         return drafter
 
-    def _head_blueprint(self) -> Blueprint:
+    def _head_blueprint(self, target_files: CheckpointFiles) -> Blueprint:
         job, target = self._job, self._text_config
         if job.original:
             config = config_of(_files(job.original, weights=False))
         else:
             assert job.settings.new_drafter
-            targets = config_of(_files(job.plan.target, weights=False))
-            config = new_config(job.settings.new_drafter, targets, job.proposal_length)
+            config = new_config(job.settings.new_drafter, config_of(target_files), job.proposal_length)
         blueprint = blueprint_of(config, job.method, self.drafter_name, target.num_hidden_layers)
         check_head(target, blueprint)
-        check_buildable(blueprint, _files(job.original) if job.original else None)
         return blueprint
 
     def _as_deployed(self, own: GenerationConfig) -> GenerationConfig:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from specrecipe.base.errors import SpecrecipeError
@@ -32,7 +33,7 @@ class Blueprint:
     mask_token: int | None
     drafts_from_anchor: bool  # a block's first row drafts too, and is not only the anchor
 
-    @property
+    @cached_property
     def keys(self) -> Config:
         return Config(self.config).language_model()
 
