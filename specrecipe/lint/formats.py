@@ -6,20 +6,24 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import quote
 
 from specrecipe import __version__
 from specrecipe.base.secrets import MASK
 from specrecipe.lint.finding import Finding
 from specrecipe.lint.rule import all_rules
+from specrecipe.recipe.source import Severity
 
+_SEVERITIES = get_args(Severity)
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def as_text(findings: Sequence[Finding], colour: bool = False) -> str:
-    return "".join(_paragraph(finding, colour) + "\n\n" for finding in findings)
+    """Errors come first, so that nobody has to look for them among the notes."""
+    by_severity = sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+    return "".join(_paragraph(finding, colour) + "\n\n" for finding in by_severity)
 
 
 def _paragraph(finding: Finding, colour: bool) -> str:
@@ -54,9 +58,7 @@ def _marked_width(finding: Finding) -> int:
 
 def tally(findings: Sequence[Finding]) -> str:
     counts = Counter(finding.severity for finding in findings)
-    return (
-        ", ".join(counted(counts[kind], kind) for kind in ("error", "warning", "note") if counts[kind]) or "no findings"
-    )
+    return ", ".join(counted(counts[kind], kind) for kind in _SEVERITIES if counts[kind]) or "no findings"
 
 
 def counted(count: int, noun: str) -> str:

@@ -32,6 +32,12 @@ def test_standard_input_in_each_format(cli):
     assert "Checked 1 server in 1 deployment file: 1 error" in shown["text"].stderr
 
 
+def test_text_shows_an_error_before_the_warning_of_an_earlier_line(cli):
+    findings = json.loads(cli("lint", "-", "--format", "json", stdin=BROKEN).stdout)["findings"]
+    assert (findings[0]["severity"], findings[-1]["severity"]) == ("warning", "error")
+    assert "error[" in cli("lint", "-", stdin=BROKEN).stdout.splitlines()[0]
+
+
 @pytest.mark.parametrize("text", ["", "apiVersion: v1\nkind: Service\n", "echo hello"])
 def test_input_without_a_server_is_no_pass(text, cli):
     assert cli("lint", "-", stdin=text).exit_code == 2
