@@ -92,8 +92,9 @@ def _unknown(route: Route, intended: Route | None, place: Location) -> Problem:
 
 def _intended(route: Route) -> Route | None:
     parent, key = route[:-1], str(route[-1])
-    if parent == ("speculation",) and key in TYPED_OPTIONS:
-        return (*parent, TYPED_OPTIONS[key])
+    if key in TYPED_OPTIONS and "options" in _keys_under(parent):
+        own = closest(TYPED_OPTIONS[key], _keys_under(parent))
+        return (*parent, own) if own else None
     elsewhere = [(*section, key) for section, keys in _keys().items() if key in keys and len(section) < 3]
     if match := closest(key, _keys_under(parent), cutoff=0.85 if elsewhere else 0.7):
         return (*parent, match)

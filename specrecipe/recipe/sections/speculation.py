@@ -58,12 +58,27 @@ def _schedule_row(value: object) -> ScheduleRow:
 
 def _not_typed(option: str) -> str:
     if option in TYPED_OPTIONS:
-        raise Invalid("has its own key in the recipe", f"Set speculation.{TYPED_OPTIONS[option]} instead.")
+        unless = " With ngram or suffix, which load no model, just remove it." if option == "model" else ""
+        raise Invalid("has its own key in the recipe", f"Set {TYPED_OPTIONS[option]} instead, beside options.{unless}")
     return option
 
 
 MethodName = Annotated[str, BeforeValidator(_method), Field(examples=list(COMMON_METHODS))]
 Options = Annotated[dict[Annotated[str, AfterValidator(_not_typed)], Any], BeforeValidator(lambda raw: json_value(raw))]
+DrafterRevision = Annotated[
+    Revision | None,
+    Field(
+        description="The drafter's hub commit, tag or branch. Default: the commit that `specrecipe lock` pinned, if "
+        "any."
+    ),
+]
+DrafterShapes = Annotated[
+    ModelName | None,
+    Field(
+        description="A drafter with the same architecture and sizes. Lint reads its config, but not its list of "
+        "tensors, when it cannot read `drafter`."
+    ),
+]
 Schedule = tuple[Annotated[ScheduleRow, PlainValidator(_schedule_row, json_schema_input_type=list[int])], ...]
 
 
@@ -78,16 +93,8 @@ class Speculation(Section):
         description="The draft model, as a hub id or a folder. Leave it out for native MTP, `ngram` and `suffix`. "
         "Changing the drafter drops an inherited `revision` and `shapes_from`.",
     )
-    revision: Revision | None = Field(
-        None,
-        description="The drafter's hub commit, tag or branch. Default: the commit that `specrecipe lock` pinned, if "
-        "any.",
-    )
-    shapes_from: ModelName | None = Field(
-        None,
-        description="A drafter with the same architecture and sizes. Lint reads its config when it cannot read "
-        "`drafter`.",
-    )
+    revision: DrafterRevision = None
+    shapes_from: DrafterShapes = None
     proposal_length: Count = Field(
         0,
         description="The number of tokens drafted in each step (vLLM's `num_speculative_tokens`). It is required "

@@ -4,13 +4,12 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from specrecipe.base.methods import NONE
-from specrecipe.recipe.sections.speculation import MethodName, Options
+from specrecipe.recipe.sections.speculation import DrafterRevision, DrafterShapes, MethodName, Options
 from specrecipe.recipe.values import (
     Count,
     Flag,
     Invalid,
     ModelName,
-    Revision,
     Section,
     any_case,
     one_or_many,
@@ -62,16 +61,8 @@ class Candidate(Section):
     drafter: ModelName | None = Field(
         None, description="The draft model, as a hub id or a folder. Leave it out for native MTP, `ngram` and `suffix`."
     )
-    revision: Revision | None = Field(
-        None,
-        description="The drafter's hub commit, tag or branch. Default: the commit that `specrecipe lock` pinned, if "
-        "any.",
-    )
-    shapes_from: ModelName | None = Field(
-        None,
-        description="A drafter with the same architecture and sizes. Lint reads its config when it cannot read "
-        "`drafter`.",
-    )
+    revision: DrafterRevision = None
+    shapes_from: DrafterShapes = None
     options: Options = Field(default_factory=dict, description="Any other key of vLLM's --speculative-config.")
     proposal_lengths: ProposalLengths | None = Field(
         None, description="The lengths to search for this candidate. Default: as for `tune.proposal_lengths`."
