@@ -2342,7 +2342,12 @@ data:
     RETRY_PAUSES = (0.25, 0.5, 1.0)
     _LONGEST_PAUSE = 10
     _QUERY_SECONDS = 30
-    UNTRUSTED = "its TLS certificate is not trusted"
+    _UNTRUSTED = "its TLS certificate is not trusted"
+    _NO_HANDSHAKE = "the TLS handshake failed"
+    _TLS_REMEDIES = {
+        _UNTRUSTED: "Set SSL_CERT_FILE to the CA bundle, use a host name that the certificate covers, or renew it.",
+        _NO_HANDSHAKE: "If the server does not use TLS, start the address with http://.",
+    }
     _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "plain", "include_reasoning")
 
 
@@ -2486,7 +2491,8 @@ data:
             body = json.loads(body)
         message = f"The server answered {status} to {what}: {error_text(body)}"
         if status in (401, 403):
-            remedy = f"{'Correct' if api_key() else 'Set'} VLLM_API_KEY: it must be the server's key."
+            sent = "The key that was sent is refused" if api_key() else "No key was sent"
+            remedy = f"{sent}. Set VLLM_API_KEY to the server's key."
             return FaultError("api-key", message, remedy, failed=False)
         if status == 429:
             remedy = "Lower smoke.concurrency, or test the server at an address that is not rate-limited."
@@ -2506,11 +2512,18 @@ data:
         return FaultError("hang", f"The server sent no token for {seconds:g} s.", remedy, failed=True)
 
 
+    def tls_remedy(reason: str) -> str | None:
+        """What to do if `get` had no answer because of TLS. Waiting would not help."""
+        return _TLS_REMEDIES.get(reason.partition(" (")[0])
+
+
     def _reason(error: BaseException) -> str:
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             detail = getattr(error.certificate_error, "verify_message", error.certificate_error)
-            return f"{UNTRUSTED} ({str(detail).rstrip('.')})"
+            return f"{_UNTRUSTED} ({str(detail).rstrip('.')})"
         cause = getattr(error, "os_error", error)
+        if isinstance(error, aiohttp.ClientSSLError):
+            return f"{_NO_HANDSHAKE} ({getattr(cause, 'reason', cause)})"
         if isinstance(cause, ConnectionRefusedError):
             return "connection refused"
         if isinstance(error, aiohttp.ClientPayloadError):
@@ -3533,10 +3546,9 @@ data:
     from .errors import FaultError
     from .result import Check, Result, Server
     from .settings import Settings
-    from .client import UNTRUSTED, ServerClient, refusal
+    from .client import ServerClient, refusal, tls_remedy
 
     _REDEPLOY = "Deploy this recipe, or test the server with the recipe that it came from."
-    _TRUST_IT = "Set SSL_CERT_FILE to the CA bundle, use a host name that the certificate covers, or renew it."
 
 
     async def wait_until_ready(client: ServerClient, seconds: float) -> None:
@@ -3550,8 +3562,8 @@ data:
                 reason = f"/health answered {status}" if status else text
                 message = f"{client.url} was not ready within {seconds:g} s: {reason}."
                 remedy = "Check the address and the server's log, or allow longer with --wait."
-                if reason.startswith(UNTRUSTED):
-                    message, remedy = f"{client.url} cannot be tested: {reason}.", _TRUST_IT
+                if about_tls := tls_remedy(reason):
+                    message, remedy = f"{client.url} cannot be tested: {reason}.", about_tls
                 raise FaultError("unreachable", message, remedy, failed=False)
             await asyncio.sleep(min(pause := min(2 * pause, 2), deadline - time.monotonic()))
 

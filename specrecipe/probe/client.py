@@ -22,7 +22,12 @@ _BUSY = (429, 502, 503, 504)
 RETRY_PAUSES = (0.25, 0.5, 1.0)
 _LONGEST_PAUSE = 10
 _QUERY_SECONDS = 30
-UNTRUSTED = "its TLS certificate is not trusted"
+_UNTRUSTED = "its TLS certificate is not trusted"
+_NO_HANDSHAKE = "the TLS handshake failed"
+_TLS_REMEDIES = {
+    _UNTRUSTED: "Set SSL_CERT_FILE to the CA bundle, use a host name that the certificate covers, or renew it.",
+    _NO_HANDSHAKE: "If the server does not use TLS, start the address with http://.",
+}
 _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "plain", "include_reasoning")
 
 
@@ -166,7 +171,8 @@ def refusal(status: int, body: str, what: str) -> FaultError:
         body = json.loads(body)
     message = f"The server answered {status} to {what}: {error_text(body)}"
     if status in (401, 403):
-        remedy = f"{'Correct' if api_key() else 'Set'} VLLM_API_KEY: it must be the server's key."
+        sent = "The key that was sent is refused" if api_key() else "No key was sent"
+        remedy = f"{sent}. Set VLLM_API_KEY to the server's key."
         return FaultError("api-key", message, remedy, failed=False)
     if status == 429:
         remedy = "Lower smoke.concurrency, or test the server at an address that is not rate-limited."
@@ -186,11 +192,18 @@ def hang(seconds: float) -> FaultError:
     return FaultError("hang", f"The server sent no token for {seconds:g} s.", remedy, failed=True)
 
 
+def tls_remedy(reason: str) -> str | None:
+    """What to do if `get` had no answer because of TLS. Waiting would not help."""
+    return _TLS_REMEDIES.get(reason.partition(" (")[0])
+
+
 def _reason(error: BaseException) -> str:
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         detail = getattr(error.certificate_error, "verify_message", error.certificate_error)
-        return f"{UNTRUSTED} ({str(detail).rstrip('.')})"
+        return f"{_UNTRUSTED} ({str(detail).rstrip('.')})"
     cause = getattr(error, "os_error", error)
+    if isinstance(error, aiohttp.ClientSSLError):
+        return f"{_NO_HANDSHAKE} ({getattr(cause, 'reason', cause)})"
     if isinstance(cause, ConnectionRefusedError):
         return "connection refused"
     if isinstance(error, aiohttp.ClientPayloadError):

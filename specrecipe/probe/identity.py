@@ -11,10 +11,9 @@ from packaging.version import InvalidVersion, Version
 from ..base.errors import FaultError
 from ..base.result import Check, Result, Server
 from ..base.settings import Settings
-from .client import UNTRUSTED, ServerClient, refusal
+from .client import ServerClient, refusal, tls_remedy
 
 _REDEPLOY = "Deploy this recipe, or test the server with the recipe that it came from."
-_TRUST_IT = "Set SSL_CERT_FILE to the CA bundle, use a host name that the certificate covers, or renew it."
 
 
 async def wait_until_ready(client: ServerClient, seconds: float) -> None:
@@ -28,8 +27,8 @@ async def wait_until_ready(client: ServerClient, seconds: float) -> None:
             reason = f"/health answered {status}" if status else text
             message = f"{client.url} was not ready within {seconds:g} s: {reason}."
             remedy = "Check the address and the server's log, or allow longer with --wait."
-            if reason.startswith(UNTRUSTED):
-                message, remedy = f"{client.url} cannot be tested: {reason}.", _TRUST_IT
+            if about_tls := tls_remedy(reason):
+                message, remedy = f"{client.url} cannot be tested: {reason}.", about_tls
             raise FaultError("unreachable", message, remedy, failed=False)
         await asyncio.sleep(min(pause := min(2 * pause, 2), deadline - time.monotonic()))
 

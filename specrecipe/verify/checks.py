@@ -59,9 +59,10 @@ _BEFORE_THE_FIRST_REQUEST = {
         "Measure the baseline again, with `--save-baseline`.",
     ),
     "unreachable": (
-        "There is no verdict if the server is not ready within `--wait`, if its TLS certificate is not trusted, or if "
-        "`/v1/models` does not answer.",
-        "Check the address and the server's log, or raise `--wait`. For a private CA, set `SSL_CERT_FILE`.",
+        "There is no verdict if the server is not ready within `--wait`, if TLS fails, or if `/v1/models` does not "
+        "answer.",
+        "Check the address and the server's log, or raise `--wait`. For a private CA, set `SSL_CERT_FILE`. For a "
+        "server without TLS, use `http://`.",
     ),
     "model": ("The server has another model than the recipe, or does not serve it under the recipe's name.", _REDEPLOY),
     "version": (

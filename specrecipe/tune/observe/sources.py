@@ -11,7 +11,7 @@ from pathlib import Path
 from specrecipe.base.errors import InputError, SpecrecipeError, UsageError
 from specrecipe.base.settings import Settings
 from specrecipe.base.text import decode_text
-from specrecipe.probe.client import ServerClient, printable, refusal, server_root
+from specrecipe.probe.client import ServerClient, printable, refusal, server_root, tls_remedy
 from specrecipe.tune.observe.pages import EngineReading, readings_in
 
 _HOST_AND_PORT = re.compile(r"(\S*@)?([\w.-]+|\[[\da-fA-F:]+\]):\d+(/.*)?")
@@ -85,7 +85,8 @@ async def _read(client: ServerClient) -> list[EngineReading]:
         return readings_in(text, client.url)
     if status == 0:
         message = f"{client.url} did not answer: {text}."
-        raise InputError(printable(message), "Check the address, and that the server has finished starting.")
+        remedy = tls_remedy(text) or "Check the address, and that the server has finished starting."
+        raise InputError(printable(message), remedy)
     fault = refusal(status, text, "")
     remedy = fault.remedy if fault.kind in ("api-key", "address") else "Read the server's log, or try again."
     raise InputError(f"{client.url}/metrics answered with status {status}.", remedy)

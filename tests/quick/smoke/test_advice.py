@@ -42,6 +42,16 @@ def test_an_untrusted_certificate_is_not_blamed_on_a_slow_start(smoke_at, tmp_pa
     assert "--wait" not in run.stdout
 
 
+def test_https_to_a_plain_server_is_not_blamed_on_a_slow_start(smoke_at, cli):
+    with serve() as server:
+        url = server.url.replace("http://", "https://")
+        run, observed = smoke_at(url, "--wait", "0"), cli("observe", url)
+    assert (run.exit_code, run.result.fault) == (3, "unreachable")
+    assert "the TLS handshake failed" in run.check("unreachable").message
+    assert run.check("unreachable").remedy == "If the server does not use TLS, start the address with http://."
+    assert run.check("unreachable").remedy in observed.stderr
+
+
 def recipe_text(floor):
     return f"{yaml_text([scripted_recipe({'skip': SKIP})])}  expect:\n    min_accepted_length: {floor}\n"
 

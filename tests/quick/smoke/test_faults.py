@@ -79,7 +79,9 @@ def test_a_failure_outranks_no_verdict(smoke):
 def test_the_api_key_comes_from_the_environment(smoke, monkeypatch):
     run = smoke(server={"api_key": KEY})
     assert run.exit_code == 3
-    assert run.check("api-key").remedy.startswith("Set VLLM_API_KEY")
+    assert run.check("api-key").remedy.startswith("No key was sent. Set VLLM_API_KEY")
+    monkeypatch.setenv("VLLM_API_KEY", "another-key")
+    assert smoke(server={"api_key": KEY}).check("api-key").remedy.startswith("The key that was sent is refused.")
     monkeypatch.setenv("VLLM_API_KEY", f"{KEY}\n")
     assert smoke(server={"api_key": KEY}).exit_code == 0
 
