@@ -1582,7 +1582,8 @@ data:
             except json.JSONDecodeError as error:
                 # An unfinished JSONL row is only noticed on the next line.
                 at = line if error.colno == 1 and error.lineno == line + 1 else error.lineno
-                message = f"{name}, line {at} is not valid JSON: {error.msg}."
+                cause = error.msg.removesuffix(" at").removesuffix(" starting")  # json would add a position here
+                message = f"{name}, line {at} is not valid JSON: {cause}."
                 raise InputError(message, "Fix or remove that row.") from None
             except RecursionError:
                 raise shapes.too_deep(f"{name}, line {line}") from None
@@ -2346,7 +2347,8 @@ data:
     _NO_HANDSHAKE = "the TLS handshake failed"
     _TLS_REMEDIES = {
         _UNTRUSTED: "Set SSL_CERT_FILE to the CA bundle, use a host name that the certificate covers, or renew it.",
-        _NO_HANDSHAKE: "If the server does not use TLS, start the address with http://.",
+        _NO_HANDSHAKE: "If the server does not use TLS, start the address with http://. Otherwise check whether it "
+        "requires a client certificate.",
     }
     _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "plain", "include_reasoning")
 
@@ -2491,7 +2493,7 @@ data:
             body = json.loads(body)
         message = f"The server answered {status} to {what}: {error_text(body)}"
         if status in (401, 403):
-            sent = "The key that was sent is refused" if api_key() else "No key was sent"
+            sent = "The server refused the key" if api_key() else "No key was sent"
             remedy = f"{sent}. Set VLLM_API_KEY to the server's key."
             return FaultError("api-key", message, remedy, failed=False)
         if status == 429:
@@ -3561,7 +3563,7 @@ data:
             if time.monotonic() >= deadline:
                 reason = f"/health answered {status}" if status else text
                 message = f"{client.url} was not ready within {seconds:g} s: {reason}."
-                remedy = "Check the address and the server's log, or allow longer with --wait."
+                remedy = "Check the address, whether it needs https, and the server's log. Or allow longer with --wait."
                 if about_tls := tls_remedy(reason):
                     message, remedy = f"{client.url} cannot be tested: {reason}.", about_tls
                 raise FaultError("unreachable", message, remedy, failed=False)

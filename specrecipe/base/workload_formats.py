@@ -92,7 +92,8 @@ def _json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             # An unfinished JSONL row is only noticed on the next line.
             at = line if error.colno == 1 and error.lineno == line + 1 else error.lineno
-            message = f"{name}, line {at} is not valid JSON: {error.msg}."
+            cause = error.msg.removesuffix(" at").removesuffix(" starting")  # json would add a position here
+            message = f"{name}, line {at} is not valid JSON: {cause}."
             raise InputError(message, "Fix or remove that row.") from None
         except RecursionError:
             raise shapes.too_deep(f"{name}, line {line}") from None

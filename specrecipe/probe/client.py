@@ -26,7 +26,8 @@ _UNTRUSTED = "its TLS certificate is not trusted"
 _NO_HANDSHAKE = "the TLS handshake failed"
 _TLS_REMEDIES = {
     _UNTRUSTED: "Set SSL_CERT_FILE to the CA bundle, use a host name that the certificate covers, or renew it.",
-    _NO_HANDSHAKE: "If the server does not use TLS, start the address with http://.",
+    _NO_HANDSHAKE: "If the server does not use TLS, start the address with http://. Otherwise check whether it "
+    "requires a client certificate.",
 }
 _OURS = ("model", "messages", "stream", "stream_options", "n", "cache_salt", "room", "plain", "include_reasoning")
 
@@ -171,7 +172,7 @@ def refusal(status: int, body: str, what: str) -> FaultError:
         body = json.loads(body)
     message = f"The server answered {status} to {what}: {error_text(body)}"
     if status in (401, 403):
-        sent = "The key that was sent is refused" if api_key() else "No key was sent"
+        sent = "The server refused the key" if api_key() else "No key was sent"
         remedy = f"{sent}. Set VLLM_API_KEY to the server's key."
         return FaultError("api-key", message, remedy, failed=False)
     if status == 429:

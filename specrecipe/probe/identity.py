@@ -26,7 +26,7 @@ async def wait_until_ready(client: ServerClient, seconds: float) -> None:
         if time.monotonic() >= deadline:
             reason = f"/health answered {status}" if status else text
             message = f"{client.url} was not ready within {seconds:g} s: {reason}."
-            remedy = "Check the address and the server's log, or allow longer with --wait."
+            remedy = "Check the address, whether it needs https, and the server's log. Or allow longer with --wait."
             if about_tls := tls_remedy(reason):
                 message, remedy = f"{client.url} cannot be tested: {reason}.", about_tls
             raise FaultError("unreachable", message, remedy, failed=False)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from specrecipe.recipe.model import Recipe
-from specrecipe.recipe.sections.speculation import TYPED_OPTIONS
+from specrecipe.recipe.sections.speculation import TYPED_OPTIONS, unless_unused
 from specrecipe.recipe.sections.vllm import TYPED_FLAGS, flag_name
 from specrecipe.recipe.source import Location, MappingNode, Problem, Route, dotted, locate
 from specrecipe.recipe.values import Invalid, closest, shown
@@ -85,6 +85,7 @@ def _unknown(route: Route, intended: Route | None, place: Location) -> Problem:
         remedy = f"Did you mean {intended[0]} at the top level?"
     elif intended:
         remedy = f"Did you mean {intended[-1] if intended[:-1] == parent else dotted(intended)}?"
+        remedy += unless_unused(str(route[-1])) if intended[-1] == "drafter" else ""
     else:
         remedy = f"The keys here are {', '.join(_keys_under(parent))}.{_OTHER_KEYS.get(dotted(parent), '')}"
     return Problem(place, f"Unknown key {dotted(route)}.", remedy, "unknown-key")

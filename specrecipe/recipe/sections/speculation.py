@@ -56,10 +56,15 @@ def _schedule_row(value: object) -> ScheduleRow:
     return ScheduleRow(*(whole_number(item, minimum=0) for item in value))
 
 
+def unless_unused(option: str) -> str:
+    """An extra sentence for a remedy. vLLM accepts a `model` for ngram, and ignores it."""
+    return " With ngram or suffix, which load no model, just remove it." if option == "model" else ""
+
+
 def _not_typed(option: str) -> str:
     if option in TYPED_OPTIONS:
-        unless = " With ngram or suffix, which load no model, just remove it." if option == "model" else ""
-        raise Invalid("has its own key in the recipe", f"Set {TYPED_OPTIONS[option]} instead, beside options.{unless}")
+        remedy = f"Set {TYPED_OPTIONS[option]} instead, at the same level as options.{unless_unused(option)}"
+        raise Invalid("has its own key in the recipe", remedy)
     return option
 
 

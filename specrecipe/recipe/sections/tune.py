@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from specrecipe.base.methods import NONE
-from specrecipe.recipe.sections.speculation import DrafterRevision, DrafterShapes, MethodName, Options
+from specrecipe.recipe.sections.speculation import TYPED_OPTIONS, DrafterRevision, DrafterShapes, MethodName, Options
 from specrecipe.recipe.values import (
     Count,
     Flag,
@@ -54,6 +54,14 @@ ProposalLengths = Annotated[
 ]
 
 
+def _without_lengths(options: object) -> object:
+    for name in options if isinstance(options, dict) else ():
+        if TYPED_OPTIONS.get(name) in ("proposal_length", "schedule"):
+            remedy = "Remove it, because tune finds the lengths. To limit them, give the candidate proposal_lengths."
+            raise Invalid("cannot be set for a candidate", remedy, at=(name,))
+    return options
+
+
 class Candidate(Section):
     method: Annotated[MethodName, AfterValidator(_speculates)] = Field(
         description="vLLM's name for the method. It cannot be `none`, because speculation off is always measured."
@@ -63,7 +71,9 @@ class Candidate(Section):
     )
     revision: DrafterRevision = None
     shapes_from: DrafterShapes = None
-    options: Options = Field(default_factory=dict, description="Any other key of vLLM's --speculative-config.")
+    options: Annotated[Options, BeforeValidator(_without_lengths)] = Field(
+        default_factory=dict, description="Any other key of vLLM's --speculative-config."
+    )
     proposal_lengths: ProposalLengths | None = Field(
         None, description="The lengths to search for this candidate. Default: as for `tune.proposal_lengths`."
     )

@@ -85,7 +85,9 @@ async def _read(client: ServerClient) -> list[EngineReading]:
         return readings_in(text, client.url)
     if status == 0:
         message = f"{client.url} did not answer: {text}."
-        remedy = tls_remedy(text) or "Check the address, and that the server has finished starting."
+        remedy = (
+            tls_remedy(text) or "Check the address, whether it needs https, and that the server has finished starting."
+        )
         raise InputError(printable(message), remedy)
     fault = refusal(status, text, "")
     remedy = fault.remedy if fault.kind in ("api-key", "address") else "Read the server's log, or try again."

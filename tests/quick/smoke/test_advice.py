@@ -48,7 +48,7 @@ def test_https_to_a_plain_server_is_not_blamed_on_a_slow_start(smoke_at, cli):
         run, observed = smoke_at(url, "--wait", "0"), cli("observe", url)
     assert (run.exit_code, run.result.fault) == (3, "unreachable")
     assert "the TLS handshake failed" in run.check("unreachable").message
-    assert run.check("unreachable").remedy == "If the server does not use TLS, start the address with http://."
+    assert run.check("unreachable").remedy.startswith("If the server does not use TLS, start the address with http://.")
     assert run.check("unreachable").remedy in observed.stderr
 
 

@@ -81,7 +81,7 @@ def test_the_api_key_comes_from_the_environment(smoke, monkeypatch):
     assert run.exit_code == 3
     assert run.check("api-key").remedy.startswith("No key was sent. Set VLLM_API_KEY")
     monkeypatch.setenv("VLLM_API_KEY", "another-key")
-    assert smoke(server={"api_key": KEY}).check("api-key").remedy.startswith("The key that was sent is refused.")
+    assert smoke(server={"api_key": KEY}).check("api-key").remedy.startswith("The server refused the key.")
     monkeypatch.setenv("VLLM_API_KEY", f"{KEY}\n")
     assert smoke(server={"api_key": KEY}).exit_code == 0
 

@@ -63,6 +63,7 @@ def test_every_form_gives_the_same_prompts(name, encoding, newline):
     [
         ("a.jsonl", '{"prompt": "a"}\n\n{"text": "b"}', "a.jsonl, line 3 has no prompt"),
         ("a.jsonl", '{"prompt": "a"}\n{"prompt": "b"\n{"prompt": "c"}', "line 2 is not valid JSON"),
+        ("a.jsonl", '{"prompt": "a"}\n{"prompt": "b\tc"}', "line 2 is not valid JSON: Invalid control character."),
         ("a.jsonl", '{"prompt": "a"}\n{"messages": [{"content": "b"}]}', "line 2 has a message without a role"),
         ("a.jsonl", '{"messages": [{"role": "system", "content": "b"}]}', "no message from the user"),
         ("a.jsonl", '{"prompt": "a", "temperature": NaN}', "line 1 holds NaN"),
