@@ -22,7 +22,7 @@ test-real: .venv/dev.installed
 	$(BIN)/pytest --quiet --durations 10 --numprocesses 2 --dist loadgroup tests/slow tests/real
 
 test-long: .venv/dev.installed
-	$(BIN)/pytest --verbose tests/long
+	$(BIN)/pytest --verbose --durations 10 --numprocesses 2 --dist worksteal tests/long
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
